@@ -1,0 +1,39 @@
+"""The errors and warnings that riskcert raises. Each message names the cause and the remedy."""
+
+import importlib
+from types import ModuleType
+
+
+class RiskcertError(ValueError):
+    """Bad input or usage. The command prints the message alone and exits with status 2."""
+
+
+class ArchiveError(RiskcertError):
+    """A file is not a whole riskcert archive, or is past a limit."""
+
+
+class CodeNeededError(RiskcertError):
+    """A recipe names code that an archive may not carry, and the caller has not passed it in."""
+
+
+class NotReproducibleError(RiskcertError):
+    """The same recipe and rows gave another predictor or other picks."""
+
+
+class MissingExtraError(RiskcertError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class RiskcertWarning(UserWarning):
+    """Something that the reader of a certificate should know."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"This needs {module}, which comes with riskcert's '{extra}' extra. "
+            f'Install it from the riskcert checkout: pip install ".[{extra}]"'
+        ) from error

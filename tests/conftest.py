@@ -1,0 +1,18 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("RISKCERT_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("RISKCERT_DATA does not name a folder of real data")
+    return Path(folder).resolve()
