@@ -1,0 +1,158 @@
+"""From raw arrays to a Dataset, and between arrays and tables when data were saved again in the other form."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from riskcert.errors import RiskcertError
+from riskcert.io.sources import limits
+from riskcert.io.sources.cells import CellReader
+from riskcert.io.sources.dataset import Dataset, ReadOptions
+from riskcert.io.sources.labels import class_mask, label_array
+from riskcert.io.sources.names import placeholder
+from riskcert.io.sources.raw import RawArrays, RawTable
+from riskcert.io.sources.record import Reading, new_reading
+from riskcert.io.sources.tables import choose_roles, drop_spacers, read_column, table_dataset, table_like
+from riskcert.io.sources.wording import counted
+
+
+def array_dataset(raw: RawArrays, options: ReadOptions) -> Dataset:
+    if raw.y is None:
+        raise RiskcertError("It holds no labels. Save them beside the data: numpy.savez(path, X=X, y=y).")
+    if options.drop or (options.group and raw.groups is None):
+        raise RiskcertError("It has no columns, so --drop and --group do not apply. Save the data as a table.")
+    if raw.X.dtype.kind == "U":  # texts
+        named = replace(options, target="y", group=None if raw.groups is None else "groups")
+        dataset = table_dataset(_as_table(raw, None), named)
+    else:
+        X = _channels_last(raw)
+        images = X.dtype.kind in "iu" and X.ndim > 2 and X.shape[3:] in ((), (3,)) and _are_bytes(X)
+        shape = list((X if images else raw.X).shape[1:])
+        reading = new_reading("images" if images else "array", raw.dialect, options, shape=shape, group=options.group)
+        dataset = _build(raw, reading, options, labelled=True, all_classes=True)
+    if raw.test is None:
+        return dataset
+    try:
+        return replace(dataset, test=array_like(raw.test, dataset.reading, options, labelled=True))
+    except RiskcertError as error:
+        raise RiskcertError(f"In its test set: {error}") from None
+
+
+def array_like(raw: RawArrays, reading: Reading, options: ReadOptions, *, labelled: bool) -> Dataset:
+    if labelled and raw.y is None:
+        raise RiskcertError("It holds no labels. An npz needs an array y, and images need one subfolder per class.")
+    if reading["kind"] == "table":
+        named = replace(options, target="y", group=None if raw.groups is None else "groups")
+        features = [entry for entry in reading["columns"] if entry["role"] == "feature"]
+        table = _as_table(raw, [entry["name"] for entry in features])
+        others = [
+            entry | {"name": table.names[len(features) + (entry["role"] == "group")]}
+            for entry in reading["columns"]
+            if labelled and (entry["role"] == "target" or (entry["role"] == "group" and raw.groups is not None))
+        ]
+        # An array cannot say that its numbers are dates, so they are taken as days since 1970.
+        plain = [{key: value for key, value in entry.items() if key != "dates"} for entry in features]
+        dataset = table_like(table, reading | {"columns": plain + others, "header": True}, named, labelled=labelled)
+        return replace(dataset, reading=reading | {"dialect": raw.dialect})
+    return _build(raw, reading | {"dialect": raw.dialect}, options, labelled=labelled, all_classes=False)
+
+
+def table_as_arrays(table: RawTable, reading: Reading, options: ReadOptions, *, labelled: bool) -> Dataset:
+    """A table for a model that was fitted on an array: every other column, in order, is a feature."""
+    drop_spacers(table)
+    roles = choose_roles(table, options, labelled=labelled)
+    size = math.prod(reading.get("shape") or [0])
+    if not labelled and options.target is None and size and list(roles.values()).count("feature") == size + 1:
+        roles = choose_roles(table, options)
+    reader = CellReader(table, options)
+    by_role: dict[str, list[pl.Series]] = {"feature": [], "target": [], "group": [], "dropped": []}
+    for column in table.columns:
+        by_role[roles[column.name]].append(column)
+    X = np.column_stack([reader.read(column, "number").values.to_numpy() for column in by_role["feature"]])
+    y, groups = (
+        label_array(read_column(reader, by_role[role][0], {"role": role, "kind": kind}).values)
+        if labelled and by_role[role]
+        else None
+        for role, kind in (("target", "text" if reading.get("target_kind") == "text" else None), ("group", None))
+    )
+    raw = RawArrays(X, y, table.dialect, groups, [*table.notes, *reader.notes()])
+    return array_like(raw, reading, replace(options, label_map=()), labelled=labelled)
+
+
+def _as_table(raw: RawArrays, names: list[str] | None) -> RawTable:
+    X = raw.X.reshape(len(raw.X), -1)
+    limits.check_shape(*X.shape)
+    names = names or [placeholder(at) for at in range(X.shape[1])]
+    if X.shape[1] != len(names):
+        raise RiskcertError(f"Its rows have {counted(X.shape[1], 'value')}, and the model needs {len(names)}.")
+    columns = [_series(name, X[:, at]) for at, name in enumerate(names)]
+    for name, values in (("y", raw.y), ("groups", raw.groups)):
+        if values is not None:
+            columns.append(_series(name + "_" * (name in names), values))
+    return RawTable(columns, True, np.arange(1, len(X) + 1), raw.dialect, raw.notes, "row")
+
+
+def _series(name: str, values: np.ndarray) -> pl.Series:
+    if values.dtype.kind == "U":
+        return pl.Series(name, values.tolist(), pl.String)
+    return pl.Series(name, values.astype(np.float64) if values.dtype.kind == "f" else values)
+
+
+def _channels_last(raw: RawArrays) -> np.ndarray:
+    X = raw.X
+    if X.ndim == 4 and X.shape[1] in (1, 3) and X.shape[3] not in (1, 3):
+        X = X.transpose(0, 2, 3, 1)
+    return X[..., 0] if X.ndim == 4 and X.shape[3] == 1 else X
+
+
+def _are_bytes(X: np.ndarray) -> bool:
+    return X.dtype == np.uint8 or bool(X.min() >= 0 and X.max() <= 255 and (np.round(X) == X).all())
+
+
+def _build(raw: RawArrays, reading: Reading, options: ReadOptions, *, labelled: bool, all_classes: bool) -> Dataset:
+    X, y, groups, files, notes = _conform(raw, reading), None, None, raw.files, list(raw.notes)
+    if labelled and raw.y is not None:
+        reader = CellReader(RawTable([], True, np.arange(1, len(X) + 1), raw.dialect, line_word="row"), options)
+        kind = "text" if reading.get("target_kind") == "text" else None
+        target = read_column(reader, _series("y", raw.y), {"role": "target", "kind": kind})
+        if raw.files and target.values.n_unique() < len(np.unique(raw.y)) and not options.label_map:
+            target = read_column(reader, _series("y", raw.y), {"role": "target", "kind": "text"})  # "1" beside "01"
+        reading = {"target_kind": target.kind} | reading
+        y = label_array(target.values)
+        if raw.groups is not None:
+            groups = label_array(read_column(reader, _series("groups", raw.groups), {"role": "group"}).values)
+        if options.classes:
+            mask = class_mask(y, options.classes, notes, all_present=all_classes)
+            X, y, groups = X[mask], label_array(target.values.filter(mask)), None if groups is None else groups[mask]
+            files = files and tuple(name for name, kept in zip(files, mask, strict=True) if kept)
+    return Dataset(X, y, groups, reading["kind"], tuple(notes), reading, files=files)
+
+
+def _conform(raw: RawArrays, reading: Reading) -> np.ndarray:
+    """The rows in the recorded shape and type."""
+    images = reading["kind"] == "images"
+    X = _channels_last(raw) if images else raw.X
+    if X.dtype.kind == "U":
+        raise RiskcertError("It holds text, and the model needs numbers.")
+    shape = tuple(reading.get("shape") or X.shape[1:])
+    if shape != X.shape[1:]:
+        # Flat rows can be folded and folded rows flattened, but height and width cannot change places.
+        sides = [[side for side in each if side > 1] for each in (shape, X.shape[1:])]
+        if math.prod(shape) != X[0].size or (sides[0] != sides[1] and min(map(len, sides)) > 1):
+            raise RiskcertError(f"Its rows have the shape {X.shape[1:]}, and the model needs {shape}.")
+        X = X.reshape(len(X), *shape)
+    if images:
+        if not _are_bytes(X):
+            raise RiskcertError("The model needs images whose pixels are whole numbers from 0 to 255.")
+        return np.require(X, np.uint8, ["C", "W"])
+    limits.check_shape(len(X), 1)
+    limits.check_bytes(X.size * 4)
+    with np.errstate(invalid="ignore", over="ignore"):
+        X = np.add(X, 0.0, dtype=np.float64, order="C", casting="unsafe")  # -0.0 becomes 0.0
+    if np.isinf(X).any():
+        row = np.isinf(X).reshape(len(X), -1).any(axis=1).argmax() + 1
+        raise RiskcertError(f"Row {row} holds an infinite value. Correct it, or write NaN for a missing value.")
+    X[np.isnan(X)] = np.nan  # one bit pattern for every NaN
+    return X

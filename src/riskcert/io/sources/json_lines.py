@@ -1,0 +1,113 @@
+"""Read JSON Lines, or one JSON array of objects. Nested objects become columns such as "address.city"."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from riskcert.errors import RiskcertError
+from riskcert.io.sources import limits
+from riskcert.io.sources.dataset import ReadOptions
+from riskcert.io.sources.names import tidy_names
+from riskcert.io.sources.raw import RawTable
+from riskcert.io.sources.wording import shown
+
+_BATCH = 50_000
+
+
+def is_json(text: bytes) -> bool:
+    return re.match(rb'\s*(```\w*\s*)?(\[\s*)?\{\s*["}]', text[:4096]) is not None
+
+
+def read_json_lines(text: bytes, options: ReadOptions) -> RawTable:
+    limits.check_shape(text.count(b"\n"), 1)
+    is_array = text[:4096].lstrip().startswith(b"[")
+    word = "record" if is_array else "line"
+    keys: dict[str, None] = {}
+    with_lists: set[str] = set()
+    lines: list[int] = []
+    frames, batch, filled = [], [], 0
+    for line, record in _records(text, is_array, options):
+        if not isinstance(record, dict):
+            raise RiskcertError(f'{word.title()} {line} is not an object such as {{"age": 39}}. Repair or remove it.')
+        if not set(map(type, record.values())) <= {str, type(None)}:
+            record = _flatten(record, with_lists)
+        if not record.keys() <= keys.keys():
+            keys |= dict.fromkeys(record)
+        lines.append(line)
+        batch.append(record)
+        filled += len(record)
+        if len(batch) * len(keys) >= 20 * _BATCH or len(batch) == _BATCH:
+            limits.check_padding(len(lines), len(keys), filled)
+            frames.append(_frame(batch, keys))
+            batch = []
+    limits.check_padding(len(lines), len(keys), filled)
+    if not keys:
+        raise RiskcertError("It has no values. Check the export that wrote it.")
+    frame = pl.concat([*frames, _frame(batch, keys)], how="diagonal")
+    notes: list[str] = []
+    columns = [
+        column.reshape((-1, 1)).alias(name) if key in with_lists else column.alias(name)
+        for column, key, name in zip(frame, keys, tidy_names(list(keys), notes), strict=True)
+    ]
+    return RawTable(columns, True, np.array(lines), {"format": "json"}, notes, word)
+
+
+def _records(text: bytes, is_array: bool, options: ReadOptions) -> Iterator[tuple[int, Any]]:
+    # Numbers stay as they are spelled, so that the rules for CSV read them.
+    decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=_object).decode
+    line = 1
+    try:
+        if is_array:
+            yield from enumerate(decode(text.decode()), 1)
+            return
+        for line, raw in enumerate(io.BytesIO(text), 1):
+            if raw.strip() and not raw.startswith(b"```") and line > options.skip_rows:
+                if line not in options.skip_lines:
+                    yield line, decode(raw.decode())
+    except json.JSONDecodeError as error:
+        line = error.lineno if is_array else line
+        raise RiskcertError(
+            f"Line {line} is not valid JSON ({error.msg}). JSON Lines has one whole object on each line."
+        ) from None
+    except RecursionError:
+        raise RiskcertError(f"Line {line} is nested too deeply. Save flat records.") from None
+    except RiskcertError as error:
+        raise RiskcertError(f"{error} (line {line})" if not is_array else str(error)) from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        twice = next(key for key, _ in pairs if record.pop(key, pairs) is pairs)
+        raise RiskcertError(f"The key {shown(twice)} appears twice in one object. Rename or remove one")
+    return record
+
+
+def _flatten(record: dict[str, Any], with_lists: set[str]) -> dict[str, str | None]:
+    flat: dict[str, str | None] = {}
+    stack = list(reversed(record.items()))
+    while stack:
+        key, value = stack.pop()
+        if isinstance(value, dict):
+            stack += [(f"{key}.{inner}", item) for inner, item in reversed(value.items())]
+        elif isinstance(value, list):  # refused later, unless the column is dropped
+            with_lists.add(key)
+            flat[key] = ""
+        else:
+            flat[key] = str(value).lower() if isinstance(value, bool) else value
+    return flat
+
+
+def _frame(batch: list[dict[str, Any]], keys: dict[str, None]) -> pl.DataFrame:
+    try:
+        "".join(keys).encode()
+        return pl.DataFrame(
+            [pl.Series(str(at), [record.get(key) for record in batch], pl.String) for at, key in enumerate(keys)]
+        )
+    except (UnicodeEncodeError, TypeError):
+        raise RiskcertError("It holds half of a \\u escape pair, which is not valid text. Export it again.") from None

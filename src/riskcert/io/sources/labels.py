@@ -1,0 +1,93 @@
+"""Labels and groups as arrays, the filter on classes, and the match with a trained model's labels."""
+
+import math
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from riskcert.errors import RiskcertError
+from riskcert.io.sources.wording import listed, typed
+
+
+def label_array(values: pl.Series) -> np.ndarray:
+    """int64 if every value is whole, else float64, else str."""
+    if values.dtype == pl.String:
+        longest = values.str.len_chars().to_numpy().max(initial=0)
+        if longest > 200 and longest * len(values) > 100_000_000:  # numpy pads every label to the longest
+            raise RiskcertError(f"Column {values.name!r} holds long texts, not labels. Choose another with --target.")
+        return values.to_numpy().astype(str)
+    numbers = values.to_numpy()
+    whole = (np.abs(numbers) <= 2**53).all() and (numbers == np.round(numbers)).all()
+    return numbers.astype(np.int64 if whole else np.float64)
+
+
+def label_key(label: object) -> str | float:
+    """Equal for harmless respellings: 1, 1.0, "1" and true."""
+    text = unicodedata.normalize("NFC", str(label)).strip()
+    if text.lower() in ("true", "false"):
+        return float(text.lower() == "true")
+    try:
+        number = float(text)
+    except ValueError:
+        return text
+    return number if math.isfinite(number) and abs(number) < 2**53 and "_" not in text else text
+
+
+def rename_labels(cells: pl.Series, pairs: Sequence[Sequence[str]]) -> pl.Series:
+    """Apply --label-map to a column of text."""
+    new = {label_key(old): renamed for old, renamed in pairs}
+    changes = {cell: new[label_key(cell)] for cell in cells.drop_nulls().unique() if label_key(cell) in new}
+    return cells.replace(changes) if changes else cells
+
+
+def class_mask(y: np.ndarray, classes: Sequence[str], notes: list[str], *, all_present: bool) -> np.ndarray:
+    """The rows whose label is one of `classes`."""
+    found = np.unique(y).tolist()
+    keys = {label_key(label) for label in found}
+    absent = [label for label in classes if label_key(label) not in keys]
+    if absent and (all_present or len(absent) == len(classes)):
+        raise RiskcertError(
+            f"No row has the label {listed(absent)}, which --classes asks for. The labels are {listed(found, 20)}."
+            + (_likely_cause(found, absent) or " Check --classes and --target.")
+        )
+    wanted = {label_key(label) for label in classes}
+    others = [label for label in found if label_key(label) not in wanted]
+    mask = ~np.isin(y, others) if others else np.ones(len(y), bool)
+    notes.append(f"Kept the {mask.sum():,} of {len(y):,} rows whose label is one of {listed(classes)}.")
+    if cause := _likely_cause(others, classes):
+        notes.append(f"Some labels that were left out resemble those kept.{cause}")
+    return mask
+
+
+def check_labels(y: np.ndarray, classes: Sequence[object] | np.ndarray) -> np.ndarray:
+    """`y` in the spelling and type of a trained model's `classes`. A label that the model never saw is an error."""
+    known = np.asarray(classes)
+    exact = {str(label): at for at, label in enumerate(known.tolist())}
+    alike = {label_key(label): at for at, label in enumerate(known.tolist())}
+    distinct, inverse, counts = np.unique(np.asarray(y), return_inverse=True, return_counts=True)
+    found = [exact.get(str(label), alike.get(label_key(label), -1)) for label in distinct.tolist()]
+    positions = np.array(found, dtype=np.int64)
+    if (positions < 0).any():
+        unknown = distinct[positions < 0].tolist()
+        raise RiskcertError(
+            f"{counts[positions < 0].sum():,} of {len(y):,} rows have unknown labels: {listed(unknown)}. "
+            f"The model was trained on {listed(known.tolist(), 20)}."
+            + (_likely_cause(unknown, known.tolist()) or " Check --target, or rename each with --label-map OLD NEW.")
+        )
+    return known[positions[inverse]]
+
+
+def _likely_cause(unknown: Iterable[object], known: Iterable[object]) -> str:
+    def bare(label: object) -> str | float:
+        return label_key(" ".join(str(label).casefold().strip(" .;'\"").split()))
+
+    by_bare = {bare(label): str(label) for label in known}
+    pairs = [(str(label), by_bare[bare(label)]) for label in unknown if bare(label) in by_bare][:10]
+    if not pairs:
+        return ""
+    full_stop = all(old == new + "." for old, new in pairs)
+    cause = "end in a full stop" if full_stop else "differ in letter case, spacing or punctuation"
+    flags = " ".join(f"--label-map {typed(old)} {typed(new)}" for old, new in pairs)
+    return f" The file's labels {cause}. If they mean the same, give {flags}"

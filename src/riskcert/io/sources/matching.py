@@ -1,0 +1,117 @@
+"""Find a recorded reading's columns in another table."""
+
+from collections import defaultdict
+from typing import Any
+
+import polars as pl
+
+from riskcert.errors import RiskcertError
+from riskcert.io.sources.dataset import ReadOptions
+from riskcert.io.sources.names import default_target, find_column, name_key, suggestion
+from riskcert.io.sources.raw import RawTable
+from riskcert.io.sources.record import Reading
+from riskcert.io.sources.wording import counted, listed, shown
+
+Match = list[tuple[dict[str, Any], pl.Series]]  # a recorded column, and the table's column that stands for it
+
+
+def match_columns(table: RawTable, reading: Reading, options: ReadOptions, *, labelled: bool) -> Match:
+    """The features in recorded order and, if `labelled`, the target and group."""
+    recorded = reading["columns"]
+    roles = ("feature", "target", "group") if labelled else ("feature",)
+    by_name = table.has_header and reading.get("header")
+    found = _by_name(table, recorded, roles) if by_name else _by_position(table, recorded, options, roles)
+    match = [(entry, found[entry["name"]]) for entry in recorded if entry["role"] in roles and entry["name"] in found]
+    taken = {column.name for column in found.values()}
+    spare = [column for column in table.columns if column.name not in taken and column.count()]
+    if labelled:
+        match += _unrecorded_roles(table, recorded, match, spare, options)
+    used = {column.name for _, column in match}
+    if extra := [column.name for column in spare if column.name not in used]:
+        table.notes.append(f"Ignored {listed(extra)}, which the model does not use.")
+    return match
+
+
+def _by_name(table: RawTable, recorded: list[dict[str, Any]], roles: tuple[str, ...]) -> dict[str, pl.Series]:
+    columns = {column.name: column for column in table.columns}
+    found = {entry["name"]: columns.pop(entry["name"]) for entry in recorded if entry["name"] in columns}
+    alike = defaultdict(list)
+    for name, column in columns.items():
+        alike[name_key(name)].append(column)
+    absent = []
+    for entry in recorded:
+        if entry["name"] not in found:
+            candidates = alike[name_key(entry["name"])]
+            if len(candidates) == 1:
+                found[entry["name"]] = candidates.pop()
+            elif entry["role"] in roles and entry["role"] != "target":
+                absent.append(entry["name"])
+    if absent:
+        raise RiskcertError(
+            f"It lacks the column{'s' * (len(absent) > 1)} {listed(absent)}, which the model needs."
+            f"{suggestion(absent[0], list(columns))} It has {listed(table.names, 30)}. Add or rename what is "
+            "missing, or match by position with --header none --skip-rows 1."
+        )
+    return found
+
+
+def _by_position(
+    table: RawTable, recorded: list[dict[str, Any]], options: ReadOptions, roles: tuple[str, ...]
+) -> dict[str, pl.Series]:
+    """The table may hold all the recorded columns, or lack those that are not needed."""
+    layouts = [
+        recorded,
+        [entry for entry in recorded if entry["role"] in roles or entry["role"] != "target"],
+        [entry for entry in recorded if entry["role"] != "dropped"],
+        [entry for entry in recorded if entry["role"] in roles],
+    ]
+    filled = [column for column in table.columns if column.count() or table.has_header]
+    # In a long table an empty column is a spacer; in a short one it is more likely a missing value.
+    for columns in (filled, table.columns) if len(table.lines) >= 20 else (table.columns, filled):
+        features_only = all(entry["role"] == "feature" for entry in recorded)
+        if features_only and len(columns) > len(recorded):
+            names = [column.name for column in columns]
+            aside = {find_column(names, options.target or "-1", "--target")}
+            aside |= {find_column(names, name, "--drop") for name in options.drop}
+            aside |= {find_column(names, options.group, "--group")} if options.group else set()
+            columns = [column for column in columns if column.name not in aside]
+        fitting = [layout for layout in layouts if len(layout) == len(columns)]
+        if any(layout != fitting[0] for layout in fitting):
+            raise RiskcertError(
+                "Without names it is unclear whether the target or a dropped column is absent. "
+                "Give all the columns of the training file, or only the features."
+            )
+        if fitting:
+            table.notes.append("Columns were matched by position, because one of the files has no header.")
+            return {entry["name"]: column for entry, column in zip(fitting[0], columns, strict=True)}
+    needed = len(layouts[-1])
+    raise RiskcertError(
+        f"It has {counted(len(filled), 'column')}, and the model needs {needed}"
+        f"{f' or all {len(recorded)} of the training file' if needed < len(recorded) else ''}. "
+        "Without a header in both files, columns are matched by position."
+    )
+
+
+def _unrecorded_roles(
+    table: RawTable, recorded: list[dict[str, Any]], match: Match, spare: list[pl.Series], options: ReadOptions
+) -> Match:
+    """The target and group, where the record has none or this table calls them something else."""
+    columns = {column.name: column for column in table.columns}
+    roles = {entry["role"] for entry, _ in match}
+    added: Match = []
+    if options.group and "group" not in roles:
+        added.append(({"role": "group"}, columns[find_column(table.names, options.group, "--group")]))
+    if "target" in roles:
+        return added
+    entry = next((entry for entry in recorded if entry["role"] == "target"), None)
+    left = [column.name for column in spare if not added or column.name != added[0][1].name]
+    if options.target is not None:
+        name = find_column(table.names, options.target, "--target")
+    elif entry is None and left:
+        name = left[0] if len(left) == 1 else default_target(left, table.notes)
+    else:
+        called = f" {shown(entry['name'])}" if entry else ""
+        raise RiskcertError(f"It lacks the target column{called}. Add it, or name it with --target.")
+    if any(column.name == name for _, column in match):
+        raise RiskcertError(f"--target {shown(name)} is one of the model's features. Name the column of labels.")
+    return [*added, (entry or {"role": "target"}, columns[name])]

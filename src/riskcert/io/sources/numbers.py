@@ -1,0 +1,73 @@
+"""Numbers as people write them: decimal commas, thousands marks, units and accountants' minus signs."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+_UNIT_WORDS = (
+    "% $ € £ ¥ USD EUR GBP JPY CNY CHF mg g kg t lb lbs oz mm cm m km in ft mi ml l L ms s sec min h hr "
+    "days years °C °F ° K Pa hPa kPa MPa bar W kW MW kWh V A Hz kHz dB m² m³ m2 m3 km/h m/s mph ppm pcs kB MB GB"
+)
+UNITS = frozenset(_UNIT_WORDS.split())
+
+_ODD_CHARACTERS = {chr(0xFEE0 + ord(plain)): plain for plain in "0123456789.,+-%"} | {
+    "−": "-",
+    "\u00a0": " ",
+    "\u202f": " ",
+    "\u2009": " ",
+    "’": "'",
+}
+_PARTS = (
+    r"^(?P<open>\()?(?P<sign>[-+])?(?:(?P<prefix>[$€£¥₹]|USD|EUR|GBP|CHF) ?)?(?P<late_sign>-)?"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?(?:[eE][-+]?[0-9]+)?)"
+    r"(?P<trailing_sign>-)?(?P<suffix> ?[^0-9 ().,:/-][^ ()]{0,11})?(?P<close>\))?$"
+)
+_SPELLINGS = {
+    ".": r"^([0-9]*|[1-9][0-9]{0,2}([, '][0-9]{3})+|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3})(\.[0-9]*)?([eE].*)?$",
+    ",": r"^([0-9]*|[1-9][0-9]{0,2}([. '][0-9]{3})+)(,[0-9]*)?([eE].*)?$",
+}
+
+
+@dataclass(frozen=True)
+class WrittenNumbers:
+    """A column read with each decimal mark. Cells that are no number with that mark are null."""
+
+    by_mark: dict[str, pl.Series]
+    unit: str
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark that reads more cells, if one does."""
+        point, comma = self.by_mark["."].count(), self.by_mark[","].count()
+        return None if point == comma else "." if point > comma else ","
+
+    @property
+    def ambiguous(self) -> pl.Series:
+        return (self.by_mark["."] != self.by_mark[","]).fill_null(False)
+
+
+def read_written_numbers(cells: pl.Series) -> WrittenNumbers:
+    """A unit is set aside only if it is the commonest one; a cell with another unit is not read."""
+    parts = cells.str.replace_many(_ODD_CHARACTERS).str.extract_groups(_PARTS).struct.unnest()
+    suffix = pl.col("suffix")
+    parts = parts.with_columns(
+        unit=pl.concat_str("prefix", suffix.str.strip_chars(), ignore_nulls=True),
+        # Without a space, letters are as likely part of a code ("4B", "3rd") as a unit.
+        whole=(suffix.is_null() | suffix.str.starts_with(" ") | suffix.is_in(sorted(UNITS - {"A", "K", "L", "s"})))
+        & (pl.col("open").is_null() == pl.col("close").is_null()),
+        negative=pl.any_horizontal(
+            pl.col("sign").eq_missing("-"), pl.col("open", "late_sign", "trailing_sign").is_not_null()
+        ),
+    )
+    units = parts.filter(pl.col("whole") & (pl.col("unit") != ""))["unit"]
+    unit = units.mode().sort()[0] if len(units) else ""
+    if unit not in UNITS and 2 * (units == unit).sum() <= cells.count():
+        unit = ""
+    by_mark = {}
+    for mark, spelling in _SPELLINGS.items():
+        digits = pl.col("digits")
+        size = digits.str.replace_all("[, ']" if mark == "." else "[. ']", "").str.replace(",", ".", literal=True)
+        value = size.cast(pl.Float64, strict=False)
+        readable = pl.col("whole") & pl.col("unit").is_in(["", unit]) & digits.str.contains(spelling)
+        by_mark[mark] = parts.select(pl.when(readable).then(pl.when("negative").then(-value).otherwise(value)))[:, 0]
+    return WrittenNumbers(by_mark, unit)

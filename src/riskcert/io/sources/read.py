@@ -1,0 +1,168 @@
+"""The two ways in: read a file afresh, or read it as an earlier file was read. Formats are told by content."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from riskcert.errors import RiskcertError
+from riskcert.io.sources import idx
+from riskcert.io.sources.arrays import array_dataset, array_like, table_as_arrays
+from riskcert.io.sources.dataset import Dataset, ReadOptions
+from riskcert.io.sources.dates import ORDERS
+from riskcert.io.sources.decoding import to_utf8
+from riskcert.io.sources.delimited import read_delimited
+from riskcert.io.sources.files import open_zip, read_bytes
+from riskcert.io.sources.json_lines import is_json, read_json_lines
+from riskcert.io.sources.layout import to_table
+from riskcert.io.sources.npz import read_npy, read_npz
+from riskcert.io.sources.parquet import parquet_parts, read_parquet
+from riskcert.io.sources.raw import RawArrays, RawTable
+from riskcert.io.sources.record import Reading, check_reading
+from riskcert.io.sources.tables import table_dataset, table_like
+from riskcert.io.sources.wording import listed
+
+_NO_OPTIONS = ReadOptions()
+_IMAGE = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM....\0\0\0\0|II\*\0|MM\0\*|RIFF....WEBP|P[1-6]\s+[#\d]", re.DOTALL
+)
+_NOT_READ = {
+    rb"\x80[\x02-\x05]": "a pickle, which riskcert never loads because it can run code",
+    rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|\x1f\x8b|.{257}ustar": "an archive; unpack it first",
+    rb"%PDF-": "a PDF",
+    rb"(?i)\s*<(!doctype|html|\?xml|table)": "a web page or XML, as a failed download often is",
+    rb"version https://git-lfs": "a Git LFS pointer, not the data; run git lfs pull",
+}
+
+
+def read_dataset(path: str | os.PathLike[str], options: ReadOptions = _NO_OPTIONS) -> Dataset:
+    """Read labelled data for training."""
+    with _naming(path):
+        raw = _read_raw(Path(path), options, None)
+        if isinstance(raw, RawTable):
+            return table_dataset(raw, options)
+        if raw.y is None and raw.files:
+            raise RiskcertError("Its images have no labels. Put them in one subfolder for each class.")
+        return array_dataset(raw, options)
+
+
+def read_like(
+    path: str | os.PathLike[str], reading: Reading, options: ReadOptions = _NO_OPTIONS, *, labelled: bool
+) -> Dataset:
+    """Read another file into the columns, kinds, target, classes and group that `reading` records.
+
+    The format and dialect are found afresh. Unless `labelled`, no target is needed and no row is filtered out.
+    A test set that the file carries comes back as `test` when `labelled`.
+    """
+    reading = check_reading(reading)
+    options = replace(
+        options,
+        classes=reading["classes"] or options.classes,
+        group=options.group or reading.get("group"),
+        label_map=[*map(tuple, reading["label_map"]), *options.label_map],
+        missing=reading.get("missing") if options.missing is None else options.missing,
+    )
+    with _naming(path):
+        raw = _read_raw(Path(path), options, reading)
+        if isinstance(raw, RawTable):
+            convert = table_like if reading["kind"] == "table" else table_as_arrays
+            return convert(raw, reading, options, labelled=labelled)
+        dataset = array_like(raw, reading, options, labelled=labelled)
+        if raw.test is None or not labelled:
+            return dataset
+        return replace(dataset, test=array_like(raw.test, reading, options, labelled=True))
+
+
+@contextmanager
+def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except RiskcertError as error:
+        raise RiskcertError(f"{os.fspath(path)}: {error}") from None
+    except OSError as error:
+        raise RiskcertError(f"{error.filename or os.fspath(path)}: {error.strerror}. Check the path.") from None
+    except MemoryError:
+        raise RiskcertError(f"{os.fspath(path)}: It does not fit in memory. Use a part of the data.") from None
+
+
+def _read_raw(path: Path, options: ReadOptions, reading: Reading | None) -> RawTable | RawArrays:
+    _check_options(options)
+    if path.is_dir():
+        if sets := idx.idx_sets(path):
+            return idx.read_idx_folder(sets)
+        if parts := parquet_parts(path):
+            return read_parquet(parts)
+        return _read_images(path, options, reading)
+    data = read_bytes(path)
+    if data.startswith(b"PK") and data[2:4] in (b"\x03\x04", b"\x05\x06"):
+        return _read_zip(data, options, reading)
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        return _read_workbook(data, options, reading)
+    if data.startswith(b"PAR1") and b"\0" in data:
+        return read_parquet([data])
+    if data.startswith(b"\x93NUMPY"):
+        return read_npy(data)
+    if idx.is_idx(data):
+        return idx.read_idx_file(path, data)
+    if _IMAGE.match(data) and (data[0] != ord("P") or path.suffix.lower() in (".pbm", ".pgm", ".ppm")):
+        return _read_images(path, options, reading)
+    for start, what in _NOT_READ.items():
+        if re.match(start, data[:512], re.DOTALL):
+            raise RiskcertError(f"It is {what}. Tables may be CSV, Parquet, xlsx or JSON Lines, and arrays npz.")
+    return _read_text(data, options, reading)
+
+
+def _check_options(options: ReadOptions) -> None:
+    if options.decimal not in (None, ".", ","):
+        raise RiskcertError(f"--decimal takes . or , and not {options.decimal!r}.")
+    if options.date_format and "%" not in options.date_format and options.date_format not in (*ORDERS, "serial"):
+        raise RiskcertError(f"--date-format takes {', '.join(ORDERS)}, serial or a pattern such as %d/%m/%Y.")
+    if options.header not in ("auto", "none") and not isinstance(options.header, int):
+        raise RiskcertError(f"--header takes auto, none or a line number, and not {options.header!r}.")
+
+
+def _known_names(reading: Reading | None) -> list[str] | None:
+    if reading is None or reading["kind"] != "table":
+        return None
+    needed = [entry["name"] for entry in reading["columns"] if entry["role"] == "feature"]
+    return needed if reading.get("header") else []
+
+
+def _read_text(data: bytes, options: ReadOptions, reading: Reading | None) -> RawTable:
+    text, encoding, notes = to_utf8(data, options.encoding)
+    if is_json(text):
+        table = read_json_lines(text, options)
+    else:
+        known = _known_names(reading)
+        table = to_table(read_delimited(text, options, one_column=len(known or ()) == 1), options, known)
+    table.dialect["encoding"] = encoding
+    table.notes[:0] = notes
+    return table
+
+
+def _read_zip(data: bytes, options: ReadOptions, reading: Reading | None) -> RawTable | RawArrays:
+    archive = open_zip(data)
+    names = archive.namelist()
+    if any(name.endswith(".npy") for name in names):
+        return read_npz(data, options)
+    if "xl/workbook.xml" not in map(str.lower, names):
+        raise RiskcertError(f"It is a zip of {listed(names) or 'nothing'}, not an npz or xlsx file. Unpack it first.")
+    from riskcert.io.sources.workbook import check_extent
+
+    check_extent(archive)
+    return _read_workbook(data, options, reading)
+
+
+def _read_workbook(data: bytes, options: ReadOptions, reading: Reading | None) -> RawTable:
+    from riskcert.io.sources.workbook import read_workbook
+
+    grid = read_workbook(data, options.sheet, reading and reading["dialect"].get("sheet"))
+    return to_table(grid, options, _known_names(reading))
+
+
+def _read_images(path: Path, options: ReadOptions, reading: Reading | None) -> RawArrays:
+    from riskcert.io.sources.images import read_images
+
+    return read_images(path, options.image_size, reading.get("shape") if reading else None)
