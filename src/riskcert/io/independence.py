@@ -93,7 +93,9 @@ def _names_a_unit(name: str) -> bool:
     if not words:
         return False
     stem = words[:-1] if words[-1] in _NUMBERING_WORDS and len(words) > 1 else words
-    return words[-1] in _ID_WORDS - {"index"} or words[0] == "id" or "".join(stem).removesuffix("id") in _UNIT_WORDS
+    return (
+        words[-1] in _ID_WORDS - {"index", "key"} or words[0] == "id" or "".join(stem).removesuffix("id") in _UNIT_WORDS
+    )
 
 
 def _is_identifier(column: pl.Series) -> bool:

@@ -1,7 +1,6 @@
 """Give a column its kind: numbers (with truth values and dates) or text. Only plain cases go without a note."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NoReturn
@@ -16,6 +15,7 @@ from riskcert.io.sources.missing import MISSING_NUMBER, MISSING_TEXT
 from riskcert.io.sources.native import as_text
 from riskcert.io.sources.numbers import read_written_numbers
 from riskcert.io.sources.raw import RawTable
+from riskcert.io.sources.record import Reading
 from riskcert.io.sources.wording import listed, shown, typed
 
 _EXACT_INTEGERS = 2**53
@@ -37,8 +37,10 @@ class Typed:
 class CellReader:
     """Types the columns of one table, and gathers what it did into a few notes."""
 
-    def __init__(self, table: RawTable, options: ReadOptions, text_markers: Sequence[str] | None = None) -> None:
+    def __init__(self, table: RawTable, options: ReadOptions, earlier: Reading | None = None) -> None:
         self.table, self.options = table, options
+        text_markers = earlier and earlier.get("missing_text")
+        self._earlier_dialect = earlier["dialect"] if earlier else {}
         given = None if options.missing is None else {"", *(marker.strip() for marker in options.missing)}
         self.text_markers = sorted(given or (MISSING_TEXT if text_markers is None else {"", *text_markers}))
         self.number_markers = sorted(MISSING_NUMBER | (given or set()))
@@ -122,7 +124,7 @@ class CellReader:
         """Whether "1.234" could be a thousand and more."""
         if self.options.decimal is not None:
             return self.options.decimal == "," and self.table.dialect["format"] == "text"
-        if self.table.dialect.get("delimiter", ",") == ",":
+        if self.table.dialect.get("delimiter", ",") == "," and self._earlier_mark != ",":
             return False
         return bool(cells.str.contains(r"^-?([0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$").all()) and bool(
             cells.str.contains(".", literal=True).any()
@@ -148,6 +150,8 @@ class CellReader:
             order = self._date_order(present, distinct, orders, kind, dates)
             if order is None or not self._is_whole(present, days := spread(orders[order]), kind, "dates"):
                 return None
+            if self._earlier_dialect and not dates:
+                return self._as_serials(cells, days, order)
             unit = "fractions of a day" if order == "time" else f"days since 1970 ({order})"
             self._remarks[f"Read the dates or times in {{}} as {unit}."].append(cells.name)
             return Typed(self._numbers(cells, days).values, order)
@@ -158,12 +162,22 @@ class CellReader:
         if mark is None and written.ambiguous.any():
             mark = self._settle_mark(present, distinct.filter(written.ambiguous)[0])
             values = spread(written.by_mark[mark])
+        if mark == ",":
+            self.table.dialect["decimal"] = ","
         if mark == "," or distinct.str.contains(",", literal=True).any():
             role = "the decimal mark" if mark == "," else "a thousands mark"
             self._remarks[f"In {{}}, the comma was read as {role}. --decimal overrides this."].append(cells.name)
         if written.unit:
             self._remarks[f"Read {{}} as numbers, without the unit {shown(written.unit)}."].append(cells.name)
         return self._numbers(cells, values, dates)
+
+    def _as_serials(self, cells: pl.Series, days: pl.Series, order: str) -> Typed:
+        if self.options.date_format != "serial":
+            raise RiskcertError(
+                f"Column {shown(cells.name)} held plain numbers, and here it holds dates. "
+                "If those were a spreadsheet's serial numbers, give --date-format serial."
+            )
+        return self._numbers(cells, days if order == "time" else days + SPREADSHEET_EPOCH)
 
     def _date_order(
         self, cells: pl.Series, distinct: pl.Series, orders: dict[str, pl.Series], kind: str | None, earlier: str | None
@@ -206,9 +220,19 @@ class CellReader:
         delimiter = self.table.dialect.get("delimiter")
         if len(self._marks_elsewhere) == 1:
             return next(iter(self._marks_elsewhere))
+        if not self._marks_elsewhere and self._earlier_mark:
+            return self._earlier_mark
         if not self._marks_elsewhere and (delimiter == "," or (delimiter != ";" and "," not in example)):
             return "."
         self._refuse(cells, example, "whose mark may set off decimals or thousands. Give --decimal . or --decimal ,")
+
+    @property
+    def _earlier_mark(self) -> str | None:
+        """The training file's decimal mark, if this file looks like one from the same program."""
+        earlier, delimiter = self._earlier_dialect, self.table.dialect.get("delimiter")
+        if delimiter is None or earlier.get("delimiter") != delimiter:
+            return None
+        return "," if earlier.get("decimal") == "," else "."
 
     @cached_property
     def _marks_elsewhere(self) -> set[str]:

@@ -66,9 +66,9 @@ def _records(text: bytes, is_array: bool, options: ReadOptions) -> Iterator[tupl
             yield from enumerate(decode(text.decode()), 1)
             return
         for line, raw in enumerate(io.BytesIO(text), 1):
-            if raw.strip() and not raw.startswith(b"```") and line > options.skip_rows:
-                if line not in options.skip_lines:
-                    yield line, decode(raw.decode())
+            skipped = line <= options.skip_rows or line in options.skip_lines
+            if raw.strip() and not raw.startswith(b"```") and not skipped:
+                yield line, decode(raw.decode())
     except json.JSONDecodeError as error:
         line = error.lineno if is_array else line
         raise RiskcertError(

@@ -80,8 +80,6 @@ def _drop_blanks(grid: Grid, options: ReadOptions) -> None:
     inside = first + np.flatnonzero(~(content | skipped)[first:last])
     if len(inside):
         grid.notes.append(f"Skipped blank {numbered(grid.line_word, grid.lines[inside])}.")
-    if options.skip_rows or options.skip_lines:
-        grid.dialect |= {"skip_rows": options.skip_rows, "skip_lines": list(options.skip_lines)}
     _keep(grid, content)
 
 

@@ -1,5 +1,6 @@
 """The two ways in: read a file afresh, or read it as an earlier file was read. Formats are told by content."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from riskcert.errors import RiskcertError
-from riskcert.io.sources import idx
+from riskcert.io.sources import idx, limits
 from riskcert.io.sources.arrays import array_dataset, array_like, table_as_arrays
 from riskcert.io.sources.dataset import Dataset, ReadOptions
 from riskcert.io.sources.dates import ORDERS
@@ -20,9 +21,9 @@ from riskcert.io.sources.layout import to_table
 from riskcert.io.sources.npz import read_npy, read_npz
 from riskcert.io.sources.parquet import parquet_parts, read_parquet
 from riskcert.io.sources.raw import RawArrays, RawTable
-from riskcert.io.sources.record import Reading, check_reading
+from riskcert.io.sources.record import Reading, check_reading, file_flags
 from riskcert.io.sources.tables import table_dataset, table_like
-from riskcert.io.sources.wording import listed
+from riskcert.io.sources.wording import counted, listed, numbered
 
 _NO_OPTIONS = ReadOptions()
 _IMAGE = re.compile(
@@ -42,6 +43,8 @@ def read_dataset(path: str | os.PathLike[str], options: ReadOptions = _NO_OPTION
     with _naming(path):
         raw = _read_raw(Path(path), options, None)
         if isinstance(raw, RawTable):
+            if flags := file_flags(options):
+                raw.dialect |= {"flags": flags, "sha256": _fingerprint(Path(path))}
             return table_dataset(raw, options)
         if raw.y is None and raw.files:
             raise RiskcertError("Its images have no labels. Put them in one subfolder for each class.")
@@ -65,6 +68,10 @@ def read_like(
         missing=reading.get("missing") if options.missing is None else options.missing,
     )
     with _naming(path):
+        earlier = reading["dialect"]
+        # The very file that needed flags for training needs them again, and its reader should not have to know.
+        if earlier.get("sha256") and earlier["sha256"] == _fingerprint(Path(path)):
+            options = replace(options, **(earlier.get("flags", {}) | file_flags(options)))
         raw = _read_raw(Path(path), options, reading)
         if isinstance(raw, RawTable):
             convert = table_like if reading["kind"] == "table" else table_as_arrays
@@ -73,6 +80,13 @@ def read_like(
         if raw.test is None or not labelled:
             return dataset
         return replace(dataset, test=array_like(raw.test, reading, options, labelled=True))
+
+
+def _fingerprint(path: Path) -> str | None:
+    if not path.is_file() or path.stat().st_size > limits.MAX_BYTES:
+        return None
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 @contextmanager
@@ -138,7 +152,7 @@ def _read_text(data: bytes, options: ReadOptions, reading: Reading | None) -> Ra
         known = _known_names(reading)
         table = to_table(read_delimited(text, options, one_column=len(known or ()) == 1), options, known)
     table.dialect["encoding"] = encoding
-    table.notes[:0] = notes
+    table.notes[:0] = notes + _skipped_as_asked(options)
     return table
 
 
@@ -159,7 +173,13 @@ def _read_workbook(data: bytes, options: ReadOptions, reading: Reading | None) -
     from riskcert.io.sources.workbook import read_workbook
 
     grid = read_workbook(data, options.sheet, reading and reading["dialect"].get("sheet"))
+    grid.notes += _skipped_as_asked(options)
     return to_table(grid, options, _known_names(reading))
+
+
+def _skipped_as_asked(options: ReadOptions) -> list[str]:
+    notes = [f"--skip-rows left out the first {counted(options.skip_rows, 'line')}."] if options.skip_rows else []
+    return notes + ([f"--skip-lines left out {numbered('line', options.skip_lines)}."] if options.skip_lines else [])
 
 
 def _read_images(path: Path, options: ReadOptions, reading: Reading | None) -> RawArrays:

@@ -13,12 +13,27 @@ from riskcert.io.sources.missing import MISSING_TEXT
 
 Reading = dict[str, Any]
 
+# The options that describe one file's bytes rather than the task, with their types in a record.
+_FILE_FLAGS = {
+    **dict.fromkeys(("sheet", "delimiter", "decimal", "encoding", "date_format"), (str,)),
+    "no_quotes": (bool,),
+    "header": (str, int),
+    "skip_rows": (int,),
+    "skip_lines": (list,),
+}
+
+
+def file_flags(options: ReadOptions) -> dict[str, Any]:
+    """The options about the file's dialect that the user gave."""
+    values = {name: getattr(options, name) for name in _FILE_FLAGS}
+    values["skip_lines"] = [int(line) for line in options.skip_lines]
+    return {name: value for name, value in values.items() if value and value != getattr(ReadOptions, name)}
+
 
 def new_reading(kind: str, dialect: Mapping[str, Any], options: ReadOptions, **fields: Any) -> Reading:
-    given = {name: getattr(options, name) for name in ("decimal", "date_format", "no_quotes")}
     return {
         "kind": kind,
-        "dialect": {**dialect, **{name: value for name, value in given.items() if value}},
+        "dialect": dict(dialect),
         "classes": [str(label) for label in options.classes],
         "label_map": [[str(old), str(new)] for old, new in options.label_map],
         "missing": None if options.missing is None else list(options.missing),
@@ -64,12 +79,16 @@ def check_reading(reading: Any) -> Reading:
         whole = isinstance(value, list) and all(map(column, value))
         return whole and len({e["name"] for e in value}) == len(value) and any(e["role"] == "feature" for e in value)
 
+    def flags(value: Any) -> bool:
+        typed = isinstance(value, dict) and all(type(item) in _FILE_FLAGS.get(name, ()) for name, item in value.items())
+        return typed and all(type(line) is int for line in value.get("skip_lines", ()))
+
     def shape(value: Any) -> bool:
         return isinstance(value, list) and 0 < len(value) < 9 and all(type(n) is int and n > 0 for n in value)
 
     checks = {
         "kind": lambda value: value in ("table", "images", "array"),
-        "dialect": lambda value: isinstance(value, dict),
+        "dialect": lambda value: isinstance(value, dict) and flags(value.get("flags", {})),
         "classes": texts,
         "label_map": lambda value: isinstance(value, list) and all(texts(pair) and len(pair) == 2 for pair in value),
         "missing": lambda value: value is None or texts(value),

@@ -40,7 +40,7 @@ def table_dataset(table: RawTable, options: ReadOptions) -> Dataset:
 
 
 def table_like(table: RawTable, reading: Reading, options: ReadOptions, *, labelled: bool) -> Dataset:
-    reader = CellReader(table, options, reading.get("missing_text"))
+    reader = CellReader(table, options, reading)
     read = []
     for entry, column in match_columns(table, reading, options, labelled=labelled):
         # Labels that are not the recorded kind are left for check_labels to explain.
