@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
@@ -12,8 +11,9 @@ from riskcert.errors import RiskcertError
 from riskcert.io.sources.dataset import ReadOptions
 from riskcert.io.sources.dates import SPREADSHEET_EPOCH, read_dates
 from riskcert.io.sources.missing import MISSING_NUMBER, MISSING_TEXT
+from riskcert.io.sources.names import name_key
 from riskcert.io.sources.native import as_text
-from riskcert.io.sources.numbers import read_written_numbers
+from riskcert.io.sources.numbers import DecimalMark, read_written_numbers
 from riskcert.io.sources.raw import RawTable
 from riskcert.io.sources.record import Reading
 from riskcert.io.sources.wording import listed, shown, typed
@@ -41,6 +41,7 @@ class CellReader:
         self.table, self.options = table, options
         text_markers = earlier and earlier.get("missing_text")
         self._earlier_dialect = earlier["dialect"] if earlier else {}
+        self._decimal = DecimalMark(table, options.decimal, self._earlier_dialect)
         given = None if options.missing is None else {"", *(marker.strip() for marker in options.missing)}
         self.text_markers = sorted(given or (MISSING_TEXT if text_markers is None else {"", *text_markers}))
         self.number_markers = sorted(MISSING_NUMBER | (given or set()))
@@ -67,7 +68,9 @@ class CellReader:
         if values.count() >= present.count() and (values.is_not_null() | present.is_null()).all():
             if kind is None and not label and self._holds_codes(present, values):
                 return self._text(cells)
-            if not self._points_may_group(present):
+            if not self._decimal.may_group(present):
+                if "decimal" not in self.table.dialect and present.str.contains(".", literal=True).any():
+                    self.table.dialect["decimal"] = "."
                 return self._numbers(cells, values, dates)
         return self._spelled(cells, present, kind, dates, label) or self._text(cells)
 
@@ -79,6 +82,8 @@ class CellReader:
             cells = cells.set(marked, None)
         if cells.str.contains(r"[^\x00-\x0c\x0e-\x7f]").any():
             cells = cells.str.normalize("NFC").str.replace_all("\r\n?", "\n").str.replace_all("\u00a0", " ")
+        if not quiet and (pair := _lookalikes(cells)):
+            self._remarks[f"In {{}}, {shown(pair[0])} and {shown(pair[1])} count as two values."].append(cells.name)
         return Typed(cells)
 
     def _note_missing(self, markers: pl.Series) -> None:
@@ -111,7 +116,7 @@ class CellReader:
 
     def _holds_codes(self, cells: pl.Series, values: pl.Series) -> bool:
         """Whole numbers that would lose digits as numbers, such as postcodes and long identifiers."""
-        if not ((values.abs() >= _EXACT_INTEGERS).any() or cells.str.contains("^0[0-9]{2}").any()):
+        if not ((values.fill_nan(None).abs() >= _EXACT_INTEGERS).any() or cells.str.contains("^0[0-9]{2}").any()):
             return False
         if not cells.str.contains("^-?[0-9]+$").all():
             return False
@@ -119,16 +124,6 @@ class CellReader:
             "Read {} as text, because of leading zeros or very many digits. --number COL overrides this."
         ].append(cells.name)
         return True
-
-    def _points_may_group(self, cells: pl.Series) -> bool:
-        """Whether "1.234" could be a thousand and more."""
-        if self.options.decimal is not None:
-            return self.options.decimal == "," and self.table.dialect["format"] == "text"
-        if self.table.dialect.get("delimiter", ",") == "," and self._earlier_mark != ",":
-            return False
-        return bool(cells.str.contains(r"^-?([0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$").all()) and bool(
-            cells.str.contains(".", literal=True).any()
-        )
 
     def _spelled(
         self, cells: pl.Series, present: pl.Series, kind: str | None, dates: str | None, label: bool
@@ -150,7 +145,7 @@ class CellReader:
             order = self._date_order(present, distinct, orders, kind, dates)
             if order is None or not self._is_whole(present, days := spread(orders[order]), kind, "dates"):
                 return None
-            if self._earlier_dialect and not dates:
+            if self._earlier_dialect and not dates:  # a model fitted from Python has no dialect, and takes days
                 return self._as_serials(cells, days, order)
             unit = "fractions of a day" if order == "time" else f"days since 1970 ({order})"
             self._remarks[f"Read the dates or times in {{}} as {unit}."].append(cells.name)
@@ -160,10 +155,13 @@ class CellReader:
         if not self._is_whole(present, values := spread(written.by_mark[mark or "."]), kind, "numbers"):
             return None
         if mark is None and written.ambiguous.any():
-            mark = self._settle_mark(present, distinct.filter(written.ambiguous)[0])
+            example = distinct.filter(written.ambiguous)[0]
+            if (mark := self._decimal.settle(example)) is None:
+                why = "whose mark may set off decimals or thousands. Give --decimal . or --decimal ,"
+                self._refuse(present, example, why)
             values = spread(written.by_mark[mark])
-        if mark == ",":
-            self.table.dialect["decimal"] = ","
+        if mark:
+            self.table.dialect["decimal"] = mark
         if mark == "," or distinct.str.contains(",", literal=True).any():
             role = "the decimal mark" if mark == "," else "a thousands mark"
             self._remarks[f"In {{}}, the comma was read as {role}. --decimal overrides this."].append(cells.name)
@@ -215,36 +213,17 @@ class CellReader:
             self._remarks[f"Read {{}} as text, because {what} are mixed with {shown(strays[0])}."].append(cells.name)
         return False
 
-    def _settle_mark(self, cells: pl.Series, example: str) -> str:
-        """The decimal mark for a column of numbers such as 1,234, from the rest of the file."""
-        delimiter = self.table.dialect.get("delimiter")
-        if len(self._marks_elsewhere) == 1:
-            return next(iter(self._marks_elsewhere))
-        if not self._marks_elsewhere and self._earlier_mark:
-            return self._earlier_mark
-        if not self._marks_elsewhere and (delimiter == "," or (delimiter != ";" and "," not in example)):
-            return "."
-        self._refuse(cells, example, "whose mark may set off decimals or thousands. Give --decimal . or --decimal ,")
-
-    @property
-    def _earlier_mark(self) -> str | None:
-        """The training file's decimal mark, if this file looks like one from the same program."""
-        earlier, delimiter = self._earlier_dialect, self.table.dialect.get("delimiter")
-        if delimiter is None or earlier.get("delimiter") != delimiter:
-            return None
-        return "," if earlier.get("decimal") == "," else "."
-
-    @cached_property
-    def _marks_elsewhere(self) -> set[str]:
-        marks = set()
-        for column in self.table.columns:
-            if column.dtype == pl.String:
-                sample = column.drop_nulls().head(2000)
-                written = read_written_numbers(sample)
-                if written.mark and written.by_mark[written.mark].count() > 0.8 * len(sample):
-                    marks.add(written.mark)
-        return marks
-
     def _refuse(self, cells: pl.Series, value: str, why: str) -> NoReturn:
         place = self.table.place((cells == value).arg_true()[0])
         raise RiskcertError(f"Column {shown(cells.name)} has {shown(value)} on {place}, {why}")
+
+
+def _lookalikes(cells: pl.Series) -> list[str] | None:
+    """Two categories that differ only in letter case or a closing full stop, and so may be one."""
+    if cells.head(1000).n_unique() > 200 or len(distinct := cells.drop_nulls().unique(maintain_order=True)) > 1000:
+        return None
+    seen: dict[str, str] = {}
+    for cell in distinct:
+        if len(cell) > 2 and (first := seen.setdefault(name_key(cell).rstrip("."), cell)) != cell:
+            return [first, cell]
+    return None

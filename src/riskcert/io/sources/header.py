@@ -72,17 +72,24 @@ class HeaderFinder:
             words, values = self._words_and_values(at)
             full = 2 * self.filled[at] > self.used and not self._is_comment(at)
             if full and words > values:
-                if best is None or (self.filled[at] > self.filled[best] and self.widths[at] <= self.width + 1):
-                    best = at
-                elif self.widths[best] != self.width and self.widths[at] == self.width:
-                    best = best if self._is_annotation(self.rows[at]) else at
-                elif self.lines[at] > self.lines[at - 1] + 1 and self.filled[at] >= self.filled[best]:
-                    best = at
+                best = at if best is None or self._replaces(at, best) else best
             elif best is not None and (values or full) and self.widths[at] == self.width:
                 break
             elif full and values and self.widths[at] == self.width and not self._is_detail(at):
                 return None
         return best
+
+    def _replaces(self, at: int, above: int) -> bool:
+        """Whether a row of words is a better header than one above it."""
+        if self._is_annotation(self.rows[at]) or self.widths[at] > self.width + 1:
+            return False
+        after_gap = self.lines[at] > self.lines[at - 1] + 1
+        return bool(
+            self.filled[at] > self.filled[above]
+            or (after_gap and self.filled[at] == self.filled[above])
+            or (self.widths[at] == self.width and self.widths[above] not in (self.width, self.width - 1))
+            or (_names_a_target(self.rows[at]) and not _names_a_target(self.rows[above]))
+        )
 
     def _words_and_values(self, at: int) -> tuple[int, int]:
         cells = [cell for column in self.value_columns if (cell := self.rows[at][column])]
@@ -114,12 +121,13 @@ class HeaderFinder:
         words, values = self._words_and_values(at)
         if values and self._counts_up(at, words):
             return True
-        if values and not any(name_key(cell) in PLAIN_TARGETS[:3] for cell in row if cell):
+        if values and not _names_a_target(row):
             return words >= values
         # A name does not come back among the values below it, and a category does.
         body = self.cells.slice(at + 1, 20_000)
         repeats = body.select(pl.all_horizontal(pl.nth(i).eq_missing(cell) for i, cell in enumerate(row))).to_series()
-        body = body.filter(~repeats)
+        if 50 * repeats.sum() < len(repeats):  # files joined with their headers
+            body = body.filter(~repeats)
         votes = [
             not (column == cell).any()
             for cell, column in zip(row, body, strict=True)
@@ -145,7 +153,7 @@ class HeaderFinder:
     def _is_annotation(self, row: Row) -> bool:
         """Whether a row holds units, or is a rule of dashes."""
         cells = [cell for cell in row if cell]
-        if all(re.fullmatch(r"[-=:+]{3,}", cell) for cell in cells):
+        if len(row) > 1 and all(re.fullmatch(r"-|[-=:+]{3,}", cell) for cell in cells):
             return True
         over_values = [cell for column in self.value_columns if (cell := row[column]) and cell not in MISSING_NUMBER]
         units = sum(cell in UNITS or bool(re.fullmatch(r"[\[(]\D.*[\])]|\D{1,4}/\w{1,4}", cell)) for cell in cells)
@@ -154,6 +162,10 @@ class HeaderFinder:
 
 def _is_value(cell: str) -> bool:
     return len(cell) < 64 and _VALUE.fullmatch(cell) is not None
+
+
+def _names_a_target(row: Row) -> bool:
+    return any(name_key(cell) in PLAIN_TARGETS for cell in row if cell and len(cell) > 1)
 
 
 def _mostly_values(cells: list[str]) -> bool:

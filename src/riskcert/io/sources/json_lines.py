@@ -14,17 +14,20 @@ from riskcert.io.sources import limits
 from riskcert.io.sources.dataset import ReadOptions
 from riskcert.io.sources.names import tidy_names
 from riskcert.io.sources.raw import RawTable
-from riskcert.io.sources.wording import shown
+from riskcert.io.sources.wording import counted, shown
 
 _BATCH = 50_000
+_COMMENT = re.compile(rb"^[ \t]*(?://|#|```).*", re.MULTILINE)  # safe, because no JSON string spans lines
 
 
 def is_json(text: bytes) -> bool:
-    return re.match(rb'\s*(```\w*\s*)?(\[\s*)?\{\s*["}]', text[:4096]) is not None
+    return re.match(rb'\s*(\[\s*)?\{\s*["}]', _COMMENT.sub(b"", text[:4096])) is not None
 
 
 def read_json_lines(text: bytes, options: ReadOptions) -> RawTable:
     limits.check_shape(text.count(b"\n"), 1)
+    text, comments = _COMMENT.subn(b"", text)
+    notes = [f"Skipped {counted(comments, 'line')} of comments."] if comments else []
     is_array = text[:4096].lstrip().startswith(b"[")
     word = "record" if is_array else "line"
     keys: dict[str, None] = {}
@@ -49,7 +52,6 @@ def read_json_lines(text: bytes, options: ReadOptions) -> RawTable:
     if not keys:
         raise RiskcertError("It has no values. Check the export that wrote it.")
     frame = pl.concat([*frames, _frame(batch, keys)], how="diagonal")
-    notes: list[str] = []
     columns = [
         column.reshape((-1, 1)).alias(name) if key in with_lists else column.alias(name)
         for column, key, name in zip(frame, keys, tidy_names(list(keys), notes), strict=True)
@@ -67,7 +69,7 @@ def _records(text: bytes, is_array: bool, options: ReadOptions) -> Iterator[tupl
             return
         for line, raw in enumerate(io.BytesIO(text), 1):
             skipped = line <= options.skip_rows or line in options.skip_lines
-            if raw.strip() and not raw.startswith(b"```") and not skipped:
+            if raw.strip() and not skipped:
                 yield line, decode(raw.decode())
     except json.JSONDecodeError as error:
         line = error.lineno if is_array else line

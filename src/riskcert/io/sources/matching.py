@@ -58,11 +58,10 @@ def _by_name(table: RawTable, recorded: list[dict[str, Any]], roles: tuple[str, 
 def _by_position(
     table: RawTable, recorded: list[dict[str, Any]], options: ReadOptions, roles: tuple[str, ...]
 ) -> dict[str, pl.Series]:
-    """The table may hold all the recorded columns, or lack those that are not needed."""
+    """The table may hold all the recorded columns, or lack the target, or hold only those that are needed."""
     layouts = [
         recorded,
         [entry for entry in recorded if entry["role"] in roles or entry["role"] != "target"],
-        [entry for entry in recorded if entry["role"] != "dropped"],
         [entry for entry in recorded if entry["role"] in roles],
     ]
     filled = [column for column in table.columns if column.count() or table.has_header]
@@ -75,15 +74,12 @@ def _by_position(
             aside |= {find_column(names, name, "--drop") for name in options.drop}
             aside |= {find_column(names, options.group, "--group")} if options.group else set()
             columns = [column for column in columns if column.name not in aside]
-        fitting = [layout for layout in layouts if len(layout) == len(columns)]
-        if any(layout != fitting[0] for layout in fitting):
-            raise RiskcertError(
-                "Without names it is unclear whether the target or a dropped column is absent. "
-                "Give all the columns of the training file, or only the features."
-            )
-        if fitting:
-            table.notes.append("Columns were matched by position, because one of the files has no header.")
-            return {entry["name"]: column for entry, column in zip(fitting[0], columns, strict=True)}
+        if layout := next((layout for layout in layouts if len(layout) == len(columns)), None):
+            found = {entry["name"]: column for entry, column in zip(layout, columns, strict=True)}
+            absent = [entry["name"] for entry in recorded if entry["name"] not in found]
+            taking = f", taking {listed(absent)} to be absent" if absent else ""
+            table.notes.append(f"One of the files has no header, so columns were matched by position{taking}.")
+            return found
     needed = len(layouts[-1])
     raise RiskcertError(
         f"It has {counted(len(filled), 'column')}, and the model needs {needed}"

@@ -12,8 +12,8 @@ PLAIN_TARGETS = ("class", "label", "target", "y")
 
 
 def name_key(name: str) -> str:
-    """Equal for names that differ only in letter case, spacing or Unicode form."""
-    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """Equal for names that differ only in letter case, spaces, underscores or Unicode form."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def placeholder(position: int) -> str:

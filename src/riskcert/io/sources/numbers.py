@@ -1,8 +1,12 @@
 """Numbers as people write them: decimal commas, thousands marks, units and accountants' minus signs."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import polars as pl
+
+from riskcert.io.sources.raw import RawTable
 
 _UNIT_WORDS = (
     "% $ € £ ¥ USD EUR GBP JPY CNY CHF mg g kg t lb lbs oz mm cm m km in ft mi ml l L ms s sec min h hr "
@@ -71,3 +75,48 @@ def read_written_numbers(cells: pl.Series) -> WrittenNumbers:
         readable = pl.col("whole") & pl.col("unit").is_in(["", unit]) & digits.str.contains(spelling)
         by_mark[mark] = parts.select(pl.when(readable).then(pl.when("negative").then(-value).otherwise(value)))[:, 0]
     return WrittenNumbers(by_mark, unit)
+
+
+class DecimalMark:
+    """Settles what 1.234 and 1,234 mean, from the user's flag, the rest of the file, or the training file."""
+
+    def __init__(self, table: RawTable, given: str | None, earlier_dialect: dict[str, Any]) -> None:
+        self.table, self.given = table, given
+        self.delimiter = table.dialect.get("delimiter")
+        same_program = self.delimiter is not None and earlier_dialect.get("delimiter") == self.delimiter
+        self.earlier = earlier_dialect.get("decimal") if same_program else None
+
+    def may_group(self, cells: pl.Series) -> bool:
+        """Whether the points in a column of plain numbers might not be decimal points."""
+        if self.given == "." or (self.given == "," and self.delimiter):
+            return self.given == ","
+        grouped = r"^-?([0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"
+        return bool(
+            cells.str.contains(".", literal=True).any()
+            and cells.head(100).str.contains(grouped).all()
+            and cells.str.contains(grouped).all()
+            and (self.given or self.settle(".")) != "."
+        )
+
+    def settle(self, example: str) -> str | None:
+        """The decimal mark for a column that reads either way, or None if nothing tells."""
+        if self._elsewhere:
+            # A workbook can hold real numbers beside text with decimal commas.
+            unsure = len(self._elsewhere) > 1 or (self._elsewhere == {","} and not self.delimiter and "." in example)
+            return None if unsure else next(iter(self._elsewhere))
+        if self.earlier in (".", ","):
+            return self.earlier
+        return "." if self.delimiter == "," or (self.delimiter != ";" and "," not in example) else None
+
+    @cached_property
+    def _elsewhere(self) -> set[str]:
+        marks = set()
+        for column in self.table.columns:
+            if column.dtype != pl.String:
+                continue
+            sample = column.drop_nulls().head(2000)
+            if sample.str.contains("[0-9]," if "." in marks else "[0-9][.,]").any():
+                written = read_written_numbers(sample)
+                if written.mark and written.by_mark[written.mark].count() > 0.8 * len(sample):
+                    marks.add(written.mark)
+        return marks

@@ -150,7 +150,8 @@ def _read_text(data: bytes, options: ReadOptions, reading: Reading | None) -> Ra
         table = read_json_lines(text, options)
     else:
         known = _known_names(reading)
-        table = to_table(read_delimited(text, options, one_column=len(known or ()) == 1), options, known)
+        one_column = reading is not None and len(known or ()) == 1 and reading["dialect"].get("delimiter") != " "
+        table = to_table(read_delimited(text, options, one_column=one_column), options, known)
     table.dialect["encoding"] = encoding
     table.notes[:0] = notes + _skipped_as_asked(options)
     return table
