@@ -1,0 +1,1 @@
+"""The `riskcert` command, one file for each subcommand."""

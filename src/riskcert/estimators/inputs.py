@@ -1,0 +1,139 @@
+"""Checks what users pass to `fit` and `predict`, and brings it to the few forms that the protocol works with."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils.validation import column_or_1d
+
+from riskcert.errors import RiskcertError
+from riskcert.protocol.layout import Layout
+from riskcert.protocol.rows import RowSource, count_rows, is_pandas, is_polars
+from riskcert.protocol.task import Task
+
+
+class DatasetRows(RowSource):
+    """A map-style data set, such as PyTorch's, whose items are features or (features, target) pairs."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset = dataset
+        if not len(dataset):
+            raise RiskcertError("The data set is empty. Pass at least one row.")
+        some = np.arange(min(len(dataset), 16))
+        if not np.array_equal(self.take(some), self.take(some), equal_nan=self.take(some[:1]).dtype.kind == "f"):
+            raise RiskcertError(
+                "The data set gives other values each time an item is read, so its rows cannot be certified or "
+                "verified. Move random augmentation out of it and into the learner."
+            )
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def take(self, positions: np.ndarray) -> np.ndarray:
+        items = (self.dataset[position] for position in positions.tolist() or [0])
+        rows = np.stack([_array(item[0] if isinstance(item, tuple | list) else item) for item in items])
+        return rows[: len(positions)]
+
+    def targets(self) -> np.ndarray | None:
+        if not isinstance(self.dataset[0], tuple | list) or len(self.dataset[0]) < 2:
+            return None
+        return np.array([_array(self.dataset[position][1]).item() for position in range(len(self))])
+
+
+def as_features(X: Any) -> Any:
+    """An array, a CSR matrix, a data frame or a lazy source, with at least one row and one feature."""
+    if isinstance(X, str) or X is None:
+        raise RiskcertError(f"X must hold the rows themselves, not {X!r:.60}. Read a file with pandas or polars first.")
+    torch_data = sys.modules.get("torch.utils.data")
+    if torch_data is not None and isinstance(X, torch_data.Dataset):
+        if not hasattr(X, "__len__"):
+            raise RiskcertError("The data set has no length. Use a map-style Dataset, with __len__ and __getitem__.")
+        return DatasetRows(X)
+    if scipy.sparse.issparse(X):
+        X = X.tocsr()
+    elif not (isinstance(X, RowSource | np.memmap) or is_pandas(X) or is_polars(X)):
+        X = _array(X)
+        if X.dtype.kind == "c":
+            raise RiskcertError("Complex data not supported. Split it into real and imaginary parts.")
+        if X.ndim == 0 or (X.ndim == 1 and len(X) and not any(isinstance(cell, str | dict) for cell in X[:1000])):
+            raise RiskcertError("Expected 2D array, got 1D array instead. Reshape your data with X.reshape(-1, 1).")
+    if not count_rows(X):
+        raise RiskcertError("Found array with 0 sample(s) while a minimum of 1 is required. Pass at least one row.")
+    if not Layout.of(X).width:
+        shape = (count_rows(X), 0)
+        raise RiskcertError(f"Found array with 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    return X
+
+
+def as_targets(y: Any, X: Any, *, classification: bool) -> np.ndarray:
+    y = X.targets() if y is None and isinstance(X, DatasetRows) else y
+    if y is None:
+        raise RiskcertError("This estimator requires y to be passed, but the target y is None. Pass the targets.")
+    y = _array(y)
+    if y.dtype.kind == "c" or y.ndim == 0 or y.shape[1:] not in ((), (1,)):
+        raise RiskcertError(f"y should be a 1d array of labels or real numbers, not {y.dtype} of shape {y.shape}.")
+    y = column_or_1d(y, warn=True)
+    if len(y) != count_rows(X):
+        raise RiskcertError(f"Inconsistent numbers of samples: X has {count_rows(X)} rows and y has {len(y)}.")
+    if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
+        y = _numeric_targets(y)
+    if y.dtype.kind == "f" and not np.isfinite(y).all():
+        position = int(np.flatnonzero(~np.isfinite(y))[0])
+        raise _missing_target(position, y[position])
+    if classification and y.dtype.kind == "f" and (y != np.round(y)).any():
+        raise RiskcertError("Unknown label type: continuous. These targets are real numbers, so use a regressor.")
+    if not classification and y.dtype.kind not in "biuf":
+        raise RiskcertError(f"A regressor needs numeric targets, not {y[0]!r:.40}. For labels, use a classifier.")
+    if y.dtype.kind not in "biufO":
+        raise RiskcertError(f"Unknown label type: {y.dtype}. Use numbers or strings as labels.")
+    return y
+
+
+def _numeric_targets(y: np.ndarray) -> np.ndarray:
+    for position, label in enumerate(y):
+        if label is None or str(label) in ("nan", "<NA>", "NaT"):
+            raise _missing_target(position, label)
+    numbers = np.array(y.tolist())
+    if numbers.dtype.kind not in "biuf":
+        raise RiskcertError("Unknown label type: y mixes text with other values. Use one kind of label.")
+    return numbers
+
+
+def _missing_target(position: int, value: Any) -> RiskcertError:
+    return RiskcertError(
+        f"y contains NaN, infinity or a missing value: the target of row {position} (counting from 0) is {value}. "
+        "Fill it in, or remove the rows that have no target."
+    )
+
+
+def as_groups(groups: Any, rows: int) -> np.ndarray | None:
+    """Each row's group as a number, counted in order of first appearance."""
+    if groups is None:
+        return None
+    names = _array(groups)
+    if names.shape != (rows,):
+        raise RiskcertError(f"groups must name one group for each of the {rows} rows, but has shape {names.shape}.")
+    if any(name is None or str(name) in ("nan", "<NA>") for name in set(names.tolist())):
+        raise RiskcertError("Some row has no group. Give every row one.")
+    numbers: dict[Any, int] = {}
+    return np.array([numbers.setdefault(name, len(numbers)) for name in names.tolist()], dtype=np.int64)
+
+
+def task_of(X: Any, y: np.ndarray, *, classification: bool) -> Task:
+    if not classification:
+        return Task(Layout.of(X))
+    classes = sorted(set(y.tolist())) if y.dtype.kind == "O" else np.unique(y).tolist()
+    return Task(Layout.of(X), tuple(classes), y.dtype.name)
+
+
+def _array(values: Any) -> np.ndarray:
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = (values.float() if "bfloat16" in str(values.dtype) else values).numpy()
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise RiskcertError(f"The rows do not form an array ({error}). Give every row the same length.") from error
+    # Lists that mix numbers and text would turn into text throughout.
+    return np.asarray(values, dtype=object) if array.dtype.kind == "U" else array

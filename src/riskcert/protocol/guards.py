@@ -1,0 +1,69 @@
+"""Checks of what a learner and a loss promise, where a broken promise would make the certificate false."""
+
+from typing import Any
+
+import numpy as np
+
+from riskcert.errors import NotReproducibleError, RiskcertError
+from riskcert.protocol.goal import Yardstick
+from riskcert.protocol.learner import Outputs, Predictor
+from riskcert.protocol.rows import Rows
+from riskcert.protocol.sample import Sample
+from riskcert.protocol.scan import Scorer
+
+_PROBE_ROWS = 256
+_SINGLE_ROWS = 6
+
+
+def probe_rows(sample: Sample) -> Rows:
+    """A few certified rows to try predictors on. What they show can refuse a fit, and can change nothing else."""
+    units = np.arange(min(sample.units, 64 * _PROBE_ROWS))
+    units = units[sample.is_certified(units)]
+    rows = sample.rows(units[np.argsort(sample.tags(units))[:_PROBE_ROWS]])
+    return rows.take(np.arange(min(len(rows), _PROBE_ROWS)))
+
+
+def check_same_refit(first: Predictor, second: Predictor, X: Any) -> None:
+    if not np.array_equal(first.fingerprint(X), second.fingerprint(X), equal_nan=True):
+        raise NotReproducibleError(
+            "The model does not refit identically: two fits on the same rows with the same seed predict differently, "
+            "so nobody could verify its certificate. It draws on randomness that no random_state parameter controls "
+            "(a global generator, the clock, thread timing). Give it a random_state parameter and use only that."
+        )
+
+
+def check_row_by_row(predictor: Predictor, yardstick: Yardstick, rows: Rows) -> None:
+    """Refuse a predictor or loss whose value on a row depends on the other rows that it is given."""
+    scorer = Scorer(predictor, yardstick, rows.positions[:0])
+    together = scorer.outputs(rows.X)
+    losses = [quantity.loss.scaled(together, rows.y) for quantity in yardstick.quantities]
+    model_changes = loss_changes = 0
+    for row in _spread(together.prediction, losses[0]):
+        one = rows.take(np.array([row]))
+        model_changes += not _close(scorer.outputs(one.X), together, row)
+        kept = Outputs(together.prediction[[row]], None if together.scores is None else together.scores[[row]])
+        alone = [quantity.loss.scaled(kept, one.y)[0] for quantity in yardstick.quantities]
+        loss_changes += not np.allclose(alone, [values[row] for values in losses], rtol=1e-6, atol=1e-9)
+    # One change may be a tie that rounding broke the other way.
+    if model_changes > 1:
+        raise RiskcertError(
+            "The model's prediction for a row changes with the other rows in the batch, or from call to call, so it is "
+            "not one fixed predictor. Move batch statistics and random draws from predict into fit."
+        )
+    if loss_changes:
+        raise RiskcertError("The loss of a row changes with the other rows. Compute it from that row alone.")
+
+
+def _spread(prediction: np.ndarray, losses: np.ndarray) -> np.ndarray:
+    """Rows with the lowest and highest predictions and the highest losses, where a dependence shows best."""
+    ends, by_prediction = _SINGLE_ROWS // 3, np.argsort(prediction, kind="stable")
+    return np.unique([*by_prediction[:ends], *by_prediction[-ends:], *np.argsort(losses, kind="stable")[-ends:]])
+
+
+def _close(alone: Outputs, together: Outputs, row: int) -> bool:
+    if together.prediction.dtype.kind == "f":
+        noise = 1e-3 * together.prediction.std() + 1e-12
+        return bool(np.isclose(alone.prediction[0], together.prediction[row], rtol=1e-5, atol=noise))
+    if alone.scores is not None and together.scores is not None:
+        return bool(np.allclose(alone.scores[0], together.scores[row], rtol=1e-2, atol=1e-3))
+    return bool(alone.prediction[0] == together.prediction[row])

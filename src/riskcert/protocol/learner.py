@@ -1,0 +1,155 @@
+"""What the protocol asks of a learner. It is handed the prior rows and the picks, and never any other labelled row."""
+
+import contextlib
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from riskcert.errors import ArchiveError, RiskcertError
+from riskcert.protocol.rows import Rows, count_rows
+from riskcert.protocol.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """All that a learner may know besides the picks. Prior and validation rows come in tag order."""
+
+    task: Task
+    seed: int
+    n: int  # the number of certified rows, or of groups
+    prior: Rows
+    validation: Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    prediction: np.ndarray  # class indices, or real numbers
+    scores: np.ndarray | None = None  # a column for each class of the task, higher meaning likelier
+
+
+class Predictor(ABC):
+    """A fixed function of one row. It is never changed once built."""
+
+    probabilistic = False  # whether the scores are probabilities
+    stand_in: str | None = None  # why this is a constant and not the user's model, if it is
+    nbytes = 0  # roughly the memory that keeping it takes
+
+    @abstractmethod
+    def outputs(self, X: Any, memo: dict[Any, Any] | None = None) -> Outputs:
+        """Outputs for prepared rows. Scores may be left out if they cost extra; `scores` is then asked.
+
+        `memo` is scratch space that stays with these same rows for a whole run, or None. It may save work, and
+        nothing in it may reach the learner.
+        """
+
+    def scores(self, X: Any) -> np.ndarray | None:
+        return self.outputs(X).scores
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Numeric arrays from which `Runtime.restore` rebuilds this predictor. With none, loading refits it."""
+        return {}
+
+    def fingerprint(self, X: Any) -> np.ndarray:
+        """Numbers that tell this predictor from another one; the same at every call."""
+        outputs = self.outputs(X)
+        scores = self.scores(X) if outputs.scores is None and outputs.prediction.dtype.kind != "f" else outputs.scores
+        return np.column_stack([outputs.prediction, *([] if scores is None else [scores])]).astype(np.float64)
+
+
+class Runtime:
+    """The conditions under which predictors are built and run. The defaults suit NumPy and scikit-learn."""
+
+    def environment(self) -> dict[str, Any]:
+        """What an exact replay needs from this machine, as JSON. The certificate records it."""
+        return {}
+
+    @contextlib.contextmanager
+    def session(self, environment: Mapping[str, Any]) -> Iterator[None]:
+        """Restore `environment` as far as this machine can, and put the caller's settings back afterwards."""
+        # Sums split over threads differ in their last bits with the thread count, and that can change a pick.
+        with _thread_pools().limit(limits=1):
+            yield
+
+    def prepare(self, X: Any) -> Any:
+        """A fixed map applied to every row before anything else. A row's result must not depend on other rows."""
+        return X
+
+    def restore(
+        self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
+    ) -> Predictor:
+        """The predictor that gave `arrays`. Here alone the rows come unprepared, as most learners need none of them."""
+        raise ArchiveError("The archive holds weights, but its learner stores none. Use an unaltered archive.")
+
+    def assumptions(self) -> tuple[str, ...]:
+        """Sentences that the certificate must add, such as that a starting checkpoint never saw these rows."""
+        return ()
+
+
+class Learner(Runtime, ABC):
+    """Builds predictors from prior rows and picks, deterministically, with seeds from `derive_seed(setup.seed, …)`."""
+
+    order_dependent = False  # whether `update` builds on the previous predictor or on the order of the picks
+    pretrained = False  # whether `start` gives a trained model even without prior rows
+    exact_memo = False  # whether outputs are the same to the bit with a memo; if not, the final count is redone
+    shelf_bytes = 64 << 20  # memory for past predictors, which spare the end-of-fit replay from refitting them
+
+    @abstractmethod
+    def start(self, setup: Setup) -> Predictor:
+        """The predictor before any pick. There may be no prior rows."""
+
+    @abstractmethod
+    def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
+        """The predictor for `picked`, whose last `added` rows `previous` has not seen.
+
+        An order-dependent learner gets the picks in pick order. Any other always gets the starting predictor and
+        all the picks in tag order, so that its result cannot depend on how they were found.
+        """
+
+    def loop_defaults(self, task: Task) -> dict[str, Any]:
+        """Values that suit this learner for the estimator's "auto" parameters, such as {"blocks": 16}."""
+        return {}
+
+
+def refit(learner: Learner, setup: Setup, start: Predictor, picked: Rows) -> Predictor:
+    """The predictor for a set of rows, whatever their order."""
+    return learner.update(setup, start, picked.in_tag_order(), len(picked)) if len(picked) else start
+
+
+def checked_outputs(
+    predictor: Predictor, X: Any, limits: tuple[float, float] | None, memo: dict[Any, Any] | None = None
+) -> Outputs:
+    """The outputs that are both certified and shipped: one finite prediction a row, kept within `limits`."""
+    outputs = predictor.outputs(X, memo)
+    prediction = outputs.prediction
+    if prediction.shape != (count_rows(X),):
+        raise RiskcertError(
+            f"The model gave predictions of shape {prediction.shape} for {count_rows(X)} rows. "
+            "Use a model that predicts one value for each row."
+        )
+    if prediction.dtype.kind != "f":
+        return outputs
+    if not np.isfinite(prediction).all():
+        raise RiskcertError(
+            "The model made an infinite or NaN prediction, which has no loss. "
+            "Scale the features, remove infinite values, or regularise the model."
+        )
+    prediction = prediction.astype(np.float64)
+    return Outputs(prediction if limits is None else np.clip(prediction, *limits))
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    # The controller only knows the libraries loaded so far, so load scikit-learn's OpenMP and SciPy's BLAS first.
+    import scipy.linalg  # noqa: F401
+    import sklearn.metrics  # noqa: F401
+
+    controller = ThreadpoolController()
+    # PyTorch's pool is left to its own learner: it records the thread count rather than giving up the speed.
+    return controller.select(
+        filepath=[pool["filepath"] for pool in controller.info() if "torch" not in pool["filepath"]]
+    )

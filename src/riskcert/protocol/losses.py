@@ -1,0 +1,149 @@
+"""Losses of single rows, and the scale that takes each to [0, 1]."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from riskcert.errors import RiskcertError
+from riskcert.protocol.claim import Scale
+from riskcert.protocol.learner import Outputs
+from riskcert.protocol.task import Task
+
+LEAST_PROBABILITY = 1e-5
+CLASSIFICATION_LOSSES = ("zero_one", "cross_entropy", "brier")
+REGRESSION_LOSSES = ("mae", "mse", "rmse", "tolerance")
+
+
+@dataclass(frozen=True)
+class Loss:
+    name: str
+    words: str  # what its mean is called
+    function: Callable[[Outputs, np.ndarray], np.ndarray]
+    scale: Scale
+    binary: bool = False  # only 0 and 1
+    sigma: float | None = None  # set when the loss is assumed sub-Gaussian instead of clipped
+    needs_probabilities: bool = False
+
+    def scaled(self, outputs: Outputs, y: np.ndarray) -> np.ndarray:
+        """Each row's loss: clipped and taken to [0, 1], or as it is when sub-Gaussian."""
+        with np.errstate(over="ignore"):
+            values = np.asarray(self.function(outputs, y), dtype=np.float64)
+        if values.shape != y.shape:
+            raise RiskcertError(f"The loss {self.name!r} gave shape {values.shape}. It must give one value a row.")
+        if np.isnan(values).any() or (self.sigma is not None and not np.isfinite(values).all()):
+            raise RiskcertError(f"The loss {self.name!r} is NaN or infinite on some row. Check the model's outputs.")
+        if self.binary or self.sigma is not None:
+            return values
+        return np.clip((values - self.scale.offset) / self.scale.width, 0.0, 1.0)
+
+
+class CustomLoss(BaseEstimator):
+    """Your own loss: `function(y_true, y_predicted)` gives one value for each row, from that row alone.
+
+    Give either `loss_range=(low, high)`, to which values are clipped, or `sigma`, to assume that the loss is
+    sub-Gaussian. With `probabilities=True` the second argument is the matrix of class probabilities.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Any, Any], Any],
+        *,
+        loss_range: tuple[float, float] | None = None,
+        sigma: float | None = None,
+        probabilities: bool = False,
+        name: str = "custom",
+    ) -> None:
+        self.function = function
+        self.loss_range = loss_range
+        self.sigma = sigma
+        self.probabilities = probabilities
+        self.name = name
+
+    def for_task(self, task: Task) -> Loss:
+        if (self.loss_range is None) == (self.sigma is None):
+            raise RiskcertError("A CustomLoss needs either loss_range=(low, high) or sigma=. Give exactly one.")
+        function = partial(_call_custom, self.function, task, self.probabilities)
+        words = f"mean {self.name} loss"
+        if self.loss_range is None:
+            sigma = positive(self.sigma, "sigma")
+            return Loss(self.name, words, function, Scale(), sigma=sigma, needs_probabilities=self.probabilities)
+        low, high = finite_range(self.loss_range, "loss_range")
+        words += f" (each row's clipped to [{low:g}, {high:g}])"
+        return Loss(self.name, words, function, Scale(low, high - low), needs_probabilities=self.probabilities)
+
+
+def finite_range(value: Any, name: str) -> tuple[float, float]:
+    try:
+        low, high = (float(end) for end in value)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not (low < high and math.isfinite((high - low) * (high - low))):
+        raise RiskcertError(f"{name} must be two finite numbers, the lower first, not {value!r}.")
+    return low, high
+
+
+def positive(value: Any, name: str) -> float:
+    if not isinstance(value, int | float | np.number) or not 0 < value < math.inf:
+        raise RiskcertError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)
+
+
+def classification_loss(name: str) -> Loss:
+    if name == "zero_one":
+        return Loss(name, "error rate", _wrong, Scale(), binary=True)
+    if name == "cross_entropy":
+        words = f"mean cross-entropy (probabilities clamped at {LEAST_PROBABILITY:g})"
+        return Loss(name, words, _cross_entropy, Scale(0.0, -math.log(LEAST_PROBABILITY)), needs_probabilities=True)
+    return Loss(name, "Brier score (half the squared distance to the label)", _brier, Scale(), needs_probabilities=True)
+
+
+def tolerance_loss(tolerance: float) -> Loss:
+    words = f"rate of missing the target by more than {tolerance:g}"
+    return Loss("tolerance", words, partial(_missed, tolerance), Scale(), binary=True)
+
+
+def regression_loss(name: str, width: float | None, sigma: float | None) -> Loss:
+    """The absolute or squared error, clipped where a row is missed by more than `width`, or else sub-Gaussian."""
+    words = {"mae": "mean absolute error", "mse": "mean squared error", "rmse": "root mean squared error"}[name]
+    function = _absolute_error if name == "mae" else _squared_error
+    if width is None:
+        return Loss(name, words, function, Scale(root=name == "rmse"), sigma=sigma)
+    scale = Scale(0.0, width if name == "mae" else width * width, root=name == "rmse")
+    return Loss(name, f"{words} (each row's error counted up to {width:g})", function, scale)
+
+
+def _wrong(outputs: Outputs, y: np.ndarray) -> np.ndarray:
+    return outputs.prediction != y
+
+
+def _cross_entropy(outputs: Outputs, y: np.ndarray) -> np.ndarray:
+    assert outputs.scores is not None
+    return -np.log(np.maximum(outputs.scores[np.arange(len(y)), y].astype(np.float64), LEAST_PROBABILITY))
+
+
+def _brier(outputs: Outputs, y: np.ndarray) -> np.ndarray:
+    assert outputs.scores is not None
+    gaps = outputs.scores.astype(np.float64)
+    gaps[np.arange(len(y)), y] -= 1.0
+    return 0.5 * np.square(gaps).sum(axis=1)
+
+
+def _absolute_error(outputs: Outputs, y: np.ndarray) -> np.ndarray:
+    return np.abs(outputs.prediction - y)
+
+
+def _squared_error(outputs: Outputs, y: np.ndarray) -> np.ndarray:
+    return np.square(outputs.prediction - y)
+
+
+def _missed(tolerance: float, outputs: Outputs, y: np.ndarray) -> np.ndarray:
+    return _absolute_error(outputs, y) > tolerance
+
+
+def _call_custom(function: Callable[[Any, Any], Any], task: Task, soft: bool, outputs: Outputs, y: np.ndarray) -> Any:
+    return function(task.decode(y.copy()), outputs.scores if soft else task.decode(outputs.prediction.copy()))

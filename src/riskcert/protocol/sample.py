@@ -1,0 +1,195 @@
+"""The data, split by the seed alone into prior, validation and certified units, and cut into chunks for scoring.
+
+A unit is a row, or a whole group of rows when groups are given. Units are what the bounds count.
+"""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from riskcert.errors import RiskcertError
+from riskcert.protocol.learner import Runtime, Setup
+from riskcert.protocol.rows import Rows, RowSource, take
+from riskcert.protocol.seeds import random_keys
+from riskcert.protocol.task import Task
+
+CHUNK_ROWS = 8192
+_MOST_CACHED_ROWS = 80_000
+_MOST_CACHED_CELLS = 1 << 28
+
+
+@dataclass(eq=False)
+class Chunk:
+    """A fixed set of certified units. Picked ones stay in it, so that a row is always scored in the same batch."""
+
+    units: np.ndarray
+    tags: np.ndarray
+    starts: np.ndarray | None  # where each group's rows begin; None when units are rows
+    positions: np.ndarray
+    y: np.ndarray
+    X: Any  # the rows, or a lazy source that `features` takes them from
+    memo: dict[Any, Any] | None = None
+
+    def features(self) -> Any:
+        return self.X.take(self.positions) if isinstance(self.X, RowSource) else self.X
+
+
+@dataclass(frozen=True, eq=False)
+class KeptRows:
+    """The unprepared rows from which a predictor is rebuilt. The archive stores them."""
+
+    setup: Setup
+    picked: Rows
+
+    def prepared(self, runtime: Runtime) -> "KeptRows":
+        # All in one call, with the results shared out, since a fixed map need not accept zero rows.
+        parts = (self.setup.prior, self.setup.validation, self.picked)
+        joined = parts[0] + parts[1] + parts[2]
+        joined = replace(joined, X=runtime.prepare(joined.X)) if len(joined) else joined
+        ends = np.cumsum([0, *map(len, parts)])
+        prior, validation, picked = (joined.take(np.arange(start, stop)) for start, stop in pairwise(ends))
+        return KeptRows(replace(self.setup, prior=prior, validation=validation), picked)
+
+
+class _PreparedRows(RowSource):
+    def __init__(self, rows: Any, runtime: Runtime) -> None:
+        self.rows, self.runtime = rows, runtime
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, positions: np.ndarray) -> Any:
+        some = positions if len(positions) else np.arange(1)
+        return take(self.runtime.prepare(take(self.rows, some)), np.arange(len(positions)))
+
+
+class Sample:
+    def __init__(
+        self,
+        X: Any,
+        y: np.ndarray,
+        task: Task,
+        *,
+        seed: int,
+        prior_fraction: float = 0.0,
+        validation_fraction: float = 0.0,
+        groups: np.ndarray | None = None,
+    ) -> None:
+        """`y` is encoded by the task; `groups` are numbered from 0 in order of first appearance."""
+        self.X, self.y, self.task, self.seed, self.groups = X, y, task, seed, groups
+        self.units = len(y) if groups is None else int(groups.max()) + 1
+        if groups is not None:
+            self._by_group = np.argsort(groups, kind="stable")
+            self._group_starts = np.concatenate([[0], np.cumsum(np.bincount(groups))])
+        prior, validation = (math.floor(self.units * share + 1e-9) for share in (prior_fraction, validation_fraction))
+        self.n = self.units - prior - validation
+        if self.n < 1:
+            raise RiskcertError("No row is left to certify. Lower the prior and validation fractions.")
+        shuffled = np.empty(0, dtype=np.int64)
+        if prior + validation:
+            shuffled = np.argsort(self._split_keys(np.arange(self.units)))[: prior + validation]
+        self._prior_units, self._validation_units = shuffled[:prior].copy(), shuffled[prior:].copy()
+        self._last_set_aside = self._split_keys(shuffled[-1:])
+        self._only: np.ndarray | None = None
+        self._cache: dict[tuple[int, int, int], Chunk] | None = None
+        small = len(y) <= _MOST_CACHED_ROWS and len(y) * task.layout.width <= _MOST_CACHED_CELLS
+        if small and not getattr(X, "stays_on_disk", isinstance(X, np.memmap)):
+            self._cache = {}
+
+    def _split_keys(self, units: np.ndarray) -> np.ndarray:
+        return random_keys(self.seed, "split", units)
+
+    def tags(self, units: np.ndarray) -> np.ndarray:
+        return random_keys(self.seed, "tag", units)
+
+    def is_certified(self, units: np.ndarray) -> np.ndarray:
+        if not len(self._last_set_aside):
+            return np.ones(len(units), dtype=bool)
+        return self._split_keys(units) > self._last_set_aside[0]
+
+    def certified_units(self) -> np.ndarray:
+        units = np.arange(self.units)
+        return units[self.is_certified(units)]
+
+    def check_picks(self, units: np.ndarray) -> None:
+        inside = ((units >= 0) & (units < self.units)).all()
+        if not inside or len(np.unique(units)) < len(units) or not self.is_certified(units).all():
+            raise RiskcertError("The picks must be distinct certified rows, but one is repeated or is not such a row.")
+
+    def units_at(self, positions: np.ndarray) -> np.ndarray:
+        """The units of these rows, each once, in order of first appearance."""
+        units = positions if self.groups is None else self.groups[positions]
+        return units[np.sort(np.unique(units, return_index=True)[1])]
+
+    def positions_of(self, units: np.ndarray) -> np.ndarray:
+        if self.groups is None or not len(units):
+            return units
+        return np.concatenate([self._by_group[self._group_starts[u] : self._group_starts[u + 1]] for u in units])
+
+    def rows(self, units: np.ndarray) -> Rows:
+        positions = self.positions_of(units)
+        tags = self.tags(positions if self.groups is None else self.groups[positions])
+        return Rows(take(self.X, positions), self.y[positions], positions, tags)
+
+    @cached_property
+    def setup(self) -> Setup:
+        prior, validation = (
+            self.rows(units[np.argsort(self.tags(units))]) for units in (self._prior_units, self._validation_units)
+        )
+        return Setup(self.task, self.seed, self.n, prior, validation)
+
+    def keep(self, units: np.ndarray) -> KeptRows:
+        return KeptRows(self.setup, self.rows(units))
+
+    def prepared(self, runtime: Runtime) -> Self:
+        """The same sample after the runtime's fixed map, which is put off until needed if the rows are on disk."""
+        if type(runtime).prepare is Runtime.prepare:
+            return self
+        prepared = copy.copy(self)
+        vars(prepared).pop("setup", None)
+        lazy = isinstance(self.X, RowSource | np.memmap)
+        prepared.X = _PreparedRows(self.X, runtime) if lazy else runtime.prepare(self.X)
+        prepared._cache = None if self._cache is None else {}
+        return prepared
+
+    def restricted_to(self, units: np.ndarray) -> Self:
+        """The same sample with no certified unit but these, which keep their tags."""
+        _ = self.setup
+        restricted = copy.copy(self)
+        restricted._only, restricted._cache = np.sort(units), {}
+        return restricted
+
+    def chunk_count(self, blocks: int) -> int:
+        """How many chunks each block has."""
+        return math.ceil((self.units if self._only is None else len(self._only)) / self._stride(blocks))
+
+    def _stride(self, blocks: int) -> int:
+        return max(1, CHUNK_ROWS * self.units // len(self.y)) * blocks
+
+    def chunk(self, index: int, block: int = 0, blocks: int = 1) -> Chunk:
+        """A chunk of one block. A unit's block follows from its tag alone."""
+        if self._cache is not None and (index, block, blocks) in self._cache:
+            return self._cache[index, block, blocks]
+        start, stop = index * self._stride(blocks), (index + 1) * self._stride(blocks)
+        units = np.arange(start, min(stop, self.units)) if self._only is None else self._only[start:stop]
+        if blocks > 1:
+            units = units[self.tags(units) % np.uint64(blocks) == block]
+        units = units[self.is_certified(units)]
+        positions, starts = self.positions_of(units), None
+        if self.groups is not None:
+            sizes = self._group_starts[units + 1] - self._group_starts[units]
+            starts = np.cumsum(sizes) - sizes
+        lazy = isinstance(self.X, RowSource) and self._cache is None
+        X = self.X if lazy else take(self.X, positions)
+        chunk = Chunk(units, self.tags(units), starts, positions, self.y[positions], X)
+        if self._cache is not None:
+            if isinstance(X, np.ndarray):
+                X.flags.writeable = False  # a transformer with copy=False would spoil later steps
+            chunk.memo = {}
+            self._cache[index, block, blocks] = chunk
+        return chunk

@@ -1,0 +1,45 @@
+"""What is predicted from what: the label set and the layout of the features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from riskcert.errors import RiskcertError
+from riskcert.protocol.layout import Layout
+
+
+@dataclass(frozen=True)
+class Task:
+    layout: Layout
+    classes: tuple[Any, ...] | None = None  # sorted; None for regression
+    label_dtype: str | None = None
+
+    @property
+    def is_classification(self) -> bool:
+        return self.classes is not None
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """The classes as an array, so that `labels[indices]` gives the user's own labels."""
+        return np.array(self.classes, dtype=self.label_dtype)
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        """Labels as class indices, or real targets as float64."""
+        if not self.is_classification:
+            return np.asarray(y, dtype=np.float64)
+        try:
+            indices = np.minimum(np.searchsorted(self.labels, y), len(self.labels) - 1)
+            unknown = self.labels[indices] != y
+        except TypeError:
+            unknown = np.ones(len(y), dtype=bool)
+        if unknown.any():
+            raise RiskcertError(
+                f"The label {y[unknown][:1].tolist()[0]!r} is not one of the classes {list(self.labels[:20].tolist())}."
+                " Spell the labels as in the training data."
+            )
+        return indices
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        return self.labels[values] if self.is_classification else values

@@ -1,0 +1,1 @@
+"""Results for people: terminal summaries, progress, plots and the HTML report."""

@@ -1,0 +1,1 @@
+"""Jobs made of several fits or of a replay: verify, compare, sweep and reproduce."""
