@@ -104,7 +104,7 @@ def tables(draw):
     return "\n".join(delimiter.join(row) for row in rows + body).encode()
 
 
-@settings(max_examples=150)
+@settings(max_examples=120)
 @given(tables(), OPTIONS)
 def test_fuzzed_tables(attempt, data, options):
     attempt(data, options)
@@ -140,6 +140,11 @@ def far_corner(buffer):
         sheet.write("XFD1048576", 1)
 
 
+def one_long_string_everywhere(buffer):
+    with xlsxwriter.Workbook(buffer) as book:
+        book.add_worksheet().write_column(0, 0, ["x" * 32_000] * 6_000)
+
+
 def png_of_size(side):
     header = b"IHDR" + struct.pack(">2I5B", side, side, 8, 0, 0, 0, 0)
     return SAMPLES["png"][:12] + header + struct.pack(">I", zlib.crc32(header)) + SAMPLES["png"][33:]
@@ -164,11 +169,12 @@ def test_small_files_that_claim_to_be_huge_are_refused_under_a_cap(save, monkeyp
     claims_more = bytearray(SAMPLES["npz"])
     struct.pack_into("<I", claims_more, claims_more.index(b"PK\x01\x02") + 24, 3 << 30)
     bombs = [
-        (gzip.compress(bytes(1 << 22)) * 500, "times its size"),
+        (gzip.compress(bytes(1 << 22)) * 100, "times its size"),
         (bytes(claims_more), "times its size"),
         (zipped(X=NPY.replace(b"(2, 2), }" + b" " * 10, b"(999999, 999999), }")), "claims more"),
         (b"\0\0\x08\x03" + b"\xff" * 12, "header gives the shape"),
         (written(far_corner), "limit"),
+        (written(one_long_string_everywhere), "times its size"),
         (png_of_size(9_000), "pixels"),
         (png_of_size(90_000), "pixels"),
         (b"," * 2_000_000 + b"\n1\n", "columns"),

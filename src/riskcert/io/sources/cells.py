@@ -60,12 +60,13 @@ class CellReader:
                 return self._numbers(column, values, dates)
         cells = as_text(column, self.table)
         values = cells.cast(pl.Float64, strict=False)
-        present = cells
-        if values.null_count() > cells.null_count():
-            present = cells.set(cells.is_in(self.number_markers), None)
-        if not present.count() and kind is None and self._text(cells, quiet=True).values.count():
+        present, plain = cells, values.null_count() == cells.null_count()
+        if not plain:
+            present = _without(cells, self.number_markers)
+            plain = (values.is_not_null() | present.is_null()).all()
+        if not present.count() and kind is None and _without(cells, self.text_markers).count():
             return self._text(cells)
-        if values.count() >= present.count() and (values.is_not_null() | present.is_null()).all():
+        if plain:
             if kind is None and not label and self._holds_codes(present, values):
                 return self._text(cells)
             if not self._decimal.may_group(present):
@@ -74,15 +75,13 @@ class CellReader:
                 return self._numbers(cells, values, dates)
         return self._spelled(cells, present, kind, dates, label) or self._text(cells)
 
-    def _text(self, cells: pl.Series, *, quiet: bool = False) -> Typed:
-        marked = cells.is_in(self.text_markers).fill_null(False)
-        if marked.any():
-            if not quiet:
-                self._note_missing(cells.filter(marked))
-            cells = cells.set(marked, None)
+    def _text(self, written: pl.Series) -> Typed:
+        cells = _without(written, self.text_markers)
+        if cells.null_count() > written.null_count():
+            self._note_missing(written.filter(cells.is_null()))
         if cells.str.contains(r"[^\x00-\x0c\x0e-\x7f]").any():
             cells = cells.str.normalize("NFC").str.replace_all("\r\n?", "\n").str.replace_all("\u00a0", " ")
-        if not quiet and (pair := _lookalikes(cells)):
+        if pair := _lookalikes(cells):
             self._remarks[f"In {{}}, {shown(pair[0])} and {shown(pair[1])} count as two values."].append(cells.name)
         return Typed(cells)
 
@@ -116,7 +115,10 @@ class CellReader:
 
     def _holds_codes(self, cells: pl.Series, values: pl.Series) -> bool:
         """Whole numbers that would lose digits as numbers, such as postcodes and long identifiers."""
-        if not ((values.fill_nan(None).abs() >= _EXACT_INTEGERS).any() or cells.str.contains("^0[0-9]{2}").any()):
+        sizes = np.abs(values.to_numpy())
+        if (sizes > np.floor(sizes)).any():
+            return False
+        if not ((sizes >= _EXACT_INTEGERS).any() or cells.str.contains("^0[0-9]{2}").any()):
             return False
         if not cells.str.contains("^-?[0-9]+$").all():
             return False
@@ -129,6 +131,9 @@ class CellReader:
         self, cells: pl.Series, present: pl.Series, kind: str | None, dates: str | None, label: bool
     ) -> Typed | None:
         """Truth values, dates, or numbers written for people. None if the column is text."""
+        if (values := self._decimal.with_plain_commas(present)) is not None:
+            self._note_comma(cells, ",")
+            return self._numbers(cells, values, dates)
         if present.is_in(list(_TRUTH)).all():
             self._remarks["In {}, true and false were read as 1 and 0."].append(cells.name)
             return self._numbers(cells, present.replace_strict(_TRUTH, default=None, return_dtype=pl.Float64))
@@ -160,14 +165,16 @@ class CellReader:
                 why = "whose mark may set off decimals or thousands. Give --decimal . or --decimal ,"
                 self._refuse(present, example, why)
             values = spread(written.by_mark[mark])
-        if mark:
-            self.table.dialect["decimal"] = mark
         if mark == "," or distinct.str.contains(",", literal=True).any():
-            role = "the decimal mark" if mark == "," else "a thousands mark"
-            self._remarks[f"In {{}}, the comma was read as {role}. --decimal overrides this."].append(cells.name)
+            self._note_comma(cells, mark or ".")
         if written.unit:
             self._remarks[f"Read {{}} as numbers, without the unit {shown(written.unit)}."].append(cells.name)
         return self._numbers(cells, values, dates)
+
+    def _note_comma(self, cells: pl.Series, mark: str) -> None:
+        self.table.dialect["decimal"] = mark
+        role = "the decimal mark" if mark == "," else "a thousands mark"
+        self._remarks[f"In {{}}, the comma was read as {role}. --decimal overrides this."].append(cells.name)
 
     def _as_serials(self, cells: pl.Series, days: pl.Series, order: str) -> Typed:
         if self.options.date_format != "serial":
@@ -216,6 +223,11 @@ class CellReader:
     def _refuse(self, cells: pl.Series, value: str, why: str) -> NoReturn:
         place = self.table.place((cells == value).arg_true()[0])
         raise RiskcertError(f"Column {shown(cells.name)} has {shown(value)} on {place}, {why}")
+
+
+def _without(cells: pl.Series, markers: list[str]) -> pl.Series:
+    marked = cells.is_in(markers)
+    return cells.set(marked.fill_null(False), None) if marked.any() else cells
 
 
 def _lookalikes(cells: pl.Series) -> list[str] | None:

@@ -70,7 +70,8 @@ def _sniff(data: bytes, one_column: bool) -> str:
     fields = [line.split() for line in lines]
     spaces = 0.0 if one_column else agreement([len(row) - 1 for row in fields])
     spaced_numbers = all(_DECIMAL_COMMA.fullmatch(cell) for row in fields[1:] for cell in row)
-    if spaces >= 0.6 and (scores[best] < 0.5 or (best == "," and spaced_numbers and len(fields) > 1)):
+    spaced_numbers = spaced_numbers and len(fields) > 1 and len(fields[0]) == len(fields[1])
+    if spaces >= 0.6 and (scores[best] < 0.5 or (best == "," and spaced_numbers)):
         return " "
     if best == "\t" and spaces > scores[best] and spaces >= 0.95:  # aligned with a mix of tabs and spaces
         return " "

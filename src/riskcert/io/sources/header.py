@@ -109,9 +109,15 @@ class HeaderFinder:
             return True
         words, values = self._words_and_values(at)
         if self.widths[at] == self.width:
-            return not values and self.used > 1 and (self.filled[at] == 1 or 2 * self.filled[at] < self.used)
+            sparse = self.used > 1 and (self.filled[at] == 1 or 2 * self.filled[at] < self.used)
+            return sparse and not values and not self._recurs(at)
         sparse = 2 * self.filled[at] <= self.used
         return (words > values or not values or self._is_detail(at)) and (sparse or bool(words))
+
+    def _recurs(self, at: int) -> bool:
+        """Whether a word in this row is also a category in the rows below."""
+        words = [(column, cell) for column, cell in enumerate(self.rows[at]) if cell and not _is_value(cell)]
+        return any(sum(row[column] == cell for row in self.rows[at + 1 :]) > 2 for column, cell in words)
 
     def _is_header(self, at: int, *, expected: bool) -> bool:
         """For a row that has no more words than values above the columns of values."""
@@ -122,7 +128,7 @@ class HeaderFinder:
         if values and self._counts_up(at, words):
             return True
         if values and not _names_a_target(row):
-            return words >= values
+            return words >= values and not self._recurs(at)
         # A name does not come back among the values below it, and a category does.
         body = self.cells.slice(at + 1, 20_000)
         repeats = body.select(pl.all_horizontal(pl.nth(i).eq_missing(cell) for i, cell in enumerate(row))).to_series()
@@ -145,6 +151,13 @@ class HeaderFinder:
             whole = all(cell.isascii() and cell.isdigit() and len(cell) < 7 for cell in cells)
             return len(cells) if whole and all(int(b) - int(a) == 1 for a, b in pairwise(cells)) else 0
 
+        def years(row: Row) -> bool:
+            cells = [cell for cell in row if cell and _is_value(cell)]
+            rising = len(cells) >= 3 and all(a < b for a, b in pairwise(cells))
+            return rising and all(re.fullmatch(r"(19|20)\d\d", cell) for cell in cells)
+
+        if years(self.rows[at]):
+            return not any(re.fullmatch(r"(19|20)\d\d", cell or "") for cell in self.rows[at + 1])
         length = run(self.rows[at])
         below = [row[column] or "" for row in self.rows[at + 1 : at + 6] for column in self.value_columns]
         fractions = sum("." in cell or "," in cell for cell in below) > len(below) / 2

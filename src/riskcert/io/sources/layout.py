@@ -30,6 +30,8 @@ def to_table(grid: Grid, options: ReadOptions, known: Collection[str] | None) ->
         )
     if header is None and options.header == "auto":
         grid.notes.append("There is no header, so columns are called col0, col1... If there is one, give --header 1.")
+    elif options.header == "auto" and any(re.fullmatch(r"-?[0-9.]+", name or "") for name in names or ()):
+        grid.notes.append("The header holds numbers. If it is a row of data, give --header none.")
     grid.dialect["header_line"] = None if header is None else int(grid.lines[header])
     header_width = None if header is None else int(grid.widths[header])
     _keep(grid, np.arange(len(grid.lines)) >= start)
@@ -63,15 +65,12 @@ def _filled(cells: pl.DataFrame) -> np.ndarray:
 
 
 def _drop_blanks(grid: Grid, options: ReadOptions) -> None:
-    columns = []
-    for column in grid.cells:
-        sizes = column.str.len_bytes()
-        if (longest := sizes.arg_max()) is not None:
-            limits.check_cell(sizes[longest], f"{grid.line_word} {grid.lines[longest]}")
-        stripped = column.str.strip_chars()
-        empty = stripped == ""
-        columns.append(stripped.set(empty, None) if empty.any() else stripped)
-    grid.cells = pl.DataFrame(columns)
+    longest = np.nan_to_num(grid.cells.select(pl.all().str.len_bytes().max()).to_numpy()[0])
+    row = grid.cells.to_series(int(longest.argmax())).str.len_bytes().arg_max() or 0
+    limits.check_cell(int(longest.max()), f"{grid.line_word} {grid.lines[row]}")
+    grid.cells = grid.cells.select(pl.all().str.strip_chars())
+    if (grid.cells.select(pl.all().str.len_bytes().min()).to_numpy() == 0).any():
+        grid.cells = grid.cells.select(pl.when(pl.all() != "").then(pl.all()))
     skipped = (grid.lines <= options.skip_rows) | np.isin(grid.lines, list(options.skip_lines))
     content = (_filled(grid.cells) > 0) & ~skipped
     if not content.any():

@@ -26,6 +26,8 @@ def tidy_names(names: Sequence[str | None], notes: list[str]) -> list[str]:
     copies: dict[str, int] = {}
     for position, given in enumerate(names):
         name = base = " ".join(unicodedata.normalize("NFC", given or "").split()) or placeholder(position)
+        if re.fullmatch(r"\*|\^.*\$", name):  # polars would take it for a pattern
+            name = base = "_" + name
         while name in tidy:
             copies[base] = copies.get(base, 1) + 1
             name = f"{base}_{copies[base]}"

@@ -1,5 +1,6 @@
 """Numbers as people write them: decimal commas, thousands marks, units and accountants' minus signs."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -26,6 +27,7 @@ _PARTS = (
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?(?:[eE][-+]?[0-9]+)?)"
     r"(?P<trailing_sign>-)?(?P<suffix> ?[^0-9 ().,:/-][^ ()]{0,11})?(?P<close>\))?$"
 )
+_MAYBE_GROUPED = re.compile(r"^[-+]?([0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$")
 _SPELLINGS = {
     ".": r"^([0-9]*|[1-9][0-9]{0,2}([, '][0-9]{3})+|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3})(\.[0-9]*)?([eE].*)?$",
     ",": r"^([0-9]*|[1-9][0-9]{0,2}([. '][0-9]{3})+)(,[0-9]*)?([eE].*)?$",
@@ -90,13 +92,20 @@ class DecimalMark:
         """Whether the points in a column of plain numbers might not be decimal points."""
         if self.given == "." or (self.given == "," and self.delimiter):
             return self.given == ","
-        grouped = r"^-?([0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"
         return bool(
-            cells.str.contains(".", literal=True).any()
-            and cells.head(100).str.contains(grouped).all()
-            and cells.str.contains(grouped).all()
+            all(cell is None or _MAYBE_GROUPED.match(cell) for cell in cells.head(50))
+            and cells.str.contains(".", literal=True).any()
+            and cells.str.contains(_MAYBE_GROUPED.pattern).all()
             and (self.given or self.settle(".")) != "."
         )
+
+    def with_plain_commas(self, cells: pl.Series) -> pl.Series | None:
+        """The quick way to read a column such as 0,25 and 12,5. None if it is anything less plain."""
+        first = cells.drop_nulls().head(50).to_list()
+        if self.given == "." or all("," not in cell or _MAYBE_GROUPED.match(cell.replace(",", ".")) for cell in first):
+            return None
+        values = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        return values if values.count() == cells.count() and not cells.str.contains(".", literal=True).any() else None
 
     def settle(self, example: str) -> str | None:
         """The decimal mark for a column that reads either way, or None if nothing tells."""

@@ -24,6 +24,7 @@ from riskcert.io.sources.raw import RawArrays, RawTable
 from riskcert.io.sources.record import Reading, check_reading, file_flags
 from riskcert.io.sources.tables import table_dataset, table_like
 from riskcert.io.sources.wording import counted, listed, numbered
+from riskcert.io.sources.xlsx_size import check_xlsx_size
 
 _NO_OPTIONS = ReadOptions()
 _IMAGE = re.compile(
@@ -164,9 +165,7 @@ def _read_zip(data: bytes, options: ReadOptions, reading: Reading | None) -> Raw
         return read_npz(data, options)
     if "xl/workbook.xml" not in map(str.lower, names):
         raise RiskcertError(f"It is a zip of {listed(names) or 'nothing'}, not an npz or xlsx file. Unpack it first.")
-    from riskcert.io.sources.workbook import check_extent
-
-    check_extent(archive)
+    check_xlsx_size(archive, len(data))
     return _read_workbook(data, options, reading)
 
 

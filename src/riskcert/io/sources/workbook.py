@@ -1,8 +1,5 @@
 """Read one sheet of an xlsx or xls workbook into a grid."""
 
-import re
-import zipfile
-
 import fastexcel
 import numpy as np
 import polars as pl
@@ -14,30 +11,6 @@ from riskcert.io.sources.names import name_key
 from riskcert.io.sources.native import spell_floats
 from riskcert.io.sources.raw import Grid
 from riskcert.io.sources.wording import listed, shown
-
-_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]+)([0-9]+)["'][^<>]*(?<!/)>""")
-
-
-def check_extent(archive: zipfile.ZipFile) -> None:
-    """The parser allocates the whole rectangle around a sheet's cells, so measure it first."""
-    for name in archive.namelist():
-        rows = columns = filled = 0
-        with damaged("a workbook"), archive.open(name) as stream:
-            rest = b""
-            while chunk := stream.read(1 << 22):
-                text = rest + chunk
-                cut = max(text.rfind(b">") + 1, len(text) - 4096)
-                cells, rest = _FILLED_CELL.findall(text, 0, cut), text[cut:]
-                if cells:
-                    letters, numbers = map(set, zip(*cells, strict=True))
-                    rows = max(rows, *(int(number[:12]) for number in numbers))
-                    columns = max(columns, *map(_column_number, letters))
-                    filled += len(cells)
-        limits.check_padding(rows, columns, filled)
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters[:8].upper())))
 
 
 def read_workbook(data: bytes, wanted: str | None, earlier: object) -> Grid:
