@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that the command starts quickly and extras stay optional. Recipes resolve riskcert's
 # own classes against this table, so a name that has been released stays in it.
 EXPORTS = {
+    "BlendLearner": "learners.kernel",
     "Certificate": "protocol.certificate",
     "CompressedPerceptron": "estimators.perceptron",
     "CompressedSVC": "estimators.svm",

@@ -204,7 +204,7 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
     def _gives_probabilities(self) -> bool:
         if not hasattr(self, "fitted_"):
             inner = getattr(self, "estimator", None)
-            return hasattr(inner, "predict_proba")
+            return hasattr(inner, "predict_proba") or getattr(inner, "probabilistic", False)
         return self.predictor_.probabilistic
 
     @available_if(_gives_probabilities)

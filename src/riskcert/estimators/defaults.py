@@ -11,7 +11,9 @@ def default_estimator(task: Task, units: int) -> Any:
     return ExtraTreesClassifier() if task.is_classification else ExtraTreesRegressor()
 
 
-def loop_defaults(task: Task, units: int, *, select: str, counts_errors: bool) -> dict[str, Any]:
+def loop_defaults(
+    task: Task, units: int, *, select: str, counts_errors: bool, prior_fraction: Any = "auto"
+) -> dict[str, Any]:
     """Settings of the pick loop, where the learner's own `loop_defaults` are silent.
 
     `counts_errors` says that the certified loss is 0 or 1, so that the loop ends by itself and p2l applies.

@@ -39,7 +39,9 @@ class _PickToLearnEstimator(WrapsEstimator):
             self.estimator = defaults.default_estimator(task, units)
         learner = as_learner(self.estimator, trained_on_other_data=self.trained_on_other_data)
         counts_errors = task.is_classification or self.loss == "tolerance"
-        automatic = defaults.loop_defaults(task, units, select=self.select, counts_errors=counts_errors)
+        automatic = defaults.loop_defaults(
+            task, units, select=self.select, counts_errors=counts_errors, prior_fraction=self.prior_fraction
+        )
         for name, value in (automatic | learner.loop_defaults(task)).items():
             if _is_auto(getattr(self, name)):
                 setattr(self, name, value)
