@@ -1,0 +1,1 @@
+"""Neural networks, from the `torch` and `text` extras. Importing this package does not import PyTorch."""

@@ -1,0 +1,79 @@
+"""Refuse the modules that no certificate can cover, before any training is spent on them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _NormBase
+from torch.nn.parameter import is_lazy
+
+from riskcert.errors import RiskcertError
+from riskcert.learners.neural.network import export_arrays, forward
+
+# Initialisers that use no seed write a few constants (zeros, ones, an identity); trained weights hold many values.
+MOST_CONSTANTS = 3
+
+
+def check_fresh(module: nn.Module, reseeded: nn.Module, declared: Mapping[str, Tensor]) -> None:
+    """Refuse weights that neither the seed nor the declared checkpoint explains: they may have seen certified rows."""
+    others = dict(reseeded.named_parameters())
+    aliases = module.state_dict(keep_vars=True)
+    covered = {id(aliases[name]) for name in declared if name in aliases}
+    free = {name: weights for name, weights in module.named_parameters() if id(weights) not in covered}
+    fixed = [name for name, weights in free.items() if name in others and _same(weights, others[name])]
+    # If nothing at all follows the seed, even a few values are suspect, unless they are zeros and ones.
+    suspect = _is_not_blank if len(fixed) == len(free) else _is_varied
+    unexplained = [name for name in fixed if suspect(free[name].detach())]
+    unexplained += [
+        f"{name}.running_mean"
+        for name, layer in module.named_modules()
+        if isinstance(layer, _NormBase) and layer.num_batches_tracked and id(layer.running_mean) not in covered
+    ]
+    if unexplained:
+        raise RiskcertError(
+            f"The module's {unexplained[0]!r} is the same under every seed, so the function returns a shared, trained "
+            "or self-seeded module. Weights trained on the certified rows would make the certificate false. Build a "
+            "new module on each call, without torch.manual_seed; or, if the weights never saw these rows, declare so "
+            "with independent_checkpoint=module.state_dict()."
+        )
+
+
+def check_rowwise(module: nn.Module, rows: Tensor) -> None:
+    """Refuse a module whose output for a row, in eval mode, is random or depends on other rows or earlier calls."""
+    first, last = rows[:1], rows[-1:]
+    before = export_arrays(module)
+    with torch.no_grad():
+        mixed = forward(module, torch.cat([last, first, last]))
+        alone = forward(module, torch.cat([first, first, first]))
+        again = forward(module, torch.cat([last, first, last]))
+    for name, after in export_arrays(module).items():
+        if name not in before or not np.array_equal(before[name], after, equal_nan=True):
+            raise RiskcertError(
+                f"Scoring rows in eval mode changes the module's {name!r}, so it would learn from unpicked rows. "
+                "Update it only while self.training."
+            )
+    if not torch.allclose(mixed, again, rtol=0, atol=0, equal_nan=True):
+        raise RiskcertError(
+            "The module gives two outputs for the same rows in eval mode, so it is no fixed predictor. "
+            "Pass training=self.training to functional dropout, and add noise only while self.training."
+        )
+    # This looks for a design that mixes rows; the last bits may differ for harmless reasons.
+    slack = 1e3 * torch.finfo(mixed.dtype).eps * (1 + float(mixed.abs().max()))
+    if (mixed[1] - alone[1]).abs().max() > slack:
+        raise RiskcertError(
+            "The module's output for a row depends on the other rows of its batch, so it is no fixed predictor. Look "
+            "for BatchNorm with track_running_stats=False, or a recurrent or attention layer without batch_first=True."
+        )
+
+
+def _same(weights: Tensor, other: Tensor) -> bool:
+    return not is_lazy(weights) and weights.shape == other.shape and torch.equal(weights, other)
+
+
+def _is_varied(weights: Tensor) -> bool:
+    return len(weights.unique()) > MOST_CONSTANTS
+
+
+def _is_not_blank(weights: Tensor) -> bool:
+    return bool(((weights != 0) & (weights != 1)).any())

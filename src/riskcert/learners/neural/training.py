@@ -1,0 +1,151 @@
+"""The inner loops: Adam on the picks until they are fitted, or until the validation loss stalls, and pretraining.
+
+Every draw comes from PyTorch's global generators, which the caller seeds. Nothing is read back from the device
+within a round or an epoch.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from riskcert.errors import RiskcertError
+from riskcert.learners.neural import network
+from riskcert.learners.neural.predictor import TorchPredictor
+from riskcert.protocol.rows import Rows
+
+Augment = Callable[[Tensor], Tensor]
+Batch = tuple[Tensor, Tensor]
+
+ROUND_STEPS = 8  # the fewest in a round
+MOST_ROUNDS = 20
+LEAST_PROGRESS = 0.1  # the share of the picks' loss that a round must remove to earn another
+WARM_UP = 0.2  # the share of a schedule over which the learning rate rises; it then falls to zero
+LEAST_PICK_SHARE = 0.25  # of a batch, when prior rows fill the rest
+LEAST_PRETRAINING_STEPS = 500
+BATCHES_AT_ONCE = 16  # scaled and augmented by one call
+# Gradients from rows that are fitted with great confidence square to subnormal floats, which a CPU handles many
+# times more slowly. Below this size they are dropped; it is a tenth of Adam's ε.
+NEGLIGIBLE_GRADIENT = 1e-9
+
+
+class Trainer:
+    """A new Adam optimiser on a predictor that is still being built."""
+
+    def __init__(self, predictor: TorchPredictor, learning_rate: float, batch_size: int, augment: Augment | None):
+        self.predictor, self.learning_rate, self.batch_size, self.augment = (
+            predictor,
+            learning_rate,
+            batch_size,
+            augment,
+        )
+        self.module, self.device = predictor.module, predictor.device
+        weights = [weight for weight in self.module.parameters() if weight.requires_grad]
+        fused = all(weight.is_floating_point() for weight in weights)
+        self.optimiser = torch.optim.Adam(weights, learning_rate, fused=fused)
+        self.batch_norms = [layer for layer in self.module.modules() if isinstance(layer, _BatchNorm)]
+
+    def fit_picks(self, picked: Rows, prior: Rows) -> None:
+        """Short rounds until every pick is right or their loss stalls.
+
+        Prior rows are mixed in, and the rate is lowered by how far they outnumber the picks: on a few hard rows
+        alone a pretrained network makes more new errors than it mends.
+        """
+        # Momentum would outlast a round, and carry the weights past where the round's last steps settle them.
+        self.optimiser.param_groups[0]["betas"] = (0.0, 0.999)
+        rows, targets = picks = self.predictor.upload(picked)
+        share = len(picked) / (len(picked) + len(prior))
+        from_picks = math.ceil(self.batch_size * max(share, LEAST_PICK_SHARE))
+        if self.augment is None:
+            from_picks = min(from_picks, len(picked))
+        from_prior = min(len(prior), self.batch_size - from_picks)
+        steps = max(ROUND_STEPS, math.ceil(len(picked) / from_picks))
+        last_loss = math.inf
+        for _ in range(MOST_ROUNDS):
+            sources = [(picks, self._shuffled(len(picked), steps, from_picks))]
+            if from_prior:
+                rehearsed = prior.take(torch.randperm(len(prior))[: steps * from_prior].numpy())
+                sources.append((self.predictor.upload(rehearsed), self._shuffled(len(rehearsed), steps, from_prior)))
+            rates = _schedule(self.learning_rate * math.sqrt(share), steps)
+            self._descend(self._batches(sources), rates, one_row=len(picked) + from_prior == 1)
+            outputs = self.predictor.score(rows)
+            loss = float(self.predictor.head.loss(outputs, targets))
+            if (
+                from_prior
+                or self.predictor.head.fitted(outputs, targets)
+                or not loss < (1 - LEAST_PROGRESS) * last_loss
+            ):
+                break
+            last_loss = loss
+
+    def fit_prior(self, prior: Rows, epochs: int) -> None:
+        """One rise and fall of the learning rate over these epochs, or over more if the rows are few."""
+        size = min(self.batch_size, len(prior))
+        steps = max(epochs * math.ceil(len(prior) / size), LEAST_PRETRAINING_STEPS)
+        batches = self._batches([(self.predictor.upload(prior), self._shuffled(len(prior), steps, size))])
+        self._descend(batches, _schedule(self.learning_rate, steps), one_row=size == 1)
+
+    def fit_with_validation(self, training: Rows, validation: Rows, epochs: int, patience: int) -> None:
+        """The paper's rule: epochs at a constant rate, until `patience` in a row leave the validation loss no lower."""
+        rows, (held_rows, held_targets) = self.predictor.upload(training), self.predictor.upload(validation)
+        whole = len(training) // self.batch_size * self.batch_size
+        lowest, stale = math.inf, 0
+        for _ in range(epochs):
+            order = torch.randperm(len(training), device=self.device)
+            for part in (order[:whole].view(-1, self.batch_size), order[None, whole:]):
+                if part.numel():
+                    rates = [self.learning_rate] * len(part)
+                    self._descend(self._batches([(rows, part)]), rates, one_row=part.shape[1] == 1)
+            loss = float(self.predictor.head.loss(self.predictor.score(held_rows), held_targets))
+            lowest, stale = (loss, 0) if loss < lowest else (lowest, stale + 1)
+            if stale >= patience:
+                break
+
+    def _shuffled(self, count: int, steps: int, size: int) -> Tensor:
+        """Row numbers for `steps` full batches, from one shuffle after another."""
+        shuffles = torch.rand(math.ceil(steps * size / count), count, device=self.device).argsort(dim=1, stable=True)
+        return shuffles.flatten()[: steps * size].view(steps, size)
+
+    def _batches(self, sources: list[tuple[Batch, Tensor]]) -> Iterator[Batch]:
+        """Each source is uploaded rows and, for each step, which of them join the batch."""
+        for first in range(0, len(sources[0][1]), BATCHES_AT_ONCE):
+            span = slice(first, first + BATCHES_AT_ONCE)
+            rows = torch.cat([source[0][order[span]] for source, order in sources], dim=1)
+            targets = torch.cat([source[1][order[span]] for source, order in sources], dim=1)
+            inputs = self._augmented(self.predictor.inputs.finish(rows.flatten(0, 1), self.module))
+            yield from zip(inputs.split(targets.shape[1]), targets, strict=True)
+
+    def _augmented(self, inputs: Tensor) -> Tensor:
+        changed = inputs if self.augment is None else self.augment(inputs)
+        if not isinstance(changed, Tensor) or len(changed) != len(inputs):
+            raise RiskcertError("augment must take a batch of rows and return a tensor with as many rows.")
+        return changed
+
+    def _descend(self, batches: Iterable[Batch], rates: list[float], *, one_row: bool) -> None:
+        self.module.train()
+        if one_row:
+            # One row has no batch statistics, so it is normalised as it would be in scoring.
+            for layer in self.batch_norms:
+                layer.eval()
+        with torch.enable_grad():
+            for (inputs, targets), rate in zip(batches, rates, strict=True):
+                self.optimiser.param_groups[0]["lr"] = rate
+                outputs = network.forward(self.module, inputs)
+                outputs.register_hook(_without_negligible)
+                self.predictor.head.loss(outputs, targets).backward()
+                self.optimiser.step()
+                self.optimiser.zero_grad()
+        self.module.eval()
+
+
+def _schedule(peak: float, steps: int) -> list[float]:
+    return [
+        peak * min(1.0, (step + 1) / (WARM_UP * steps), (1 - step / steps) / (1 - WARM_UP)) for step in range(steps)
+    ]
+
+
+def _without_negligible(gradient: Tensor) -> Tensor:
+    return functional.hardshrink(gradient, NEGLIGIBLE_GRADIENT)
