@@ -2,13 +2,19 @@
 
 from typing import Any
 
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
-
+from riskcert.learners.kernel import BlendLearner, ImageKernelLearner
 from riskcert.protocol.task import Task
+
+_SMALLEST_IMAGE_SIDE = 8
+# Beyond this the loop keeps nothing between passes over the rows, so it has to make few of them.
+_MANY_ROWS = 80_000
+_MOST_PICKS_OF_MANY = 4096
 
 
 def default_estimator(task: Task, units: int) -> Any:
-    return ExtraTreesClassifier() if task.is_classification else ExtraTreesRegressor()
+    shape = task.layout.shape
+    is_image = len(shape) in (2, 3) and sorted(shape)[-2] >= _SMALLEST_IMAGE_SIDE
+    return ImageKernelLearner() if is_image else BlendLearner()
 
 
 def loop_defaults(
@@ -19,22 +25,34 @@ def loop_defaults(
     `counts_errors` says that the certified loss is 0 or 1, so that the loop ends by itself and p2l applies.
     """
     return {
-        "prior_fraction": 0.5,
+        # A small error rate is certified mostly by the number of rows; a real-valued loss, by the model's quality.
+        "prior_fraction": 0.4 if counts_errors else 0.5,
         "validation_fraction": 0.0,
         "ranking": "worst",
-        "batch_size": 1,
-        "batch_growth": 0.03,
-        "blocks": 1,
-        "max_picks": None,
         "patience": None if counts_errors else 10,
         "also": (),
+        **_pace(units, with_prior=prior_fraction != 0),
     }
+
+
+def _pace(units: int, *, with_prior: bool) -> dict[str, Any]:
+    """After prior rows a pick changes little, so large batches waste few picks. Without them, each pick counts."""
+    if units <= _MANY_ROWS:
+        size, growth = (max(1, units // 10_000), 0.15) if with_prior else (1, 0.03)
+        return {"batch_size": size, "batch_growth": growth, "blocks": 1, "max_picks": None}
+    if with_prior:
+        return {"batch_size": 256, "batch_growth": 3.0, "blocks": 1, "max_picks": _MOST_PICKS_OF_MANY}
+    blocks = min(units // 20_000, 1024)
+    return {"batch_size": 1, "batch_growth": 0.1, "blocks": blocks, "max_picks": _MOST_PICKS_OF_MANY}
 
 
 def default_shares(*, select: str, trained_start: bool, max_steps: int | None) -> dict[str, float]:
     """Weights for δ. "steps" keeps a run valid when it is cut short, and "compression" when its replay fails."""
     if max_steps == 0:
         return {"holdout": 1.0}
+    if not trained_start:
+        return {"holdout": 0.01, "end": 0.93, "steps": 0.05, "compression": 0.01}
     if select == "final":
-        return {"holdout": 0.1 if trained_start else 0.01, "end": 0.9, "steps": 0.03, "compression": 0.01}
-    return {"holdout": 0.5 if trained_start else 0.01, "end": 0.35, "steps": 0.14, "compression": 0.01}
+        # A starting model that makes no error is also the final one, and takes the hold-out bound.
+        return {"holdout": 0.15, "end": 0.82, "steps": 0.02, "compression": 0.01}
+    return {"holdout": 0.75, "end": 0.22, "steps": 0.02, "compression": 0.01}

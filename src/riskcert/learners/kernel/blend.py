@@ -1,0 +1,60 @@
+"""Weighs a kernel against tree ensembles by cross-validation on the prior rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.optimize
+
+from riskcert.learners.kernel.trees import Member, trainers
+
+_FOLDS = 3
+_MOST_ROWS = 9000
+_ENOUGH_HELD_OUT = 1200
+_LEAST_WEIGHT = 0.08  # below this a member costs more time than it is worth
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    kernel_weight: float
+    members: tuple[Member, ...]
+    held_out: np.ndarray  # the blend's cross-validated scores on the first prior rows
+
+
+def blend(
+    matrix: np.ndarray,
+    y: np.ndarray,
+    targets: np.ndarray,
+    kernel_scores: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    classes: int | None,
+    seed: int,
+) -> Blend | None:
+    """None if the rows are too few for trees. `kernel_scores(train, test)` fits on some rows and scores others."""
+    candidates = trainers(len(y), matrix.shape[1], classes)
+    if not candidates:
+        return None
+    rows = np.arange(min(len(y), _MOST_ROWS))
+    folds: list[np.ndarray] = []
+    for test in np.array_split(rows, _FOLDS):
+        if test[0] < _ENOUGH_HELD_OUT:
+            train = np.delete(rows, test)
+            trees = [trainer(matrix[train], y[train], classes, seed, True)(matrix[test]) for trainer in candidates]
+            folds.append(np.stack([kernel_scores(train, test), *trees], axis=-1))
+    scores = np.concatenate(folds)
+    weights = _weights(scores, targets[: len(scores)])
+    members = tuple(
+        replace(trainer(matrix, y, classes, seed, False), weight=float(weight))
+        for trainer, weight in zip(candidates, weights[1:], strict=True)
+        if weight
+    )
+    return Blend(float(weights[0]), members, scores @ weights)
+
+
+def _weights(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The convex combination with the least squared error."""
+    misses = (scores - targets[:, :, None]).reshape(-1, scores.shape[2])
+    misses /= np.linalg.norm(misses, axis=0).min() or 1.0
+    # Least |misses·w|² + (1 - Σw)² over w ≥ 0 is a multiple of the wanted weights.
+    weights = scipy.optimize.nnls(np.vstack([misses, np.ones(scores.shape[2])]), np.append(np.zeros(len(misses)), 1))[0]
+    weights[weights < _LEAST_WEIGHT * weights.sum()] = 0
+    return weights / weights.sum()

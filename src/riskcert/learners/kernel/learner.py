@@ -1,0 +1,213 @@
+"""The learners: for tables, for tables with trees blended in, and for images."""
+
+import math
+import numbers
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from riskcert.errors import RiskcertError
+from riskcert.learners.constant import Constant
+from riskcert.learners.kernel import prior
+from riskcert.learners.kernel.expansion import SHAPES, Kernel
+from riskcert.learners.kernel.image_features import as_images, image_features
+from riskcert.learners.kernel.machine import Base, Lesson, Machine
+from riskcert.learners.kernel.metric import Metric, Style
+from riskcert.learners.kernel.ridge import GAMMAS, RIDGES
+from riskcert.learners.table_encoder import TableEncoder
+from riskcert.protocol.learner import Learner, Predictor, Setup
+from riskcert.protocol.rows import Rows, take
+from riskcert.protocol.seeds import derive_seed
+from riskcert.protocol.task import Task
+
+_FEWEST_PRIOR_ROWS = 2
+_CACHE_BYTES = 1 << 29  # for the kernel columns of all certified rows
+_UNTUNED_SHARPNESS = 6.0
+_PUSH = 3.0
+_RESTART_GROWTH, _LAST_RESTART = 1.25, 1024
+
+
+class _MachineLearner(Learner, BaseEstimator):
+    order_dependent = True
+    exact_memo = True
+    probabilistic = True
+
+    gamma: float | None
+    ridge: float | None
+    max_centres: int
+
+    @abstractmethod
+    def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.Fitted: ...
+
+    @abstractmethod
+    def _blank(self, picked: Rows, classes: int) -> tuple[Base, Lesson]:
+        """A classifier's base and lesson when there are no prior rows. Picks are too unlike other rows to tune on."""
+
+    @abstractmethod
+    def _space_is_fixed(self, task: Task) -> bool: ...
+
+    def start(self, setup: Setup) -> Predictor:
+        self._check_parameters()
+        if len(setup.prior) < _FEWEST_PRIOR_ROWS:
+            return Constant(setup.task, setup.prior.y)
+        classes, fitted = _count_classes(setup.task), self._fit(setup.prior, setup, trees=True)
+        sharpness = prior.calibrated_sharpness(fitted.held_out, setup.prior.y) if classes else None
+        return _machine(setup, fitted.base, prior.local_lesson(fitted, setup.prior.y, classes), sharpness)
+
+    def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
+        known = len(picked) - added
+        if not isinstance(previous, Machine):
+            if len(np.unique(picked.y)) < 2:
+                return Constant(setup.task, picked.y, "its picks all have the same target")
+            known, previous = 0, self._from_picks(setup, picked)
+        elif self._restart_is_due(setup, known, len(picked)):
+            fresh, old = self._from_picks(setup, picked), picked.take(np.arange(known))
+            asked = previous.all_asked() if setup.task.is_classification else old.y[:, None] - fresh.base.offset
+            previous = fresh.grown(fresh.base(old.X)[0], asked)
+        return previous.taught(take(picked.X, np.arange(known, len(picked))), picked.y[known:], self.max_centres)
+
+    def loop_defaults(self, task: Task) -> dict[str, Any]:
+        # The worst-missed rows of a regression are its outliers, which mislead a smooth fit.
+        return {} if task.is_classification else {"ranking": "tag"}
+
+    def _restart_is_due(self, setup: Setup, known: int, now: int) -> bool:
+        """Without prior rows, scales come from the picks, and are measured again whenever those have grown enough."""
+        if len(setup.prior) >= _FEWEST_PRIOR_ROWS or self._space_is_fixed(setup.task):
+            return False
+        rounds = [math.floor(math.log(count, _RESTART_GROWTH)) for count in (known, now)]
+        return rounds[0] < rounds[1] and known <= min(_LAST_RESTART, self.max_centres)
+
+    def _from_picks(self, setup: Setup, picked: Rows) -> Machine:
+        if classes := _count_classes(setup.task):
+            return _machine(setup, *self._blank(picked, classes), _UNTUNED_SHARPNESS)
+        fitted = self._fit(picked, setup, trees=False)
+        return _machine(setup, replace(fitted.base, expansions=()), Lesson(fitted.best.kernel, fitted.best.ridge), None)
+
+    def _search(self, shapes: tuple[str, ...], gammas: tuple[float, ...], ridges: tuple[float, ...]) -> prior.Search:
+        gammas = gammas if self.gamma is None else (float(self.gamma),)
+        kernels = tuple(Kernel(shape, gamma) for shape in shapes for gamma in gammas)
+        return prior.Search(kernels, ridges if self.ridge is None else (float(self.ridge),), int(self.max_centres))
+
+    def _check_parameters(self) -> None:
+        for name in ("gamma", "ridge"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, numbers.Real) and 1e-6 <= float(value) <= 1e6):
+                raise RiskcertError(
+                    f"{name} must be a number from 1e-6 to 1e6, or None to have it chosen; not {value!r}."
+                )
+        if not isinstance(self.max_centres, numbers.Integral) or not 1 <= self.max_centres <= 20_000:
+            raise RiskcertError(f"max_centres must be a whole number from 1 to 20000, not {self.max_centres!r}.")
+
+
+class KernelLearner(_MachineLearner):
+    """A radial-kernel machine for tables, arrays and sparse matrices; for any number of classes, or a real target.
+
+    The prior rows choose the columns' scales, the kernel and the ridge, and train it. Each pick then adds one kernel
+    column and one row of a Cholesky factor.
+
+    Parameters
+    ----------
+    kernel : "rbf" (Gaussian), "matern" (ν = 3/2), or "auto" to let the prior rows choose
+    gamma : the kernel's γ, where the mean squared distance between rows is 1; None to have it chosen
+    ridge : the ridge penalty; None to have it chosen
+    max_centres : the largest linear system that is solved, which bounds the memory
+    """
+
+    _blends_trees = False
+
+    def __init__(
+        self, *, kernel: str = "auto", gamma: float | None = None, ridge: float | None = None, max_centres: int = 3000
+    ) -> None:
+        self.kernel = kernel
+        self.gamma = gamma
+        self.ridge = ridge
+        self.max_centres = max_centres
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.kernel not in ("auto", *SHAPES):
+            raise RiskcertError(f"kernel must be one of 'auto', 'rbf', 'matern', not {self.kernel!r}.")
+
+    def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.Fitted:
+        search = self._search(SHAPES if self.kernel == "auto" else (self.kernel,), GAMMAS, RIDGES)
+        search = replace(search, trees=trees and self._blends_trees)
+        return prior.fit_table(rows, _count_classes(setup.task), search, derive_seed(setup.seed, "kernel"))
+
+    def _blank(self, picked: Rows, classes: int) -> tuple[Base, Lesson]:
+        encoder = TableEncoder().fit(picked.X)
+        base = Base(np.zeros(classes), encoder, Metric.fit(encoder.transform(picked.X), Style()))
+        kernel = Kernel("rbf" if self.kernel == "auto" else self.kernel, self.gamma or 0.6)
+        return base, Lesson(kernel, self.ridge or 0.25, margin=1.0, push=_PUSH)
+
+    def _space_is_fixed(self, task: Task) -> bool:
+        return False
+
+
+class BlendLearner(KernelLearner):
+    """`KernelLearner`, with extra trees and gradient boosting blended into the model of the prior rows.
+
+    Cross-validation on the prior rows sets the weights. The trees are fitted once, and picks only add kernel columns.
+    """
+
+    _blends_trees = True
+
+
+class ImageKernelLearner(_MachineLearner):
+    """A Gaussian-kernel machine on fixed features of each image: edge directions and coarse colours.
+
+    Parameters not listed here are those of `KernelLearner`.
+
+    Parameters
+    ----------
+    image_shape : (height, width) or (height, width, channels), for rows that are flat and not square
+    align : centre, straighten and scale a figure that stands on a plain ground; turn it off where position matters
+    """
+
+    def __init__(
+        self,
+        *,
+        image_shape: tuple[int, ...] | None = None,
+        align: bool = True,
+        gamma: float | None = None,
+        ridge: float | None = None,
+        max_centres: int = 3000,
+    ) -> None:
+        self.image_shape = image_shape
+        self.align = align
+        self.gamma = gamma
+        self.ridge = ridge
+        self.max_centres = max_centres
+
+    def prepare(self, X: Any) -> np.ndarray:
+        return image_features(as_images(X, self.image_shape), align=bool(self.align))
+
+    def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.Fitted:
+        # The few rows that tune favour wider kernels and smaller ridges than suit the many that train.
+        search = self._search(("rbf",), (1.0, 2.0), tuple(ridge for ridge in RIDGES if ridge >= 0.01))
+        return prior.fit_points(rows, _count_classes(setup.task), search)
+
+    def _blank(self, picked: Rows, classes: int) -> tuple[Base, Lesson]:
+        return Base(np.zeros(classes)), Lesson(
+            Kernel("rbf", self.gamma or 1.0), self.ridge or 0.4, margin=1.0, push=_PUSH
+        )
+
+    def _space_is_fixed(self, task: Task) -> bool:
+        return task.is_classification
+
+    def restore(
+        self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
+    ) -> Predictor:
+        width = self.prepare(take(picked.X, np.arange(0))).shape[1]
+        return Machine.from_arrays(arrays, width, _count_classes(setup.task))
+
+
+def _machine(setup: Setup, base: Base, lesson: Lesson, sharpness: float | None) -> Machine:
+    return Machine.without_picks(base, lesson, sharpness, _CACHE_BYTES // (4 * setup.n))
+
+
+def _count_classes(task: Task) -> int | None:
+    return None if task.classes is None else len(task.classes)

@@ -1,0 +1,121 @@
+"""What the prior rows teach: the base that scores every row, and how far a pick's correction should reach."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from riskcert.learners.kernel.expansion import Expansion, Kernel, Points, snap_weights
+from riskcert.learners.kernel.machine import Base, Lesson, softmax
+from riskcert.learners.kernel.metric import Metric, column_importances
+from riskcert.learners.kernel.ridge import MOST_ROWS, Trial, choose_style, fit_ridge, tune
+from riskcert.learners.table_encoder import TableEncoder
+from riskcert.protocol.rows import Rows
+
+_MOST_CELLS = 1 << 26  # of the encoded prior rows, which is half a gigabyte
+_ENCODER_ROWS = 100_000
+_PROBES, _NEIGHBOURS = 200, 20_000
+_SHARPNESSES = np.geomspace(1, 32, 21)
+
+
+@dataclass(frozen=True)
+class Search:
+    """The settings that the prior rows choose among."""
+
+    kernels: tuple[Kernel, ...]
+    ridges: tuple[float, ...]
+    most_centres: int
+    trees: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    base: Base
+    points: Points  # of the first rows
+    held_out: np.ndarray  # scores of the first rows, by models that did not see them
+    best: Trial
+
+
+def fit_points(rows: Rows, classes: int | None, search: Search) -> Fitted:
+    points, targets = Points.of(rows.X[:MOST_ROWS]), _targets(rows.y[:MOST_ROWS], classes)
+    offset = targets.mean(axis=0)
+    best = tune(points, targets - offset, search.kernels, search.ridges)
+    expansion = fit_ridge(points, targets - offset, best.kernel, best.ridge, search.most_centres)
+    return Fitted(Base(offset, expansions=(expansion,)), points, best.left_out + offset, best)
+
+
+def fit_table(rows: Rows, classes: int | None, search: Search, seed: int) -> Fitted:
+    encoder = TableEncoder().fit(_first(rows, min(_ENCODER_ROWS, _MOST_CELLS // _width(rows))).X)
+    rows = _first(rows, _MOST_CELLS // max(encoder.transform(_first(rows, 1).X).shape[1], classes or 1))
+    matrix, targets = encoder.transform(rows.X), _targets(rows.y, classes)
+    offset = targets.mean(axis=0)
+    centred = targets - offset
+    style = choose_style(matrix, centred, seed)
+
+    def fit_metric(which: np.ndarray | slice) -> Metric:
+        importances = column_importances(matrix[which], centred[which], seed) if style.weighted else None
+        return Metric.fit(matrix[which], style, importances)
+
+    metric = fit_metric(slice(MOST_ROWS))
+    points = metric(matrix[:MOST_ROWS])
+    best = tune(points, centred, search.kernels, search.ridges)
+
+    def kernel_scores(train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        own = fit_metric(train)
+        fitted = fit_ridge(own(matrix[train]), centred[train], best.kernel, best.ridge, search.most_centres)
+        return offset + fitted(own(matrix[test]))
+
+    base, weight, held_out = Base(offset, encoder, metric), 1.0, best.left_out + offset
+    if search.trees:
+        from riskcert.learners.kernel.blend import blend  # its trees are slow to import
+
+        if mix := blend(matrix, rows.y, targets, kernel_scores, classes, seed):
+            weight, held_out = mix.kernel_weight, mix.held_out
+            base = replace(base, offset=weight * offset, terms=mix.members)
+    if weight:
+        whole = fit_ridge(points, centred[:MOST_ROWS], best.kernel, best.ridge, search.most_centres)
+        base = replace(base, expansions=(Expansion(whole.kernel, whole.centres, snap_weights(weight * whole.weights)),))
+    return Fitted(base, points, held_out, best)
+
+
+def local_lesson(fitted: Fitted, y: np.ndarray, classes: int | None) -> Lesson:
+    """Where errors are rare, each marks a region that the prior rows missed. Where they are common most are noise,
+    so a correction is narrow and weak, to leave the neighbours alone."""
+    if classes is None:
+        return Lesson(Kernel("rbf", 4 / _squared_reach(fitted.points, 1)), ridge=0.2)
+    wrong = fitted.held_out.argmax(axis=1) != y[: len(fitted.held_out)]
+    rate = (int(wrong.sum()) + 0.5) / len(wrong)
+    reach = _squared_reach(fitted.points, round(0.3 / rate))
+    return Lesson(Kernel("rbf", (1 + 8 * rate) / reach), ridge=0.2 + (rate / 0.04) ** 3, margin=0.2)
+
+
+def calibrated_sharpness(scores: np.ndarray, y: np.ndarray) -> float:
+    """The factor on scores whose softmax has the least held-out cross-entropy, against slightly smoothed labels."""
+    best, doubt = scores.argmax(axis=1), 1 / (len(scores) + 2)
+
+    def loss(sharpness: float) -> float:
+        surprise = -np.log(np.maximum(softmax(scores, sharpness, best), 1e-12))
+        return (1 - doubt) * surprise[np.arange(len(scores)), y[: len(scores)]].mean() + doubt * surprise.mean()
+
+    return float(min(_SHARPNESSES, key=loss))
+
+
+def _squared_reach(points: Points, neighbours: int) -> float:
+    """The typical squared distance from a row to the given neighbour, not counting copies of itself."""
+    distances = points[:_PROBES].squared_distances(points[:_NEIGHBOURS])
+    distances[distances == 0] = np.inf
+    rank = max(1, min(neighbours, distances.shape[1] // 4)) - 1
+    reach = float(np.median(np.partition(distances, rank, axis=1)[:, rank]))
+    return reach if reach < np.inf else 1.0
+
+
+def _targets(y: np.ndarray, classes: int | None) -> np.ndarray:
+    return y[:, None].astype(np.float64) if classes is None else (y[:, None] == np.arange(classes)).astype(np.float64)
+
+
+def _width(rows: Rows) -> int:
+    return max(1, min(int(np.prod(rows.X.shape[1:])), 1 << 14))
+
+
+def _first(rows: Rows, count: int) -> Rows:
+    """Prior rows come shuffled, so the first are a random sample."""
+    return rows if len(rows) <= count else rows.take(np.arange(max(1, count)))

@@ -1,0 +1,85 @@
+"""Kernel ridge regression on the prior rows, and the choice of its settings by leave-one-out error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+from riskcert.learners.kernel.expansion import Expansion, Kernel, Points, snap_weights
+from riskcert.learners.kernel.metric import STYLES, Metric, Style, column_importances
+
+GAMMAS = (0.1, 0.3, 1.0, 3.0, 10.0)
+RIDGES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)
+_TUNING_ROWS = 500
+_FEWEST_ROWS_FOR_STYLES = 24
+_MOST_EXACT_ROWS = 2500
+MOST_ROWS = 60_000
+_BLOCK_ROWS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A setting, and what each tuning row is predicted to be when it is left out."""
+
+    kernel: Kernel
+    ridge: float
+    left_out: np.ndarray
+    error: float
+
+
+def tune(points: Points, targets: np.ndarray, kernels: Sequence[Kernel], ridges: Sequence[float] = RIDGES) -> Trial:
+    """The best setting for the first rows. One eigendecomposition gives every ridge's leave-one-out residuals."""
+    points, targets = points[:_TUNING_ROWS], targets[:_TUNING_ROWS]
+    distances, trials = points.squared_distances(points, np.float64), []
+    for kernel in kernels:
+        values, vectors = scipy.linalg.eigh(kernel.of_distances(distances), driver="evd", check_finite=False)
+        rotated, squares = vectors.T @ targets, np.square(vectors)
+        for ridge in ridges:
+            inverse = 1 / (np.maximum(values, 0) + ridge)
+            residuals = vectors @ (rotated * inverse[:, None]) / (squares @ inverse)[:, None]
+            trials.append(Trial(kernel, ridge, targets - residuals, float(np.square(residuals).mean())))
+    return min(trials, key=lambda trial: trial.error)
+
+
+def choose_style(matrix: np.ndarray, targets: np.ndarray, seed: int) -> Style:
+    """Column weights come from other rows than those that judge them, or noise would always seem to help."""
+    if len(matrix) < _FEWEST_ROWS_FOR_STYLES:
+        return Style()
+    judged = min(len(matrix) // 2, _TUNING_ROWS)
+    importances = column_importances(matrix[judged:], targets[judged:], seed)
+
+    def error(style: Style) -> float:
+        points = Metric.fit(matrix[: 4 * _TUNING_ROWS], style, importances)(matrix[:judged])
+        return tune(points, targets[:judged], [Kernel("matern", 1.0)]).error
+
+    return min(STYLES, key=error)
+
+
+def fit_ridge(points: Points, targets: np.ndarray, kernel: Kernel, ridge: float, most_centres: int) -> Expansion:
+    """Exact on few rows. On many, all rows are fitted by a limited set of centres (Nyström), most of them hard rows."""
+    if len(points) <= min(_MOST_EXACT_ROWS, most_centres):
+        return Expansion(kernel, points, _solve(kernel.gram(points, points), ridge, targets))
+    points, targets = points[:MOST_ROWS], targets[:MOST_ROWS]
+    count = min(max(len(points) // 10, _MOST_EXACT_ROWS * 3 // 5), most_centres)
+    plain = np.arange(max(1, count // 3))
+    rough = _fit_centres(points, targets, points[plain], kernel, ridge)
+    misses = np.square(rough(points) - targets).sum(axis=1)
+    misses[plain] = np.inf
+    return _fit_centres(points, targets, points[np.argsort(-misses, kind="stable")[:count]], kernel, ridge)
+
+
+def _fit_centres(points: Points, targets: np.ndarray, centres: Points, kernel: Kernel, ridge: float) -> Expansion:
+    normal, right = np.asfortranarray(ridge * kernel.gram(centres, centres)), np.zeros((len(centres), targets.shape[1]))
+    for start in range(0, len(points), _BLOCK_ROWS):
+        values = kernel.values(points[start : start + _BLOCK_ROWS], centres).astype(np.float64)
+        normal = scipy.linalg.blas.dsyrk(1.0, values.T, beta=1.0, c=normal, overwrite_c=True)
+        right += values.T @ targets[start : start + _BLOCK_ROWS]
+    # Equal centres make the system singular; this much is far above its rounding error.
+    return Expansion(kernel, centres, _solve(normal, 1e-14 * float(np.trace(normal)) + 1e-4 * ridge, right))
+
+
+def _solve(upper: np.ndarray, ridge: float, right: np.ndarray) -> np.ndarray:
+    upper[np.diag_indices_from(upper)] += ridge
+    factor = scipy.linalg.cho_factor(upper, overwrite_a=True, check_finite=False)
+    return snap_weights(scipy.linalg.cho_solve(factor, right, check_finite=False))
