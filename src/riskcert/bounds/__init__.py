@@ -1,0 +1,41 @@
+"""Risk bounds: numbers in, a safely rounded number out.
+
+A result is never below the exact value, and within 1e-7 of it relatively. Arguments outside a bound's domain raise
+`RiskcertError`. To audit the package, start with `exact.py`.
+"""
+
+from riskcert.bounds.bets import STAKES, betting
+from riskcert.bounds.cost import log_choose, log_zeta
+from riskcert.bounds.custom import comparator
+from riskcert.bounds.divergence import kl_inverse
+from riskcert.bounds.exact import BOUNDS, proves
+from riskcert.bounds.mean_loss import catoni, chernoff, kl, sub_gaussian
+from riskcert.bounds.pac_bayes import gibbs, gibbs_consistent, pac_bayes_monte_carlo, tandem
+from riskcert.bounds.planning import PLANNING_METHODS, rows_needed
+from riskcert.bounds.zero_one import binomial_approximation, binomial_point, binomial_tail, holdout, p2l
+
+__all__ = [
+    "BOUNDS",
+    "PLANNING_METHODS",
+    "STAKES",
+    "betting",
+    "binomial_approximation",
+    "binomial_point",
+    "binomial_tail",
+    "catoni",
+    "chernoff",
+    "comparator",
+    "gibbs",
+    "gibbs_consistent",
+    "holdout",
+    "kl",
+    "kl_inverse",
+    "log_choose",
+    "log_zeta",
+    "p2l",
+    "pac_bayes_monte_carlo",
+    "proves",
+    "rows_needed",
+    "sub_gaussian",
+    "tandem",
+]

@@ -1,0 +1,60 @@
+"""How many rows a bound needs to reach a target."""
+
+import bisect
+import math
+from collections.abc import Callable
+from fractions import Fraction
+
+from riskcert.bounds.domain import count, number, probability
+from riskcert.bounds.mean_loss import chernoff, kl
+from riskcert.bounds.zero_one import binomial_tail, holdout, p2l
+from riskcert.errors import RiskcertError
+
+PLANNING_METHODS = ("holdout", "p2l", "binomial_tail", "chernoff", "kl")
+_MOST_ROWS = 10**10
+
+
+def rows_needed(*, target: float, delta: float, error_rate: float = 0.0, k: int = 0, method: str = "holdout") -> int:
+    """The number of certified rows, the k picked ones included, at which `method` first certifies `target`.
+
+    It supposes that the unpicked rows will show `error_rate`, rounded up to a whole number of errors for the bounds
+    that count them. This is a plan, not a guarantee: the rate you observe may be higher.
+    """
+    target, rate = number("target", target, 0, 1), number("error_rate", error_rate, 0, 1)
+    delta, k = probability("delta", delta), count("k", k, 0, _MOST_ROWS)
+    if method not in PLANNING_METHODS:
+        raise RiskcertError(f"Cannot plan for {method!r}. Choose one of: {', '.join(PLANNING_METHODS)}.")
+    if method == "holdout" and k:
+        raise RiskcertError("A hold-out picks no rows. Leave k at 0, or plan for p2l or binomial_tail.")
+    if target <= rate:
+        raise RiskcertError(
+            f"No number of rows certifies {target:g} at an error rate of {rate:g}. Set the target above the error rate."
+        )
+    # As typed, so that 7% of 100 rows is 7 errors and not 8.
+    share = Fraction(str(rate))
+
+    def meets(unpicked: int) -> bool:
+        n, errors = unpicked + k, math.ceil(share * unpicked)
+        if method == "holdout":
+            return holdout(n=n, errors=errors, delta=delta) <= target
+        if method == "p2l":
+            return p2l(n=n, k=k + errors, delta=delta) <= target
+        if method == "binomial_tail":
+            return binomial_tail(n=n, k=k, errors=errors, delta=delta) <= target
+        return (kl if method == "kl" else chernoff)(n=n, k=k, mean_loss=rate, delta=delta) <= target
+
+    def last_with_same_errors(unpicked: int) -> int:
+        return min(math.floor(math.ceil(share * unpicked) / share), _MOST_ROWS) if share else unpicked
+
+    # The bound jumps up at each new error, so find the first run of equal errors that gets there, then the row in it.
+    start = _first(lambda unpicked: meets(last_with_same_errors(unpicked)))
+    return k + start + bisect.bisect_left(range(start, last_with_same_errors(start)), True, key=meets)
+
+
+def _first(meets: Callable[[int], bool]) -> int:
+    low, high = 1, 1
+    while not meets(high):
+        if high == _MOST_ROWS:
+            raise RiskcertError(f"That target needs more than {_MOST_ROWS:,} rows. Raise it, or lower the error rate.")
+        low, high = high + 1, min(2 * high, _MOST_ROWS)
+    return low + bisect.bisect_left(range(low, high), True, key=meets)

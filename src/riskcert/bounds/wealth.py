@@ -1,0 +1,69 @@
+"""A ball around the logarithm of a gambler's wealth, Π [1 + stake·(μ - x)/(1 - μ)] over the losses x.
+
+There can be millions of factors, so their logarithms are summed in floats, with a radius that covers every rounding.
+Only operations that IEEE 754 specifies exactly are used: the platform's own logarithm is not trusted.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from flint import arb
+from numpy.typing import NDArray
+
+from riskcert.bounds.exact import ROUNDOFF
+
+Floats = NDArray[np.float64]
+
+_LN_2 = 0.6931471805599453
+_SQRT_2 = 1.4142135623730951
+_BLOCK = 1024
+# The relative error of `log1p`. A count of its roundings gives under 20·ROUNDOFF; the series' remainder is under 1.
+LOG_ERROR = 64 * ROUNDOFF
+
+
+def log1p(values: Floats) -> Floats:
+    """ln(1 + y) for y > -1, as e·ln 2 + 2·atanh(r / (2 + r)), where 1 + y = 2^e·(1 + r) and 1 + r is within √2 of 1."""
+    shifted = 1 + values
+    exponent = np.frexp(shifted * _SQRT_2)[1] - 1
+    # For e = 0, y itself keeps the digits that 1 + y drops.
+    reduced = np.where(exponent == 0, values, np.ldexp(shifted, -exponent) - 1)
+    ratio = reduced / (2 + reduced)
+    square = ratio * ratio
+    series = np.full_like(values, 1 / 19)
+    for odd in range(17, 0, -2):
+        series *= square
+        series += 1 / odd
+    return exponent * _LN_2 + 2 * ratio * series
+
+
+def blocks(losses: Floats, counts: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Short runs of the data, so that memory and the error of a float sum do not grow with the rows."""
+    for start in range(0, len(losses), _BLOCK):
+        yield losses[start : start + _BLOCK], counts[start : start + _BLOCK]
+
+
+def log_wealth(losses: Floats, counts: Floats, mean: float, stakes: Floats) -> list[arb]:
+    """The log-wealth at each stake in (0, 1), for 0 < mean < 1."""
+    # A gain takes four roundings and is at least -stake, so its logarithm's relative error grows by 1/(1 - stake).
+    gains = ((np.outer(stakes / (1 - mean), mean - block), weights) for block, weights in blocks(losses, counts))
+    return _sum_logs(gains, 8 * ROUNDOFF / (1 - stakes))
+
+
+def log_wealth_all_in(losses: Floats, counts: Floats, mean: float) -> arb:
+    """The log-wealth at stake 1, where a factor is (1 - x)/(1 - μ). No loss may be 1."""
+    (kept,) = _sum_logs(((-block[None], weights) for block, weights in blocks(losses, counts)), np.zeros(1))
+    return kept - int(counts.sum()) * arb(-mean).log1p()
+
+
+def _sum_logs(gains: Iterator[tuple[Floats, Floats]], input_error: Floats) -> list[arb]:
+    """Σ weight·ln(1 + gain) along each row. The gains' own errors move a logarithm by `input_error`, relatively."""
+    sums, magnitudes = [], []
+    for block, weights in gains:
+        logs = log1p(block)
+        sums.append(logs @ weights)
+        magnitudes.append(np.abs(logs) @ weights)
+    # A sum of _BLOCK products, in any order, is off by about _BLOCK·ROUNDOFF of their magnitudes; fsum rounds once.
+    # The factor 2 covers second-order terms, and 1e-300 covers underflow.
+    radii = (input_error + LOG_ERROR + 2 * _BLOCK * ROUNDOFF) * np.sum(magnitudes, axis=0) + 1e-300
+    return [arb(math.fsum(parts), radius) for parts, radius in zip(np.transpose(sums), radii.tolist(), strict=True)]
