@@ -1,0 +1,72 @@
+import argparse
+import json
+
+import pytest
+
+from riskcert import bounds
+from riskcert.cli import bound
+from riskcert.errors import RiskcertError
+
+
+@pytest.fixture
+def command(capsys):
+    def call(line):
+        parser = argparse.ArgumentParser()
+        bound.configure(parser)
+        assert bound.run(parser.parse_args(line.split())) == 0
+        printed = capsys.readouterr().out
+        return json.loads(printed) if "--json" in line else printed
+
+    return call
+
+
+def test_printed_values_round_up(command):
+    # The bound is 0.00850900322..., which is nearer to 0.00850900.
+    assert "at most 0.00850901," in command("holdout --n 1177 --errors 3")
+
+
+def test_json_gives_the_full_value_and_the_default_delta(command):
+    arguments = {"n": 10**9, "k": 92, "delta": 0.01}
+    expected = {"method": "p2l", "bound": bounds.p2l(**arguments), "arguments": arguments}
+    assert command("p2l --n 1e9 --k 92 --json") == expected
+
+
+def test_every_bound_can_be_reached_by_flags(command):
+    values = command(
+        "--n 100 --k 0 --errors 2 --mean-loss 0.02 --c 1 --sigma 1 --lam 1 --gibbs-risk 0.1 --kl-divergence 2 "
+        "--mean-size 3 --log-prior-mass -4 --draws 50 --delta-draws 0.01 --tandem-loss 0.01 --message-nats 0 "
+        "--losses 0 1 --counts 98 2 --two-sided --json"
+    )
+    assert values["bounds"].keys() == bounds.BOUNDS.keys()
+
+
+def test_a_comparison_ignores_no_picks_errors_or_message(command):
+    values = command("--n 1000 --k 20 --errors 5 --json")["bounds"]
+    assert "holdout" not in values
+    assert values["p2l"] == bounds.p2l(n=1000, k=25, delta=0.01)
+    assert "p2l" not in command("--n 1000 --k 20 --errors 5 --message-nats 3 --json")["bounds"]
+    assert "p2l" not in command("--n 1000 --k 20 --mean-loss 0.4 --json")["bounds"]
+    assert "For comparison only" in command("--n 1000 --k 20 --errors 5")
+
+
+def test_rows(command):
+    assert command("rows --target 0.02").startswith("228 rows")
+    assert command("rows --target 0.02 --k 10 --json")["method"] == "p2l"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("p2l --n 10", "p2l needs --k"),
+        ("p2l --n 10 --k 1 --errors 1", "Add the errors left to --k"),
+        ("kl --n 10 --k 1 --mean-loss 0 --sigma 1", "does not take --sigma"),
+        ("tightest --n 10", "no bound named"),
+        ("", "No bound can be computed"),
+        ("--n 10 --k 1 --sigma 1", "takes --sigma"),
+        ("holdout --n 10 --errors 1.5", "whole number"),
+        ("rows --target 0.02 --error-rate 0.02", "above the error rate"),
+    ],
+)
+def test_bad_flags_get_a_clear_error(command, line, message):
+    with pytest.raises(RiskcertError, match=message):
+        command(line)
