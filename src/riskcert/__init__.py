@@ -43,6 +43,7 @@ EXPORTS = {
     "TorchLearner": "learners.neural.learner",
     "TransformerLearner": "learners.neural.transformer",
     "certify_subset": "estimators.subset",
+    "cluster_scoring": "workflows.cluster",
     "compare": "workflows.compare",
     "load": "io.archive",
     "plot_bound_parts": "report.plots",

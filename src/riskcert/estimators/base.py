@@ -29,11 +29,12 @@ from riskcert.protocol.budget import Budget
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.digest import digest_data, digest_json
 from riskcert.protocol.fingerprint import Fingerprint
-from riskcert.protocol.learner import Predictor, Runtime, checked_outputs
+from riskcert.protocol.learner import Outputs, Predictor, Runtime, checked_outputs
+from riskcert.protocol.losses import Loss
 from riskcert.protocol.method import Controls, Method, Outcome, Step
 from riskcert.protocol.rows import count_rows, take
 from riskcert.protocol.sample import CHUNK_ROWS, KeptRows, Sample
-from riskcert.protocol.scan import ChunkMap
+from riskcert.protocol.scan import ChunkMap, in_session
 from riskcert.protocol.task import Task
 
 _ALWAYS_RECORDED = ("riskcert", "numpy", "scipy", "scikit-learn")
@@ -46,8 +47,14 @@ class Fitted:
     runtime: Runtime
     predictor: Predictor
     limits: tuple[float, float] | None
+    loss: Loss
     kept: KeptRows
     fingerprint: Fingerprint
+
+    @classmethod
+    def of(cls, method: Method, predictor: Predictor, kept: KeptRows, fingerprint: Fingerprint) -> Self:
+        limits, loss = method.limits(kept.setup), method.headline_loss(kept.setup)
+        return cls(method.runtime, predictor, limits, loss, kept, fingerprint)
 
 
 class CertifiedEstimator(BaseEstimator, ABC):
@@ -96,7 +103,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
         resolved = self._resolved(task, y, len(y) if groups is None else int(groups.max()) + 1)
         method, recipe, y = resolved.checked_method(task), recipes.describe(resolved), task.encode(y)
         environment, data_digest = method.runtime.environment(), digest_data(X, y, groups)
-        controls = Controls(progress or Controls().progress, None, chunk_map)
+        controls = Controls(progress or Controls().progress, None, in_session(chunk_map, method.runtime, environment))
         if journal is not None:
             run = digest_json([recipe, data_digest, environment, library_versions(resolved)])
             controls = replace(controls, journal=JournalFile(journal, run))
@@ -127,8 +134,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
             environment=environment,
             versions=library_versions(resolved),
         )
-        limits = method.limits(sample.setup)
-        return self.adopt(certificate, Fitted(method.runtime, outcome.predictor, limits, kept, fingerprint))
+        return self.adopt(certificate, Fitted.of(method, outcome.predictor, kept, fingerprint))
 
     def _resolved(self, task: Task, y: np.ndarray, units: int) -> Self:
         resolved = copy.copy(self)
@@ -190,6 +196,18 @@ class CertifiedEstimator(BaseEstimator, ABC):
             parts = [checked_outputs(self.predictor_, chunk, self.fitted_.limits).prediction for chunk in chunks]
         return self.certificate_.task.decode(np.concatenate(parts))
 
+    def measured_loss(self, X: Any, y: Any) -> float:
+        """The certified loss, unclipped, on other rows such as a test set. It is an estimate, not a bound."""
+        task, loss = self.certificate_.task, self.fitted_.loss
+        y = task.encode(inputs.as_targets(y, inputs.as_features(X), classification=task.is_classification))
+        scores = self._scores(X) if loss.needs_probabilities else None
+        mean = float(np.mean(loss.function(Outputs(task.encode(self.predict(X)), scores), y)))
+        return mean**0.5 if loss.scale.root else mean
+
+    def _scores(self, X: Any) -> np.ndarray:
+        with self._prepared_chunks(X) as chunks:
+            return np.concatenate([np.asarray(self.predictor_.scores(chunk)) for chunk in chunks])
+
     @contextlib.contextmanager
     def _prepared_chunks(self, X: Any) -> Iterator[Iterator[Any]]:
         check_is_fitted(self, "certificate_")
@@ -210,8 +228,7 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
         """A column for each of `classes_`, also for a class that the picks lack."""
-        with self._prepared_chunks(X) as chunks:
-            return np.concatenate([np.asarray(self.predictor_.scores(chunk)) for chunk in chunks])
+        return self._scores(X)
 
 
 def library_versions(estimator: BaseEstimator) -> dict[str, str]:

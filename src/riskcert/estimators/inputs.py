@@ -67,7 +67,7 @@ def as_features(X: Any) -> Any:
 
 
 def as_targets(y: Any, X: Any, *, classification: bool) -> np.ndarray:
-    y = X.targets() if y is None and isinstance(X, DatasetRows) else y
+    y = X.targets() if y is None and isinstance(X, RowSource) else y
     if y is None:
         raise RiskcertError("This estimator requires y to be passed, but the target y is None. Pass the targets.")
     y = _array(y)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from threadpoolctl import ThreadpoolController
 from riskcert.errors import ArchiveError, RiskcertError
 from riskcert.protocol.rows import Rows, count_rows
 from riskcert.protocol.task import Task
+
+_sessions_lock = threading.Lock()
+_open_sessions: list[Any] = []
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +76,16 @@ class Runtime:
     def session(self, environment: Mapping[str, Any]) -> Iterator[None]:
         """Restore `environment` as far as this machine can, and put the caller's settings back afterwards."""
         # Sums split over threads differ in their last bits with the thread count, and that can change a pick.
-        with _thread_pools().limit(limits=1):
+        with _sessions_lock:
+            _open_sessions.append(_thread_pools().limit(limits=1))
+        try:
             yield
+        finally:
+            # Sessions in several threads overlap, so whichever ends last restores what the first one found.
+            with _sessions_lock:
+                limiter = _open_sessions.pop()
+                if not _open_sessions:
+                    limiter.restore_original_limits()
 
     def prepare(self, X: Any) -> Any:
         """A fixed map applied to every row before anything else. A row's result must not depend on other rows."""

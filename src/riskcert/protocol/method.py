@@ -11,6 +11,7 @@ from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Claim
 from riskcert.protocol.goal import Goal, Yardstick
 from riskcert.protocol.learner import Predictor, Runtime, Setup
+from riskcert.protocol.losses import Loss, classification_loss
 from riskcert.protocol.rows import Rows
 from riskcert.protocol.sample import Sample
 from riskcert.protocol.scan import ChunkMap
@@ -90,6 +91,9 @@ class Method(ABC):
         """The range within which a regressor's predictions are kept."""
         return None
 
+    def headline_loss(self, setup: Setup) -> Loss:
+        return classification_loss("zero_one")
+
     def assumptions(self, setup: Setup) -> tuple[str, ...]:
         return self.runtime.assumptions()
 
@@ -105,6 +109,9 @@ class GoalMethod(Method):
 
     def limits(self, setup: Setup) -> tuple[float, float] | None:
         return self.yardstick(setup).limits
+
+    def headline_loss(self, setup: Setup) -> Loss:
+        return self.yardstick(setup).quantities[0].loss
 
     def assumptions(self, setup: Setup) -> tuple[str, ...]:
         return self.yardstick(setup).assumptions + self.runtime.assumptions()

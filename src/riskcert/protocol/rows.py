@@ -21,6 +21,10 @@ class RowSource(ABC):
     def take(self, positions: np.ndarray) -> Any:
         """These rows, in this order, as an array or a data frame."""
 
+    def targets(self) -> np.ndarray | None:
+        """The targets, if the source holds them too."""
+        return None
+
 
 def is_pandas(X: Any) -> bool:
     return "pandas" in sys.modules and isinstance(X, sys.modules["pandas"].DataFrame)

@@ -1,14 +1,15 @@
 """Scores a predictor on the unpicked units, a chunk at a time, keeping only the tallies and the top of the ranking."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from riskcert.errors import RiskcertError
 from riskcert.protocol.goal import Yardstick
-from riskcert.protocol.learner import Outputs, Predictor, checked_outputs
+from riskcert.protocol.learner import Outputs, Predictor, Runtime, checked_outputs
 from riskcert.protocol.ranking import Ranking, priorities
 from riskcert.protocol.rows import Rows, take
 from riskcert.protocol.sample import Chunk, Sample
@@ -116,8 +117,22 @@ class Scorer:
         return -np.log(np.maximum(true, 1e-300)) if self.predictor.probabilistic else scores.max(axis=1) - true
 
 
-ChunkMap = Callable[[Scorer, Iterable[Chunk]], Iterator[Scan]]
+ChunkMap = Callable[[Callable[[Chunk], Scan], Iterable[Chunk]], Iterator[Scan]]
 """Applies a scorer to chunks, in any order: `map` here, or a cluster's."""
+
+
+def in_session(chunk_map: ChunkMap, runtime: Runtime, environment: Mapping[str, Any]) -> ChunkMap:
+    """`chunk_map`, scoring under the run's own settings in whichever process it does the work."""
+    if chunk_map is map:
+        return map
+    return lambda scorer, chunks: chunk_map(partial(_score_in_session, runtime, environment, scorer), chunks)
+
+
+def _score_in_session(
+    runtime: Runtime, environment: Mapping[str, Any], scorer: Callable[[Chunk], Scan], chunk: Chunk
+) -> Scan:
+    with runtime.session(environment):
+        return scorer(chunk)
 
 
 def scan_block(sample: Sample, scorer: Scorer, block: int = 0, blocks: int = 1, chunk_map: ChunkMap = map) -> Scan:

@@ -31,6 +31,11 @@ class Archive:
     fingerprint: Fingerprint
     alterations: tuple[str, ...]  # the parts that no longer match their digests
 
+    def check_unaltered(self) -> None:
+        if self.alterations:
+            changed = ", ".join(self.alterations)
+            raise ArchiveError(f"The archive was altered after it was saved ({changed}). Get the original file.")
+
     def kept_rows(self) -> KeptRows:
         with malformed("stored rows"):
             seed = self.certificate.recipe["parameters"]["random_state"]

@@ -23,10 +23,7 @@ def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> A
     certificate = archive.certificate
     if limits:
         check_recipe_cost(certificate.recipe)
-    if archive.alterations:
-        raise ArchiveError(
-            f"{path} was altered after it was saved: {', '.join(archive.alterations)}. Get the original."
-        )
+    archive.check_unaltered()
     estimator, kept = recipe_estimator(certificate.recipe, code), archive.kept_rows()
     with malformed("recipe or message"):
         method = estimator.checked_method(certificate.task)
@@ -45,8 +42,7 @@ def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> A
                         f"certificate does not cover it. {cause or 'Pass in the same code on the same kind of machine'}"
                         ", or fit and certify it again."
                     )
-        fitted = Fitted(runtime, predictor, method.limits(kept.setup), kept, archive.fingerprint)
-        return estimator.adopt(certificate, fitted)
+        return estimator.adopt(certificate, Fitted.of(method, predictor, kept, archive.fingerprint))
 
 
 def recipe_estimator(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> CertifiedEstimator:

@@ -1,0 +1,97 @@
+"""Reads the data that a command names, for training or as a saved model expects it, and passes on the notes."""
+
+import argparse
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from riskcert.cli.output import note
+from riskcert.cli.reading import read_options
+from riskcert.errors import RiskcertError
+from riskcert.io.atomic import check_writable
+from riskcert.io.independence import independence_warnings
+from riskcert.io.parquet_rows import ParquetRows
+from riskcert.io.sources import Dataset, ReadOptions, check_labels, read_dataset, read_like, reading_for_columns
+from riskcert.protocol.layout import Layout
+from riskcert.protocol.task import Task
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    X: Any
+    y: Any
+    groups: Any
+    images: bool
+    reading: Mapping[str, Any]
+    test: Dataset | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def read_training_data(arguments: argparse.Namespace, *, out_of_core: bool = False) -> TrainingData:
+    if out_of_core:
+        if not arguments.target or arguments.classes or arguments.group:
+            raise RiskcertError("Out of core, --target must name a column, and --classes and --group do not apply.")
+        X = ParquetRows(arguments.data, arguments.target, arguments.drop or ())
+        y = X.targets()
+        reading = _reading_for(Layout.of(X))
+        kind = "number" if y is not None and y.dtype.kind in "if" else "text"
+        reading["columns"].append({"name": arguments.target, "role": "target", "kind": kind})
+        return TrainingData(X, y, None, False, reading | {"out_of_core": True})
+    dataset = _noted(read_dataset(arguments.data, read_options(arguments)))
+    warnings = tuple(independence_warnings(dataset))
+    for warning in warnings:
+        note(f"Warning: {warning}")
+    images = dataset.kind == "images"
+    return TrainingData(dataset.X, dataset.y, dataset.groups, images, dataset.reading, dataset.test, warnings)
+
+
+def read_for_model(
+    path: str, task: Task, reading: Mapping[str, Any] | None, options: ReadOptions, *, labelled: bool
+) -> Dataset:
+    """Another file, in the columns and labels of a task. `reading` is None for a model fitted from Python."""
+    dataset = _noted(read_like(path, dict(reading or _reading_for(task.layout)), options, labelled=labelled))
+    return with_known_labels(dataset, task, path) if labelled else dataset
+
+
+def with_known_labels(dataset: Dataset, task: Task, path: str) -> Dataset:
+    if not task.is_classification or dataset.y is None:
+        return dataset
+    try:
+        return replace(dataset, y=check_labels(dataset.y, task.labels))
+    except RiskcertError as error:
+        raise RiskcertError(f"{path}: {error}") from None
+
+
+def certified_rows(
+    path: str, task: Task, reading: Mapping[str, Any] | None, options: ReadOptions
+) -> tuple[Any, Any, Any]:
+    """X, y and the groups of the file that a model was fitted on. Labels that the task lacks are left as they are."""
+    if reading and reading.get("out_of_core") and (Path(path).is_dir() or Path(path).suffix in (".parquet", ".pq")):
+        X = ParquetRows(path, options.target or str(reading["columns"][-1]["name"]))
+        return X, X.targets(), None
+    dataset = _noted(read_like(path, dict(reading or _reading_for(task.layout)), options, labelled=True))
+    return dataset.X, dataset.y, dataset.groups
+
+
+def check_output(path: str | None, *inputs: str | None) -> None:
+    """Refuse, before any work, an output that cannot be written or that would replace an input."""
+    if path is None:
+        return
+    if any(Path(source).resolve() == Path(path).resolve() for source in inputs if source):
+        raise RiskcertError(f"--out {path} would overwrite an input file. Name another file.")
+    check_writable(path)
+
+
+def _reading_for(layout: Layout) -> dict[str, Any]:
+    if layout.columns and all(isinstance(column.name, str) for column in layout.columns):
+        return reading_for_columns([(str(column.name), column.kind) for column in layout.columns])
+    return reading_for_columns(
+        None, shape=layout.shape or None, images=layout.dtype == "uint8" and len(layout.shape) > 1
+    )
+
+
+def _noted(dataset: Dataset) -> Dataset:
+    for sentence in dataset.notes:
+        note(sentence)
+    return dataset

@@ -1,0 +1,45 @@
+"""`riskcert predict`: one prediction for each row of a file, as CSV."""
+
+import argparse
+import sys
+from typing import Any
+
+from riskcert.cli.output import note, printable
+from riskcert.cli.reading import add_reading_arguments, read_options
+from riskcert.errors import RiskcertError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="the archive written by fit")
+    add("data", metavar="DATA", help="the rows to predict; columns are matched by name")
+    add("--out", metavar="CSV", help="write here instead of to stdout")
+    add("--probabilities", action="store_true", help="add a column for each class")
+    add("--no-limits", action="store_true", help="allow a very costly recipe, from a file that you trust")
+    add_reading_arguments(parser, task=False)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from riskcert.cli.data import check_output, read_for_model
+    from riskcert.io.archive import load
+    from riskcert.io.atomic import write_text
+    from riskcert.io.csv_output import csv_text
+
+    check_output(arguments.out, arguments.file, arguments.data)
+    model = load(arguments.file, limits=not arguments.no_limits)
+    if arguments.probabilities and not hasattr(model, "predict_proba"):
+        raise RiskcertError("This model gives no probabilities. Leave out --probabilities.")
+    task, reading = model.certificate_.task, model.certificate_.reading
+    dataset = read_for_model(arguments.data, task, reading, read_options(arguments), labelled=False)
+    columns: dict[str, Any] = {} if dataset.files is None else {"file": dataset.files}
+    columns["prediction"] = model.predict(dataset.X)
+    if arguments.probabilities:
+        names = [f"probability_{label}" for label in task.classes]
+        columns |= dict(zip(names, model.predict_proba(dataset.X).T, strict=True))
+    text = csv_text(columns)
+    if arguments.out:
+        write_text(arguments.out, text)
+        note(f"Wrote {len(dataset.X):,} predictions to {arguments.out}.")
+    else:
+        sys.stdout.write(printable(text.replace("\r\n", "\n")) if sys.stdout.isatty() else text)
+    return 0

@@ -1,0 +1,76 @@
+"""`riskcert sweep`: fit a grid of settings, and keep the one with the tightest certificate."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from riskcert.cli.gate import add_result_arguments, certificate_json, check_requirement, meets_requirement
+from riskcert.cli.output import note, print_json, say
+from riskcert.cli.reading import add_reading_arguments
+from riskcert.cli.recipe import add_recipe_arguments, estimator_for, request_for
+from riskcert.errors import RiskcertError
+
+if TYPE_CHECKING:
+    from riskcert.workflows.sweep import Run
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("grid", metavar="GRID", help='a TOML file: [grid], then lines such as learner = ["svm", "forest"]')
+    add("data", metavar="DATA", help="the data, as for fit")
+    add("--results", metavar="DIR", help="where runs are kept as they finish (default: GRID's name with -results)")
+    add("--out", metavar="FILE", help="also save the winner here")
+    add("--jobs", metavar="N", type=int, default=-1, help="how many runs at once (default: one for each core)")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    add("--out-of-core", action="store_true", help="keep Parquet data on disk")
+    add_result_arguments(parser)
+    add_reading_arguments(parser, task=True)
+    add_recipe_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from riskcert.cli.data import check_output, read_training_data
+    from riskcert.io.archive import save
+    from riskcert.report.terminal import summary
+    from riskcert.workflows.grid import grid_estimators, grid_settings
+    from riskcert.workflows.sweep import run_sweep
+
+    if arguments.jobs == 0:
+        raise RiskcertError("--jobs must be at least 1, or -1 for one run on each core.")
+    check_output(arguments.out, arguments.data, arguments.grid)
+    settings = grid_settings(arguments.grid)
+    data = read_training_data(arguments, out_of_core=arguments.out_of_core)
+    request = request_for(arguments, data.X, data.y, images=data.images)
+    estimators = grid_estimators(settings, lambda learner: estimator_for(arguments, request, learner))
+    check_requirement(arguments, is_rate=getattr(estimators[0], "loss", "zero_one") in ("zero_one", "tolerance"))
+    folder = Path(arguments.results or f"{Path(arguments.grid).stem}-results")
+    result = run_sweep(
+        settings, estimators, (data.X, data.y, data.groups), folder, n_jobs=arguments.jobs,
+        scheduler=arguments.scheduler, reading=data.reading, on_finish=lambda run: note(_line(run)),
+    )  # fmt: skip
+    if arguments.out:
+        save(result.model, arguments.out)
+    certificate = result.model.certificate_
+    if arguments.json:
+        runs = [
+            {"setting": run.setting, "bound": run.certificate and run.certificate.bound, "error": run.error}
+            for run in result.runs
+        ]
+        winner = {"setting": result.best.setting, "archive": str(result.best.path), "runs": runs}
+        print_json(certificate_json(arguments, certificate) | winner)
+    else:
+        say("\n".join([*map(_line, result.runs), ""]))
+        say(summary(result.model, [("Winner", f"{_setting(result.best)}, saved as {result.best.path}")]))
+    return 0 if meets_requirement(arguments, certificate) else 1
+
+
+def _setting(run: "Run") -> str:
+    return ", ".join(f"{name}={value}" for name, value in run.setting.items())
+
+
+def _line(run: "Run") -> str:
+    from riskcert.protocol.statement import amount
+
+    if run.certificate is None:
+        return f"{'failed':>8}  {_setting(run)}: {run.error}"
+    return f"{amount(run.certificate.bound, run.certificate.claims[0].is_rate, up=True):>8}  {_setting(run)}"

@@ -1,0 +1,25 @@
+"""The alternative that users have: train on most rows, and put a bound on the loss over the rest."""
+
+from typing import Any
+
+from sklearn.base import is_classifier
+
+from riskcert.errors import RiskcertError
+from riskcert.estimators.base import CertifiedEstimator
+from riskcert.estimators.p2l import P2LClassifier, P2LRegressor
+
+HELD_OUT = 0.2
+_SHARED = (
+    *("estimator", "delta", "random_state", "trained_on_other_data"),
+    *("loss", "target_range", "tolerance", "sigma"),
+)
+
+
+def holdout_of(estimator: CertifiedEstimator, held_out: float = HELD_OUT) -> CertifiedEstimator:
+    """An unfitted plain hold-out with the same model, loss and δ: a pick run that stops at step 0."""
+    parameters: dict[str, Any] = estimator.get_params(deep=False)
+    if "estimator" not in parameters:
+        raise RiskcertError(f"{type(estimator).__name__} wraps no model to hold rows out from. Use `riskcert compare`.")
+    shared = {name: parameters[name] for name in _SHARED if name in parameters}
+    kind = P2LClassifier if is_classifier(estimator) else P2LRegressor
+    return kind(**shared, prior_fraction=1 - held_out, validation_fraction=0.0, max_steps=0, also=())

@@ -1,0 +1,188 @@
+"""Fits a grid of settings, each with an equal share of δ, so that the winner's certificate is valid."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.base import is_classifier
+
+from riskcert.errors import ArchiveError, RiskcertError
+from riskcert.estimators import inputs
+from riskcert.estimators.base import CertifiedEstimator
+from riskcert.estimators.presets import Request, preset
+from riskcert.io.archive import load, read_archive, save
+from riskcert.io.atomic import write_text
+from riskcert.io.csv_output import csv_text
+from riskcert.learners import recipes
+from riskcert.protocol.certificate import Certificate
+from riskcert.protocol.digest import digest_data, digest_json
+from riskcert.workflows.cluster import connect
+from riskcert.workflows.grid import Grid, grid_estimators, grid_settings, with_parameters
+
+_SHARED_PARAMETERS = ("delta", "grid_size", "random_state", "loss", "tolerance", "target_range", "sigma")
+
+
+@dataclass(frozen=True)
+class Run:
+    setting: Mapping[str, Any]
+    path: Path
+    certificate: Certificate | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    runs: tuple[Run, ...]
+    best: Run
+    model: CertifiedEstimator
+
+
+def sweep(
+    estimator: CertifiedEstimator,
+    grid: Grid,
+    X: Any,
+    y: Any = None,
+    *,
+    results: str | os.PathLike[str],
+    groups: Any = None,
+    n_jobs: int = -1,
+    scheduler: Any = None,
+) -> Sweep:
+    """Fit `estimator` with every setting of `grid` (a dict of lists, a list of those, or a TOML file).
+
+    Each finished run is saved at once in the folder `results`, and a repeated call fits only what is missing.
+    Runs go to `n_jobs` processes, or to the Dask cluster at `scheduler`. All the certificates hold together with
+    probability 1 - `estimator.delta`. The key "learner" takes the command's learner names.
+    """
+    X = inputs.as_features(X)
+    y = inputs.as_targets(y, X, classification=is_classifier(estimator))
+
+    def for_learner(name: str | None) -> CertifiedEstimator:
+        if name is None:
+            return estimator
+        named = preset(name, Request(inputs.task_of(X, y, classification=is_classifier(estimator)), len(y)))
+        shared = set(_SHARED_PARAMETERS) & set(estimator.get_params()) & set(named.get_params())
+        return with_parameters(named, {parameter: getattr(estimator, parameter) for parameter in shared})
+
+    settings = grid_settings(grid)
+    estimators = grid_estimators(settings, for_learner)
+    return run_sweep(settings, estimators, (X, y, groups), Path(results), n_jobs=n_jobs, scheduler=scheduler)
+
+
+def run_sweep(
+    settings: list[dict[str, Any]],
+    estimators: list[CertifiedEstimator],
+    data: tuple[Any, np.ndarray, Any],
+    folder: Path,
+    *,
+    n_jobs: int,
+    scheduler: Any,
+    reading: Mapping[str, Any] | None = None,
+    on_finish: Callable[[Run], None] = lambda run: None,
+) -> Sweep:
+    if len({str(recipes.describe(getattr(estimator, "loss", "zero_one"))) for estimator in estimators}) > 1:
+        raise RiskcertError("The runs of a sweep must certify the same loss. Use learners that all offer it.")
+    _claim_folder(folder, estimators, data)
+    runs = [_saved(Run(setting, folder / f"run-{index:04d}.riskcert")) for index, setting in enumerate(settings)]
+    pending = {index: estimators[index] for index, run in enumerate(runs) if run.certificate is None}
+    with _backend(scheduler):
+        for index, result in _fit_all(pending, data, n_jobs):
+            if isinstance(result, str):
+                runs[index] = replace(runs[index], error=result)
+            else:
+                result.certificate_ = replace(result.certificate_, reading=reading)
+                save(result, runs[index].path)
+                runs[index] = replace(runs[index], certificate=result.certificate_)
+            _write_table(folder / "results.csv", runs)
+            on_finish(runs[index])
+    bounds = {index: run.certificate.bound for index, run in enumerate(runs) if run.certificate is not None}
+    if not bounds:
+        raise RiskcertError(f"Every run of the sweep failed. The first said: {runs[0].error}")
+    best = min(bounds, key=bounds.__getitem__)
+    parameters = estimators[best].get_params(deep=False)
+    code = {name: value for name, value in parameters.items() if "'external'" in str(recipes.describe(value))}
+    return Sweep(tuple(runs), runs[best], load(runs[best].path, limits=False, **code))
+
+
+def _claim_folder(folder: Path, estimators: list[CertifiedEstimator], data: tuple[Any, np.ndarray, Any]) -> None:
+    X, y, groups = data
+    task = inputs.task_of(X, y, classification=is_classifier(estimators[0]))
+    rows = digest_data(X, task.encode(y), inputs.as_groups(groups, len(y)))
+    identity, marker = digest_json([recipes.describe(estimators), rows, task.classes]), folder / "sweep-digest.txt"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        earlier = marker.read_text().strip() if marker.exists() else None
+    except OSError as error:
+        raise RiskcertError(f"Cannot keep results in {folder}: {error.strerror}. Name another folder.") from error
+    if earlier not in (None, identity) or (earlier is None and any(folder.glob("run-*.riskcert"))):
+        raise RiskcertError(
+            f"{folder} holds a sweep of another grid or other data. Name an empty folder. If the data are the same, "
+            "remember that δ must be shared over the settings of both sweeps (grid_size)."
+        )
+    write_text(marker, identity + "\n")
+
+
+def _saved(run: Run) -> Run:
+    try:
+        archive = read_archive(run.path)
+    except ArchiveError:
+        return run
+    return run if archive.alterations else replace(run, certificate=archive.certificate)
+
+
+@contextlib.contextmanager
+def _backend(scheduler: Any) -> Iterator[None]:
+    if scheduler is None:
+        yield
+        return
+    with connect(scheduler) as client, joblib.parallel_config(backend="dask", client=client):
+        yield
+
+
+def _fit_all(
+    pending: dict[int, CertifiedEstimator], data: tuple[Any, np.ndarray, Any], n_jobs: int
+) -> Iterator[tuple[int, CertifiedEstimator | str]]:
+    """Each run's fitted estimator or its error, as it finishes."""
+    left = dict(pending)
+    parallel = joblib.Parallel(n_jobs=n_jobs, batch_size=1, max_nbytes=None, return_as="generator_unordered")
+    try:
+        # The data go in a tuple: joblib would scatter a bare array, and Dask loses that with the worker holding it.
+        for index, result in parallel(joblib.delayed(_fit_one)(index, pending[index], data) for index in pending):
+            del left[index]
+            yield index, result
+    except Exception as error:
+        if not isinstance(error, BrokenExecutor) and type(error).__name__ != "KilledWorker":
+            raise
+        if len(pending) == 1:
+            yield next(iter(pending)), "Its process was killed, most likely for lack of memory."
+            return
+        # A dead process takes the runs beside it along. One at a time, only the culprit fails.
+        for index, estimator in left.items():
+            yield from _fit_all({index: estimator}, data, n_jobs)
+
+
+def _fit_one(
+    index: int, estimator: CertifiedEstimator, data: tuple[Any, np.ndarray, Any]
+) -> tuple[int, CertifiedEstimator | str]:
+    try:
+        model = with_parameters(estimator, {}).fit(data[0], data[1], groups=data[2])
+    except Exception as error:
+        return index, str(error) if isinstance(error, RiskcertError) else f"{type(error).__name__}: {error}"
+    if model.certificate_.stop_reason == "interrupted":
+        raise KeyboardInterrupt
+    return index, model
+
+
+def _write_table(path: Path, runs: list[Run]) -> None:
+    columns: dict[str, list[Any]] = {"archive": [run.path.name if run.certificate else None for run in runs]}
+    for name in dict.fromkeys(name for run in runs for name in run.setting):
+        columns[f"setting.{name}"] = [str(run.setting[name]) if name in run.setting else None for run in runs]
+    for name in ("bound", "method", "k", "empirical_loss"):
+        columns[name] = [getattr(run.certificate, name, None) for run in runs]
+    write_text(path, csv_text({**columns, "error": [run.error for run in runs]}))
