@@ -8,7 +8,6 @@ from riskcert.protocol.task import Task
 _SMALLEST_IMAGE_SIDE = 8
 # Beyond this the loop keeps nothing between passes over the rows, so it has to make few of them.
 _MANY_ROWS = 80_000
-_MOST_PICKS_OF_MANY = 4096
 
 
 def default_estimator(task: Task, units: int) -> Any:
@@ -41,9 +40,9 @@ def _pace(units: int, *, with_prior: bool) -> dict[str, Any]:
         size, growth = (max(1, units // 10_000), 0.15) if with_prior else (1, 0.03)
         return {"batch_size": size, "batch_growth": growth, "blocks": 1, "max_picks": None}
     if with_prior:
-        return {"batch_size": 256, "batch_growth": 3.0, "blocks": 1, "max_picks": _MOST_PICKS_OF_MANY}
+        return {"batch_size": 256, "batch_growth": 3.0, "blocks": 1, "max_picks": 1024}
     blocks = min(units // 20_000, 1024)
-    return {"batch_size": 1, "batch_growth": 0.1, "blocks": blocks, "max_picks": _MOST_PICKS_OF_MANY}
+    return {"batch_size": 1, "batch_growth": 0.1, "blocks": blocks, "max_picks": 4096}
 
 
 def default_shares(*, select: str, trained_start: bool, max_steps: int | None) -> dict[str, float]:
@@ -54,5 +53,5 @@ def default_shares(*, select: str, trained_start: bool, max_steps: int | None) -
         return {"holdout": 0.01, "end": 0.93, "steps": 0.05, "compression": 0.01}
     if select == "final":
         # A starting model that makes no error is also the final one, and takes the hold-out bound.
-        return {"holdout": 0.15, "end": 0.82, "steps": 0.02, "compression": 0.01}
+        return {"holdout": 0.1, "end": 0.87, "steps": 0.02, "compression": 0.01}
     return {"holdout": 0.75, "end": 0.22, "steps": 0.02, "compression": 0.01}

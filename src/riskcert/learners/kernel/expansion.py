@@ -13,7 +13,8 @@ import numpy as np
 SHAPES = ("rbf", "matern")
 _VALUE_STEP = 2.0**-22  # the grid of kernel values
 _WEIGHT_BITS = 30  # with the 22 above, within a float64's 53
-_BLOCK_CELLS = 1 << 17  # kernel values handled at once, so that they stay in the processor's cache
+_BLOCK_CELLS = 1 << 16  # kernel values handled at once, so that they stay in the processor's cache
+_BLOCK_CENTRES = 256
 
 
 def snap(points: np.ndarray) -> np.ndarray:
@@ -101,9 +102,13 @@ class Expansion:
 
     def __call__(self, points: Points) -> np.ndarray:
         sums = np.zeros((len(points), self.weights.shape[1]))
-        rows = max(256, _BLOCK_CELLS // max(1, len(self.centres)))
-        for start in range(0, len(points) if len(self.centres) else 0, rows):
-            sums[start : start + rows] = self.kernel.values(points[start : start + rows], self.centres) @ self.weights
+        for first in range(0, len(self.centres), _BLOCK_CENTRES):
+            part = slice(first, first + _BLOCK_CENTRES)
+            centres, weights = self.centres[part], self.weights[part]
+            rows = _BLOCK_CELLS // len(centres)
+            for start in range(0, len(points), rows):
+                values = self.kernel.values(points[start : start + rows], centres)
+                sums[start : start + rows] += values.astype(np.float64) @ weights
         return sums
 
     @property

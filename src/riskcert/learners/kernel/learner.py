@@ -127,6 +127,11 @@ class KernelLearner(_MachineLearner):
         self.ridge = ridge
         self.max_centres = max_centres
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         if self.kernel not in ("auto", *SHAPES):

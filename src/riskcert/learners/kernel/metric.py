@@ -9,6 +9,7 @@ from riskcert.learners.kernel.expansion import Points, snap
 
 _IMPORTANCE_ROWS = 2000
 _IMPORTANCE_OUTPUTS = 16
+_MOST_UNSCREENED = 800
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,17 @@ def column_importances(matrix: np.ndarray, targets: np.ndarray, seed: int) -> np
     matrix, targets = matrix[:_IMPORTANCE_ROWS], targets[:_IMPORTANCE_ROWS]
     if targets.shape[1] > _IMPORTANCE_OUTPUTS:
         targets = targets @ np.random.default_rng(seed).standard_normal((targets.shape[1], _IMPORTANCE_OUTPUTS))
-    tried = max(1, min(int(0.3 * matrix.shape[1]), 256))
+    columns = _screened(matrix, targets) if matrix.shape[1] > _MOST_UNSCREENED else np.arange(matrix.shape[1])
+    tried = max(1, int(0.3 * len(columns)))
     forest = ExtraTreesRegressor(24, max_features=tried, min_samples_leaf=2, max_depth=32, random_state=seed)
-    return np.maximum(forest.fit(matrix, targets[:, 0] if targets.shape[1] == 1 else targets).feature_importances_, 0)
+    forest.fit(matrix[:, columns], targets[:, 0] if targets.shape[1] == 1 else targets)
+    importances = np.zeros(matrix.shape[1])
+    importances[columns] = np.maximum(forest.feature_importances_, 0)
+    return importances
+
+
+def _screened(matrix: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The columns most correlated with the targets. Among thousands, a forest would seldom try the few that matter."""
+    centred = matrix - matrix.mean(axis=0)
+    explained = np.linalg.norm(centred.T @ targets, axis=1) / (np.linalg.norm(centred, axis=0) + 1e-100)
+    return np.argsort(-explained, kind="stable")[: min(max(8, len(matrix) // 4), _MOST_UNSCREENED)]

@@ -16,7 +16,7 @@ from sklearn.ensemble import (
 _FOREST_CELLS = 100_000  # rows times outputs, which is what the leaves' memory grows with
 _FOREST_ROWS = 30_000
 _FEWEST_FOREST_ROWS = 40
-_BOOSTING_WORK = 40_000_000  # rows times columns times trees in a round
+_BOOSTING_WORK = 12_000_000  # rows times columns times trees in a round
 _BOOSTING_SPLITS = 2000  # columns times trees in a round
 _BOOSTING_ROWS_PER_TREE = 300
 _ROWS_TO_STOP_EARLY = 3000
@@ -45,7 +45,7 @@ Trainer = Callable[[np.ndarray, np.ndarray, int | None, int, bool], Member]
 
 def trainers(rows: int, columns: int, classes: int | None) -> list[Trainer]:
     trees = _trees_per_round(classes)
-    found: list[Trainer] = [_forest] if rows >= _FEWEST_FOREST_ROWS else []
+    found: list[Trainer] = [_forest] if rows >= max(_FEWEST_FOREST_ROWS, 4 * (classes or 1)) else []
     return (
         [*found, _boosting]
         if rows >= _BOOSTING_ROWS_PER_TREE * trees and columns * trees <= _BOOSTING_SPLITS

@@ -1,0 +1,44 @@
+"""Certified mean absolute error and RMSE on five public sets, with default settings and without prior rows.
+
+RISKCERT_DATA=data python benchmarks/regression.py [SET ...]
+"""
+
+import sys
+import time
+
+import numpy as np
+
+from riskcert import P2LRegressor
+from riskcert.io.downloads import fetch
+
+SEEDS = (1, 2, 3, 4, 42)
+# Table 11 of Bazinet, Zantedeschi and Germain (2024).
+RANGES = {
+    "powerplant": (412.71, 503.31),
+    "infrared": (35.40, 39.66),
+    "airfoil": (99.62, 144.75),
+    "parkinson": (1.59, 42.96),
+    "concrete": (0.0, 90.63),
+}
+
+
+def main(names: list[str]) -> None:
+    print("| Set | Loss | Prior | Bound | Measured | Picks | CPU s | Wall s |\n|---|---|---|---|---|---|---|---|")
+    for name in names:
+        data = fetch(name)
+        for prior in ("auto", 0):
+            for loss in ("mae", "rmse"):
+                runs = []
+                for seed in SEEDS:
+                    model = P2LRegressor(loss=loss, target_range=RANGES[name], prior_fraction=prior, random_state=seed)
+                    cpu, wall = time.process_time(), time.perf_counter()
+                    found = model.fit(data.X, data.y).certificate_
+                    seconds = time.process_time() - cpu, time.perf_counter() - wall
+                    runs.append((found.bound, found.empirical_loss, found.k, *seconds))
+                bound, measured, k, cpu, wall = np.mean(runs, axis=0)
+                figures = f"{bound:.4g} | {measured:.4g} | {k:.0f} | {cpu:.1f} | {wall:.1f}"
+                print(f"| {name} | {loss} | {prior} | {figures} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or list(RANGES))

@@ -1,0 +1,40 @@
+import json
+
+import polars as pl
+import pytest
+from soundness import GridWorld
+
+from riskcert.cli.main import main
+from riskcert.workflows.compare import LABELS, OPTIONAL
+
+
+@pytest.fixture
+def command(tmp_path):
+    X, y = GridWorld(noise=0.02).draw(150, 0)
+    pl.DataFrame({"a": X[:, 0], "b": X[:, 1], "label": y}).write_csv(tmp_path / "rows.csv")
+    return [str(tmp_path / "rows.csv"), "--target", "label", "--learner", "tree", "--seed", "5"]
+
+
+def test_the_table_goes_to_stdout_and_the_plot_to_a_file(command, tmp_path, capsys):
+    assert main(["compare", *command, "--out", str(tmp_path / "plot.png")]) == 0
+    printed = capsys.readouterr().out
+    assert all(label in printed for label in LABELS.values()) and "120 rows; tested on 30" in printed
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_with_a_test_set_the_figures_are_those_of_fit(command, capsys):
+    command += ["--test", command[0], "--delta", "0.05", "--json"]
+    assert main(["compare", *command, "--skip", *OPTIONAL]) == 0
+    holdout, certified = json.loads(capsys.readouterr().out)["entries"]
+    assert main(["fit", *command, "--holdout"]) == 0
+    fitted = json.loads(capsys.readouterr().out)
+    assert (certified["bound"], certified["test_loss"]) == (fitted["bound"], fitted["test_loss"])
+    assert holdout["bound"] == fitted["holdout_bound"]
+
+
+@pytest.mark.parametrize(("flags", "message"), [(["--out", "plot.txt"], ".svg"), (["--skip", "all"], "hindsight")])
+def test_bad_flags_exit_with_2_before_training(command, flags, message, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["compare", *command, *flags]) == 2
+    printed = capsys.readouterr().err
+    assert message in printed and "Training" not in printed
