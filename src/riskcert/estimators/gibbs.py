@@ -1,0 +1,134 @@
+"""A Gibbs classifier over compression sets, with the posterior that minimises its PAC-Bayes bound."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.svm import SVC
+from sklearn.utils import Tags, get_tags
+
+from riskcert.errors import RiskcertError
+from riskcert.estimators.base import CertifiedClassifier
+from riskcert.estimators.parameters import check_between, check_choice, check_whole
+from riskcert.learners.refit import Refit
+from riskcert.learners.rules.families import FAMILIES
+from riskcert.learners.scikit import as_learner
+from riskcert.learners.table_encoder import TableEncoder
+from riskcert.learners.voter_pool import VoterPool
+from riskcert.protocol.budget import Budget
+from riskcert.protocol.gibbs import SHARES, Gibbs
+from riskcert.protocol.gibbs_voters import Family
+from riskcert.protocol.method import Method
+from riskcert.protocol.task import Task
+
+_LARGEST_AUTOMATIC_SET = 3000
+_MOST_FAMILY_VOTERS = 10_000
+
+
+class GibbsClassifier(CertifiedClassifier):
+    """Weighs many voters, each built from a few rows and scored on the others (Laviolette and Marchand 2005).
+
+    The certificate has three claims, which hold together: for drawing a voter, for the majority vote and for the best
+    single voter. The first is the one for `prediction`, and gets most of δ. `groups` are not supported.
+
+    Parameters
+    ----------
+    estimator : an unfitted scikit-learn classifier, fitted on each of a pool of random sets of rows; or "stumps",
+        "balls" or "pairs", for all compression sets of that family. None is an SVM on the encoded table
+    prediction : "sample" draws a voter afresh for every row, "vote" takes the weighted majority, and "best" uses the
+        best voter alone
+    posterior : "optimal" minimises the bound; "version_space" spreads over the voters that make no error
+    n_voters : the size of the pool; for a family, the most voters that get weight besides the constant ones
+    sizes : the sizes that the pool's sets take in turn: whole numbers of rows, or fractions of the certified rows
+    n_jobs : the number of processes that fit the pool. The result does not depend on it
+    delta, prior_fraction, trained_on_other_data, grid_size, random_state : as in `P2LClassifier`. Every voter of a
+        pool also trains on the prior rows; balls and pairs take the scale of each column from them
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        prediction: str = "sample",
+        posterior: str = "optimal",
+        n_voters: int | str = "auto",
+        sizes: Any = "auto",
+        n_jobs: int | None = None,
+        delta: float = 0.01,
+        prior_fraction: float = 0.0,
+        trained_on_other_data: bool = False,
+        grid_size: int = 1,
+        random_state: int | None = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.prediction = prediction
+        self.posterior = posterior
+        self.n_voters = n_voters
+        self.sizes = sizes
+        self.n_jobs = n_jobs
+        self.delta = delta
+        self.prior_fraction = prior_fraction
+        self.trained_on_other_data = trained_on_other_data
+        self.grid_size = grid_size
+        self.random_state = random_state
+
+    def resolve(self, task: Task, units: int) -> None:
+        if self.estimator is None:
+            self.estimator = encoded_svm()
+        pooled = not isinstance(self.estimator, str)
+        if isinstance(self.n_voters, str) and self.n_voters == "auto":
+            # With many rows, luck in a voter's set matters less, and scoring it costs more.
+            self.n_voters = 5 * min(20, max(2, 60_000 // units)) if pooled else _MOST_FAMILY_VOTERS
+        if pooled and isinstance(self.sizes, str) and self.sizes == "auto":
+            largest = min(0.5, _LARGEST_AUTOMATIC_SET / units)
+            self.sizes = [float(f"{largest * fifths / 5:.3g}") for fifths in range(1, 6)]
+
+    def method(self, task: Task, budget: Budget) -> Method:
+        check_choice("prediction", self.prediction, SHARES)
+        check_choice("posterior", self.posterior, ("optimal", "version_space"))
+        check_whole("n_voters", self.n_voters, 1)
+        return Gibbs(self._family(), budget, self.prediction, self.posterior == "version_space")
+
+    def _family(self) -> Family:
+        if isinstance(self.estimator, str):
+            check_choice("A family of voters", self.estimator, FAMILIES)
+            return FAMILIES[self.estimator](int(self.n_voters))
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, numbers.Integral) or self.n_jobs == 0):
+            raise RiskcertError(
+                f"n_jobs must be a number of processes, -1 for all cores, or None, not {self.n_jobs!r}."
+            )
+        learner = as_learner(self.estimator, trained_on_other_data=self.trained_on_other_data)
+        return VoterPool(Refit(learner), int(self.n_voters), _checked_sizes(self.sizes), self.n_jobs)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The share of the posterior's weight that votes for each of `classes_`."""
+        with self._prepared_chunks(X) as chunks:
+            return np.concatenate([np.asarray(self.predictor_.scores(chunk)) for chunk in chunks])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.non_deterministic = self.prediction == "sample"
+        if self.estimator is None or isinstance(self.estimator, str):
+            tags.input_tags.allow_nan = tags.input_tags.string = True
+            tags.input_tags.sparse = self.estimator is None
+        elif hasattr(self.estimator, "__sklearn_tags__") and not isinstance(self.estimator, type):
+            inner = get_tags(self.estimator).input_tags
+            tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        return tags
+
+
+def encoded_svm(*, standardize: bool = True) -> Pipeline:
+    return Pipeline([("encode", TableEncoder(standardize=standardize)), ("model", SVC(C=10.0))])
+
+
+def _checked_sizes(sizes: Any) -> list[float]:
+    listed = list(sizes) if isinstance(sizes, list | tuple | range | np.ndarray) else [sizes]
+    if not listed:
+        raise RiskcertError("sizes must hold at least one number of rows or fraction of them.")
+    for size in listed:
+        if isinstance(size, numbers.Integral):
+            check_whole("Each of sizes", size, 0)
+        else:
+            check_between("Each of sizes, unless it is a whole number of rows,", size, 0, 1)
+    return [int(size) if isinstance(size, numbers.Integral) else float(size) for size in listed]
