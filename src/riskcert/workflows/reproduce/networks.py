@@ -1,0 +1,151 @@
+"""The paper's runs on MNIST: Pick-to-Learn on its two networks, their baselines, and PAC-Bayes with Backprop."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from riskcert import bounds
+from riskcert.estimators import inputs
+from riskcert.estimators.p2l import P2LClassifier
+from riskcert.learners.neural import runtime
+from riskcert.learners.neural.learner import TorchLearner
+from riskcert.learners.neural.predictor import TorchPredictor
+from riskcert.learners.neural.training import Trainer
+from riskcert.protocol.learner import Predictor, Setup
+from riskcert.protocol.losses import LEAST_PROBABILITY, classification_loss
+from riskcert.protocol.method import Step
+from riskcert.protocol.rows import Rows
+from riskcert.protocol.sample import Sample
+from riskcert.protocol.seeds import derive_seed
+from riskcert.workflows.reproduce.data import VALIDATION_FRACTION, Split
+from riskcert.workflows.reproduce.paper import DELTA
+from riskcert.workflows.reproduce.plan import Run
+from riskcert.workflows.reproduce.store import Result
+
+TEN_CLASS_BATCH = 32
+_LARGEST_CROSS_ENTROPY = -math.log(LEAST_PROBABILITY)
+_NEVER = 10**9  # as a patience, it stops nothing but asks for a full pass whenever the picks have grown by a quarter
+
+
+class _WatchedLearner(TorchLearner):
+    """Shows its latest predictor, since Tables 2 and 7 test one from the middle of the run."""
+
+    latest: Predictor | None = None
+
+    def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
+        self.latest = super().update(setup, previous, picked, added)
+        return self.latest
+
+
+def certified(run: Run, data: Split, progress: Callable[[Step], None]) -> Result:
+    settings = dict(run.settings)
+    blocks, prior_fraction = settings.pop("blocks"), settings.pop("prior_fraction", 0.0)
+    learner, is_pair = _WatchedLearner.paper(run.model, **settings), run.dataset != "mnist"
+    n = len(data.y) - sum(math.floor(len(data.y) * part + 1e-9) for part in (prior_fraction, VALIDATION_FRACTION))
+    curve: list[tuple[int, float]] = []
+    least: dict[str, Any] = {}
+
+    def watch(step: Step) -> None:
+        if step.errors is not None and learner.latest is not None:
+            curve.append((step.step, _paper_bounds(n, step.k, step.errors)["kl_bound"]))
+            if curve[-1][1] <= min(bound for _, bound in curve):
+                least.update(predictor=learner.latest, k=step.k, errors=step.errors)
+        progress(step)
+
+    model = P2LClassifier(
+        learner, delta=DELTA, grid_size=run.grid_size, prior_fraction=prior_fraction, select="final",
+        validation_fraction=VALIDATION_FRACTION, batch_size=1 if is_pair else TEN_CLASS_BATCH, blocks=blocks,
+        patience=_NEVER if is_pair else None, max_picks=None, also=("cross_entropy",), random_state=run.seed,
+    ).fit(data.X, data.y, progress=watch)  # fmt: skip
+    certificate, setup = model.certificate_, model.fitted_.kept.setup
+    if certificate.stop_reason == "interrupted":
+        raise KeyboardInterrupt
+    k, entropy = certificate.k, certificate.claims[1]
+    with learner.session(certificate.environment):
+        result = {"n": n, **_held_out_losses(model.predictor_, setup, data)}
+        result["final"] |= _paper_bounds(n, k, certificate.history[-1].errors or 0) | {"certificate": certificate.bound}
+        if is_pair:
+            result["final"]["p2l_bound"] = bounds.p2l(n=n, k=k, delta=DELTA, two_sided=True)
+            held_out = _held_out_losses(least["predictor"], setup, data)["final"]
+            result |= {"curve": curve, "least_kl": held_out | _paper_bounds(n, least["k"], least["errors"])}
+    scaled = min(1.0, entropy.empirical_loss / _LARGEST_CROSS_ENTROPY)
+    result["cross_entropy"] |= {
+        "train_loss": entropy.empirical_loss,
+        "kl_bound": _LARGEST_CROSS_ENTROPY * bounds.kl(n=n, k=k, mean_loss=scaled, delta=DELTA),
+        "k": k,
+        "certificate": entropy.bound,
+    }
+    return result
+
+
+def baseline(run: Run, data: Split) -> Result:
+    """Epochs on all training rows, until none is wrong."""
+    task = inputs.task_of(data.X, data.y, classification=True)
+    sample = Sample(data.X, task.encode(data.y), task, seed=run.seed, validation_fraction=VALIDATION_FRACTION)
+    training = sample.rows(sample.certified_units())
+    learner = TorchLearner.paper(run.model, pretrain_epochs=0, **run.settings)
+    with learner.session(learner.environment()):
+        predictor = learner.start(replace(sample.setup, prior=training))
+        assert isinstance(predictor, TorchPredictor)
+        with runtime.seeded(derive_seed(run.seed, "baseline"), predictor.device):
+            trainer = Trainer(predictor, run.settings["learning_rate"], int(learner.batch_size), None)
+            for _ in range(learner.max_epochs):
+                trainer.fit_with_validation(training, training.take(np.arange(1)), epochs=1, patience=1)
+                if _all_right(predictor, training):
+                    break
+        return _held_out_losses(predictor, sample.setup, data)
+
+
+def pac_bayes(run: Run, data: Split) -> Result:
+    from riskcert.estimators.pbb import PBBClassifier
+
+    settings = dict(run.settings)
+    model = PBBClassifier(
+        "cnn", module_params={"dropout": settings.pop("dropout")}, augment=None, delta=DELTA, grid_size=run.grid_size,
+        prior_fraction=0.5, random_state=run.seed, **settings,
+    ).fit(data.X, data.y)  # fmt: skip
+    certificate = model.certificate_
+    with model.fitted_.runtime.session(certificate.environment):
+        outputs = model.predictor_.outputs(data.test_X)
+    result: Result = {"n": certificate.n}
+    for view, claim in zip(("final", "cross_entropy"), certificate.claims, strict=True):
+        # The paper gives PBB's cross-entropy on the scale of 0 to 1, and spends 0.01 on each of δ and δ′.
+        arguments = {**claim.arguments, "delta": DELTA, "delta_draws": DELTA}
+        result[view] = {
+            "train_loss": arguments["mean_loss"],
+            "test_loss": float(classification_loss(claim.loss).scaled(outputs, certificate.task.encode(data.test_y)).mean()),
+            "kl_bound": bounds.pac_bayes_monte_carlo(**arguments),
+            "certificate": claim.value,
+        }
+    return result
+
+
+def _paper_bounds(n: int, k: int, errors: int) -> dict[str, float]:
+    """Each at the whole δ, and with nothing paid for the order of the picks."""
+    rate = errors / max(1, n - k)
+    return {
+        "train_loss": rate,
+        "kl_bound": bounds.kl(n=n, k=k, mean_loss=rate, delta=DELTA),
+        "binomial_bound": bounds.binomial_approximation(n=n, k=k, errors=errors, delta=DELTA),
+        "k": k,
+    }
+
+
+def _held_out_losses(predictor: Predictor, setup: Setup, data: Split) -> Result:
+    result: Result = {"final": {}, "cross_entropy": {}}
+    parts = {"validation_loss": (setup.validation.X, setup.validation.y)}
+    for column, (X, y) in (parts | {"test_loss": (data.test_X, setup.task.encode(data.test_y))}).items():
+        outputs = predictor.outputs(X)
+        for view, name in (("final", "zero_one"), ("cross_entropy", "cross_entropy")):
+            loss = classification_loss(name)
+            result[view][column] = loss.scale.plain(float(loss.scaled(outputs, y).mean()))
+    return result
+
+
+def _all_right(predictor: Predictor, rows: Rows) -> bool:
+    """Stops at the first error, which spares most of a pass in most epochs."""
+    starts = range(0, len(rows), 1024)
+    return all((predictor.outputs(rows.X[at : at + 1024]).prediction == rows.y[at : at + 1024]).all() for at in starts)

@@ -1,0 +1,70 @@
+"""The paper's regression runs: its Algorithm 2 on trees and forests."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor
+
+from riskcert import bounds
+from riskcert.estimators.p2l import P2LRegressor
+from riskcert.learners.table_encoder import TableEncoder
+from riskcert.protocol.rows import take
+from riskcert.protocol.sample import Sample
+from riskcert.protocol.task import Task
+from riskcert.protocol.layout import Layout
+from riskcert.workflows.reproduce.data import VALIDATION_FRACTION, Split
+from riskcert.workflows.reproduce.paper import DELTA, published
+from riskcert.workflows.reproduce.plan import Run
+from riskcert.workflows.reproduce.store import Result
+
+
+def certified(run: Run, data: Split) -> Result:
+    low, high = published()["target_ranges"][run.dataset]
+    model = P2LRegressor(
+        _model(run, data), loss="rmse", target_range={"assumed": (low, high)},  # type: ignore[arg-type]
+        delta=DELTA, grid_size=run.grid_size, prior_fraction=0, validation_fraction=VALIDATION_FRACTION,
+        select="final", patience=run.settings["patience"], ranking="worst", batch_size=1, batch_growth=0.0, blocks=1,
+        max_picks=None, also=(), random_state=run.seed,
+    ).fit(data.X, data.y)  # fmt: skip
+    certificate, validation = model.certificate_, model.fitted_.kept.setup.validation
+    if certificate.stop_reason == "interrupted":
+        raise KeyboardInterrupt
+    n, k, loss = certificate.n, certificate.k, certificate.empirical_loss
+    # The paper puts the RMSE where its theorems want a mean of per-row losses, so neither of these bounds it.
+    sigma = float(data.y.max() - data.y.min()) / 2
+    cost = bounds.log_choose(n, k) - bounds.log_zeta(k) - math.log(DELTA)
+    lam = math.sqrt(2 * cost / (n - k)) / sigma
+    final = {
+        "train_loss": loss,
+        "validation_loss": _rmse(model, validation.X, validation.y),
+        "test_loss": _rmse(model, data.test_X, data.test_y),
+        "kl_bound": (high - low) * bounds.kl(n=n, k=k, mean_loss=min(1.0, loss / (high - low)), delta=DELTA),
+        "linear_bound": bounds.sub_gaussian(n=n, k=k, mean_loss=loss, delta=DELTA, sigma=sigma, lam=lam),
+        "k": k,
+        "certificate": certificate.bound,
+    }
+    return {"n": n, "final": final}
+
+
+def baseline(run: Run, data: Split) -> Result:
+    task = Task(Layout.of(data.X))
+    sample = Sample(data.X, data.y, task, seed=run.seed, validation_fraction=VALIDATION_FRACTION)
+    training, validation = sample.certified_units(), sample.setup.validation
+    model = _model(run, data).fit(take(data.X, training), data.y[training])
+    losses = _rmse(model, validation.X, validation.y), _rmse(model, data.test_X, data.test_y)
+    return {"final": dict(zip(("validation_loss", "test_loss"), losses, strict=True))}
+
+
+def _model(run: Run, data: Split) -> Any:
+    settings = {name: value for name, value in run.settings.items() if name != "patience"}
+    model = (RandomForestRegressor if run.model == "forest" else DecisionTreeRegressor)(
+        random_state=run.seed, **settings
+    )
+    return model if isinstance(data.X, np.ndarray) else make_pipeline(TableEncoder(), model)
+
+
+def _rmse(model: Any, X: Any, y: np.ndarray) -> float:
+    return math.sqrt(np.mean(np.square(model.predict(X) - y)))
