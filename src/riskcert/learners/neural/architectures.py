@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Integral, Real
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -22,6 +24,11 @@ def mlp(
     dropout: float = 0.0,
 ) -> nn.Module:
     """Dense ReLU layers on the flattened row. The default widths are those in the paper's text."""
+    _check_dropout(dropout)
+    if not np.iterable(hidden_layer_sizes) or not all(isinstance(n, Integral) and n > 0 for n in hidden_layer_sizes):
+        raise RiskcertError(
+            f"hidden_layer_sizes must be whole numbers such as (64, 64), not {hidden_layer_sizes!r:.80}."
+        )
     layers: list[nn.Module] = [nn.Flatten()]
     width = math.prod(input_shape)
     for next_width in hidden_layer_sizes:
@@ -40,6 +47,7 @@ def cnn(input_shape: Sequence[int], outputs: int, *, dropout: float = 0.0) -> nn
             f"cnn needs images, but each row has shape {tuple(input_shape)}. "
             "Pass X as (rows, height, width) or (rows, height, width, channels), or use mlp."
         )
+    _check_dropout(dropout)
     channels, *sides = input_shape
     layers: list[nn.Module] = []
     while max(sides) > LARGEST_SIDE:
@@ -70,3 +78,8 @@ class FlattenChannelsLast(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return images.permute(0, 2, 3, 1).flatten(1)
+
+
+def _check_dropout(dropout: float) -> None:
+    if not isinstance(dropout, Real) or not 0 <= dropout < 1:
+        raise RiskcertError(f"dropout must be at least 0 and below 1, not {dropout!r:.80}.")

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from riskcert.errors import RiskcertError
+
 # The largest change of each kind: radians, log scale (twice), shear, and shift (twice) as a share of half the side.
 LIMITS = (0.26, 0.15, 0.15, 0.2, 0.12, 0.12)
 
@@ -12,6 +14,8 @@ def random_affine(images: Tensor) -> Tensor:
     """Turn, stretch, shear and shift each ([channels,] height, width) image a little. No flips: they change letters."""
     if images.ndim == 3:
         return random_affine(images[:, None])[:, 0]
+    if images.ndim != 4 or not images.is_floating_point():
+        raise RiskcertError(f"augment='affine' needs images, not rows of shape {tuple(images.shape[1:])}. Use None.")
     count, _, height, width = images.shape
     draws = torch.rand(len(LIMITS), count, dtype=images.dtype, device=images.device) * 2 - 1
     angle, log_across, log_down, shear, right, down = (draw * limit for draw, limit in zip(draws, LIMITS, strict=True))

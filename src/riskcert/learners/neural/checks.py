@@ -67,6 +67,16 @@ def check_rowwise(module: nn.Module, rows: Tensor) -> None:
         )
 
 
+def check_logits(module: nn.Module, rows: Tensor) -> None:
+    """Refuse a classifier that ends in probabilities. Read as a logit, a sigmoid's output is always positive."""
+    with torch.enable_grad():
+        last = forward(module, rows).grad_fn
+    while last is not None and last.name().startswith(("View", "Reshape", "Squeeze", "Unsqueeze", "Select")):
+        last = last.next_functions[0][0]
+    if last is not None and last.name().startswith(("Sigmoid", "Softmax")):
+        raise RiskcertError("The module ends in a sigmoid or a softmax, but must return logits. Remove that last step.")
+
+
 def _same(weights: Tensor, other: Tensor) -> bool:
     return not is_lazy(weights) and weights.shape == other.shape and torch.equal(weights, other)
 

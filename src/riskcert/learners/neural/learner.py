@@ -44,7 +44,7 @@ class TorchLearner(Learner, BaseEstimator):
         "fitted" trains in short rounds until the picks are right or their loss stalls. "validation" is the paper's
         rule: `max_epochs`, or `patience` epochs without a lower loss on the validation rows.
     learning_rate : Adam's; "auto" is 0.33 / √(trainable weights), at most 0.05
-    batch_size : rows in a training batch; "auto" is 32 with convolutions, else 64
+    batch_size : rows in a training batch; "auto" is 64 for dense layers alone, else 32
     pretrain_epochs, pretrain_learning_rate : for the prior rows; "auto" is six times the learning rate
     augment : a function of a batch of inputs, "affine", None, or "auto" (affine where inputs are "image")
     inputs : "raw", "image", "table" or "auto"
@@ -110,7 +110,7 @@ class TorchLearner(Learner, BaseEstimator):
             return {"also": also, "validation_fraction": 0.1, **plain_loop}
         if task.layout.width < WIDE_ROW:
             return {"also": also}
-        return {"also": also, "ranking": "worst", "batch_size": 1, "batch_growth": 0.03, "blocks": 16}
+        return {"also": also, "ranking": "worst", "batch_size": 1, "batch_growth": 0.05, "blocks": 16}
 
     def environment(self) -> dict[str, Any]:
         check_parameters(self.get_params(deep=False))
@@ -205,9 +205,11 @@ class TorchLearner(Learner, BaseEstimator):
         checks.check_fresh(module, reseeded, self.independent_checkpoint or {})
         network.load_checkpoint(module, self.independent_checkpoint or {})
         checks.check_rowwise(module, inputs.finish(inputs.probe(), module))
+        if setup.task.is_classification:
+            checks.check_logits(reseeded, inputs.finish(inputs.probe(), module))
         device = runtime.choose_device(self.device)
         # The batch that keeps a CPU's cache warm would leave a GPU idle.
-        batch_size = 1024 if device.type == "cuda" else 32 if _convolves(module) else 128
+        batch_size = 1024 if device.type == "cuda" else 256 if _is_dense(module) else 32
         return TorchPredictor(module.to(device), inputs, head, batch_size)
 
     def _build(self, inputs: Inputs, head: Head, seed: int) -> nn.Module:
@@ -225,11 +227,13 @@ class TorchLearner(Learner, BaseEstimator):
         return min(HIGHEST_RATE, STEP_LENGTH / math.sqrt(weights))
 
     def _trainer(self, predictor: TorchPredictor, rate: float) -> Trainer:
-        size = (32 if _convolves(predictor.module) else 64) if isinstance(self.batch_size, str) else self.batch_size
+        size = (64 if _is_dense(predictor.module) else 32) if isinstance(self.batch_size, str) else self.batch_size
         affine = self.augment == "affine" or (self.augment == "auto" and isinstance(predictor.inputs, ImageInputs))
         augment = random_affine if affine else self.augment if callable(self.augment) else None
         return Trainer(predictor, rate, size, augment)
 
 
-def _convolves(module: nn.Module) -> bool:
-    return any(isinstance(layer, nn.Conv2d | nn.Conv3d) for layer in module.modules())
+def _is_dense(module: nn.Module) -> bool:
+    """Whether each weight is used once a row. Then only a large batch repays reading the weights from memory."""
+    reusing = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.RNNBase, nn.MultiheadAttention, nn.Embedding)
+    return not any(isinstance(layer, reusing) for layer in module.modules())

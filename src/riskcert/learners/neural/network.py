@@ -77,6 +77,8 @@ def forward(module: nn.Module, rows: Tensor) -> Tensor:
     """The module's outputs as (rows, outputs). Hugging Face's `.logits` and a flat vector are accepted."""
     result = module(rows)
     result = getattr(result, "logits", result)
+    if isinstance(result, Tensor) and len(rows) == 1 and result.ndim < 2:
+        result = result.reshape(1, -1)  # a bare squeeze() drops the rows' axis too
     if not isinstance(result, Tensor) or result.ndim not in (1, 2) or len(result) != len(rows):
         found = f"shape {tuple(result.shape)}" if isinstance(result, Tensor) else f"a {type(result).__name__}"
         raise RiskcertError(

@@ -70,7 +70,8 @@ def restored(environment: Mapping[str, Any]) -> Iterator[None]:
         torch.set_num_threads(threads)
         undo.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(dtype)
-        undo.enter_context(_deterministic_kernels(device))
+        _use_deterministic_kernels(device, undo)
+        _use_full_precision(device, undo)
         undo.enter_context(CPU if torch.get_default_device() != CPU else nullcontext())
         undo.enter_context(torch.inference_mode(False))
         undo.enter_context(torch.autocast(device.type, enabled=False))
@@ -106,29 +107,39 @@ def _present(name: str) -> torch.device | None:
     return None
 
 
-@contextmanager
-def _deterministic_kernels(device: torch.device) -> Iterator[None]:
+def _use_deterministic_kernels(device: torch.device, undo: ExitStack) -> None:
+    undo.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
+    torch.set_deterministic_debug_mode("error")
+    # Filling new tensors with NaN finds bugs in kernels, and slows every step.
+    _set(torch.utils.deterministic, "fill_uninitialized_memory", False, undo)
+    _set(torch.backends.mkldnn, "enabled", True, undo)
+    if device.type == "cuda":
+        _set(torch.backends.cudnn, "benchmark", False, undo)
+        _set(torch.backends.cudnn, "deterministic", True, undo)
+        if "CUBLAS_WORKSPACE_CONFIG" not in os.environ:
+            os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+            undo.callback(os.environ.pop, "CUBLAS_WORKSPACE_CONFIG")
+
+
+def _use_full_precision(device: torch.device, undo: ExitStack) -> None:
+    """Turn off TF32 and its kin. PyTorch has two sets of switches, and the older cannot be read once they disagree."""
     backends = torch.backends
-    wanted: list[tuple[Any, str, Any]] = [
-        (backends.mkldnn, "enabled", True),
-        # Filling new tensors with NaN finds bugs in kernels, and slows every step.
-        (torch.utils.deterministic, "fill_uninitialized_memory", False),
-    ]
-    with ExitStack() as undo:
-        if device.type == "cuda":
-            wanted += [(backends.cudnn, "benchmark", False), (backends.cudnn, "deterministic", True)]
-            if "CUBLAS_WORKSPACE_CONFIG" not in os.environ:
-                os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
-                undo.callback(os.environ.pop, "CUBLAS_WORKSPACE_CONFIG")
-        for owner, name, value in wanted:
-            undo.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
-        undo.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
-        torch.set_deterministic_debug_mode("error")
+    with suppress(RuntimeError):
         if (precision := torch.get_float32_matmul_precision()) != "highest":
             undo.callback(torch.set_float32_matmul_precision, precision)
             torch.set_float32_matmul_precision("highest")
-        yield
+    if device.type == "cuda":
+        with suppress(RuntimeError):
+            _set(backends.cudnn, "allow_tf32", False, undo)
+    for library in (backends.cuda, backends.cudnn) if device.type == "cuda" else (backends.mkldnn,):
+        for operation in (getattr(library, name, None) for name in ("matmul", "conv", "rnn")):
+            if getattr(operation, "fp32_precision", "none") not in ("none", "ieee"):
+                _set(operation, "fp32_precision", "ieee", undo)
+
+
+def _set(owner: object, name: str, value: object, undo: ExitStack) -> None:
+    undo.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, value)
 
 
 def _processor_name() -> str:

@@ -14,6 +14,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from riskcert.errors import RiskcertError
 from riskcert.learners.neural import network
+from riskcert.learners.neural.adam import Adam
 from riskcert.learners.neural.predictor import TorchPredictor
 from riskcert.protocol.rows import Rows
 
@@ -43,9 +44,7 @@ class Trainer:
             augment,
         )
         self.module, self.device = predictor.module, predictor.device
-        weights = [weight for weight in self.module.parameters() if weight.requires_grad]
-        fused = all(weight.is_floating_point() for weight in weights)
-        self.optimiser = torch.optim.Adam(weights, learning_rate, fused=fused)
+        self.optimiser = Adam(self.module.parameters())
         self.batch_norms = [layer for layer in self.module.modules() if isinstance(layer, _BatchNorm)]
 
     def fit_picks(self, picked: Rows, prior: Rows) -> None:
@@ -55,7 +54,7 @@ class Trainer:
         alone a pretrained network makes more new errors than it mends.
         """
         # Momentum would outlast a round, and carry the weights past where the round's last steps settle them.
-        self.optimiser.param_groups[0]["betas"] = (0.0, 0.999)
+        self.optimiser.momentum = 0.0
         rows, targets = picks = self.predictor.upload(picked)
         share = len(picked) / (len(picked) + len(prior))
         from_picks = math.ceil(self.batch_size * max(share, LEAST_PICK_SHARE))
@@ -132,12 +131,10 @@ class Trainer:
                 layer.eval()
         with torch.enable_grad():
             for (inputs, targets), rate in zip(batches, rates, strict=True):
-                self.optimiser.param_groups[0]["lr"] = rate
                 outputs = network.forward(self.module, inputs)
                 outputs.register_hook(_without_negligible)
                 self.predictor.head.loss(outputs, targets).backward()
-                self.optimiser.step()
-                self.optimiser.zero_grad()
+                self.optimiser.step(rate)
         self.module.eval()
 
 
