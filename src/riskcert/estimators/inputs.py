@@ -124,7 +124,7 @@ def task_of(X: Any, y: np.ndarray, *, classification: bool) -> Task:
     if not classification:
         return Task(Layout.of(X))
     classes = sorted(set(y.tolist())) if y.dtype.kind == "O" else np.unique(y).tolist()
-    return Task(Layout.of(X), tuple(classes), y.dtype.name)
+    return Task(Layout.of(X), tuple(classes), "object" if y.dtype.kind == "U" else y.dtype.name)
 
 
 def _array(values: Any) -> np.ndarray:

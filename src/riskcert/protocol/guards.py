@@ -37,10 +37,11 @@ def check_row_by_row(predictor: Predictor, yardstick: Yardstick, rows: Rows) -> 
     scorer = Scorer(predictor, yardstick, rows.positions[:0])
     together = scorer.outputs(rows.X)
     losses = [quantity.loss.scaled(together, rows.y) for quantity in yardstick.quantities]
+    soft = any(quantity.loss.needs_probabilities for quantity in yardstick.quantities)
     model_changes = loss_changes = 0
     for row in _spread(together.prediction, losses[0]):
         one = rows.take(np.array([row]))
-        model_changes += not _close(scorer.outputs(one.X), together, row)
+        model_changes += not _close(scorer.outputs(one.X), together, row, soft)
         kept = Outputs(together.prediction[[row]], None if together.scores is None else together.scores[[row]])
         alone = [quantity.loss.scaled(kept, one.y)[0] for quantity in yardstick.quantities]
         loss_changes += not np.allclose(alone, [values[row] for values in losses], rtol=1e-6, atol=1e-9)
@@ -60,10 +61,10 @@ def _spread(prediction: np.ndarray, losses: np.ndarray) -> np.ndarray:
     return np.unique([*by_prediction[:ends], *by_prediction[-ends:], *np.argsort(losses, kind="stable")[-ends:]])
 
 
-def _close(alone: Outputs, together: Outputs, row: int) -> bool:
+def _close(alone: Outputs, together: Outputs, row: int, soft: bool) -> bool:
     if together.prediction.dtype.kind == "f":
         noise = 1e-3 * together.prediction.std() + 1e-12
         return bool(np.isclose(alone.prediction[0], together.prediction[row], rtol=1e-5, atol=noise))
-    if alone.scores is not None and together.scores is not None:
+    if soft and alone.scores is not None and together.scores is not None:
         return bool(np.allclose(alone.scores[0], together.scores[row], rtol=1e-2, atol=1e-3))
     return bool(alone.prediction[0] == together.prediction[row])

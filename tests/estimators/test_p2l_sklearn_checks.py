@@ -1,0 +1,11 @@
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from riskcert import P2LClassifier, P2LRegressor
+
+
+@parametrize_with_checks(
+    [P2LClassifier(LogisticRegression(), max_steps=5), P2LRegressor(Ridge(), max_steps=3)],
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
