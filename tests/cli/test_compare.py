@@ -16,9 +16,10 @@ def command(tmp_path):
 
 
 def test_the_table_goes_to_stdout_and_the_plot_to_a_file(command, tmp_path, capsys):
-    assert main(["compare", *command, "--out", str(tmp_path / "plot.png")]) == 0
+    assert main(["compare", *command, "--skip", "gibbs", "--out", str(tmp_path / "plot.png")]) == 0
     printed = capsys.readouterr().out
-    assert all(label in printed for label in LABELS.values()) and "120 rows; tested on 30" in printed
+    assert [name for name, label in LABELS.items() if label not in printed] == ["gibbs"]
+    assert "from 120 rows; tested on 30 others" in " ".join(printed.split())
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 

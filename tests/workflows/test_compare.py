@@ -7,7 +7,8 @@ from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeClassifier
 from soundness import GridWorld
 
-from riskcert import ImageKernelLearner, P2LClassifier, P2LRegressor, RiskcertError, bounds, compare
+from riskcert import GibbsClassifier, ImageKernelLearner, P2LClassifier, P2LRegressor, RiskcertError, bounds, compare
+from riskcert.protocol.sample import Sample
 from riskcert.report.comparison import comparison_table, plot_comparison
 from riskcert.workflows.compare import LABELS, OPTIONAL
 from riskcert.workflows.holdout import holdout_of
@@ -105,3 +106,13 @@ def test_an_interrupted_fit_ends_the_comparison():
 def test_bad_input_is_named(rows, settings, message):
     with pytest.raises(RiskcertError, match=message):
         compare(MODEL, X[:rows], y[:rows], **settings)
+
+
+def test_an_estimator_with_a_method_of_its_own_is_held_out_too():
+    model = GibbsClassifier("stumps", prediction="best", random_state=3)
+    found = compare(model, X, y, test=TEST)
+    assert [entry.label for entry in found.entries][1:] == [LABELS["hindsight"], "GibbsClassifier"]
+    held = Sample(X, y, model.fit(X, y).certificate_.task, seed=3, prior_fraction=0.8).certified_units()
+    assert found["certified"].bound == model.certificate_.bound
+    errors = (model.fit(np.delete(X, held, axis=0), np.delete(y, held)).predict(X[held]) != y[held]).sum()
+    assert found["holdout"].bound == bounds.holdout(n=40, errors=errors, delta=0.01)

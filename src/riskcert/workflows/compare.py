@@ -10,9 +10,11 @@ from sklearn.base import BaseEstimator, is_regressor
 
 from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
+from riskcert.estimators.gibbs import GibbsClassifier
 from riskcert.estimators.p2l import P2LClassifier, P2LRegressor
 from riskcert.estimators.parameters import check_between, check_choice
-from riskcert.workflows.contest import Contest, PickContest, Result, with_settings
+from riskcert.workflows.contest import Contest, PickContest, Result
+from riskcert.workflows.grid import with_parameters
 from riskcert.workflows.holdout import HELD_OUT
 
 HINDSIGHT_SHARES = (0.1, 0.2, 0.4, 0.6, 0.8)
@@ -86,7 +88,7 @@ def compare(
     picks = isinstance(model, P2LClassifier | P2LRegressor)
     contest = (PickContest if picks else Contest)(model, X, y, groups, test, test_fraction)
     labels = LABELS if picks else {**LABELS, "certified": type(model).__name__}
-    certified, holdout = with_settings(contest.model), cache(contest.holdout)
+    certified, holdout = with_parameters(contest.model, {}), cache(contest.holdout)
     runs: dict[str, Callable[[], Result]] = {
         "certified": partial(contest.fitted, certified),
         "holdout": partial(holdout, 1 - HELD_OUT),
@@ -113,12 +115,20 @@ def compare(
 def _variants(contest: PickContest) -> dict[str, Callable[[], Result]]:
     model = contest.model
     # A model that asks for no prior rows is set beside the usual share of them.
-    with_prior = with_settings(model, select="final", prior_fraction=model.prior_fraction or "auto")
+    with_prior = with_parameters(model, {"select": "final", "prior_fraction": model.prior_fraction or "auto"})
     runs: dict[str, Callable[[], Result]] = {
         "final": partial(contest.fitted, with_prior),
-        "no-prior": partial(contest.fitted, with_settings(model, prior_fraction=0)),
+        "no-prior": partial(contest.fitted, with_parameters(model, {"prior_fraction": 0})),
         "uncertified": contest.uncertified,
     }
+    if model.loss == "zero_one":
+        shared = {
+            name: getattr(model, name) for name in ("delta", "trained_on_other_data", "grid_size", "random_state")
+        }
+        prior = 0.0 if model.prior_fraction == "auto" else model.prior_fraction
+        runs["gibbs"] = partial(
+            contest.fitted, GibbsClassifier(contest.recipe.estimator, prior_fraction=prior, **shared)
+        )
     return runs
 
 

@@ -1,6 +1,5 @@
 """The rows that every entry of a comparison trains on and is tested on, and the ways to train an entry."""
 
-import copy
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,6 +19,7 @@ from riskcert.protocol.rows import take
 from riskcert.protocol.sample import CHUNK_ROWS, Sample
 from riskcert.protocol.scan import Scorer
 from riskcert.protocol.seeds import random_keys
+from riskcert.workflows.grid import with_parameters
 
 _NO_PICKS = np.empty(0, dtype=np.int64)
 _STEP_ZERO = {"batches": [], "replayed": False, "at_end": False}
@@ -40,13 +40,6 @@ class Result:
     stop_reason: str | None = None
 
 
-def with_settings(model: Any, **settings: Any) -> Any:
-    """A shallow copy, since `clone` would discard the fit of a model that was trained on other data."""
-    changed = copy.copy(model)
-    vars(changed).update(settings)
-    return changed
-
-
 class Contest:
     """For a classifier with a way of its own to certify. Its hold-out fits it on some rows and counts on the rest."""
 
@@ -56,7 +49,7 @@ class Contest:
         self.y = inputs.as_targets(y, self.X, classification=classification)
         self.groups = inputs.as_groups(groups, len(self.y))
         # One seed for every entry, also where the model would draw a fresh one at each fit.
-        self.model = with_settings(model, random_state=self._resolved(model).random_state)
+        self.model = with_parameters(model, {"random_state": self._resolved(model).random_state})
         self._resolved(self.model).checked_method(self.task)
         if test is None:
             aside = self._share_of_rows(test_fraction, "test")
@@ -108,7 +101,7 @@ class Contest:
         ):
             raise RiskcertError("This hold-out counts wrong rows, so it takes neither groups nor another loss.")
         training = self._share_of_rows(share, "split")
-        model, (X, y) = _fit(with_settings(self.model), *self._rows(training), None), self._rows(~training)
+        model, (X, y) = _fit(with_parameters(self.model, {}), *self._rows(training), None), self._rows(~training)
         errors = int(np.count_nonzero(model.predict(X) != y))
         bound = bounds.holdout(n=len(y), errors=errors, delta=self.model.delta / self.model.grid_size)
         loss = _loss_of(model, self.test_X, self.test_y)
@@ -141,10 +134,9 @@ class PickContest(Contest):
 
     def _split(self, share: float) -> tuple[PickToLearn, Sample]:
         validation = min(self.recipe.validation_fraction, share / 5)
-        recipe = with_settings(
-            self.recipe, prior_fraction=share - validation, validation_fraction=validation,
-            shares={"holdout": 1.0}, bound="auto", max_steps=0, also=(), per_class=False,
-        )  # fmt: skip
+        split = {"prior_fraction": share - validation, "validation_fraction": validation, "max_steps": 0}
+        pricing = {"shares": {"holdout": 1.0}, "bound": "auto", "also": ()}
+        recipe = with_parameters(self.recipe, split | pricing)
         return recipe.checked_method(self.task), recipe.split(self.X, self.task.encode(self.y), self.task, self.groups)
 
     def _prepare(self, sample: Sample, runtime: Runtime) -> Sample:
