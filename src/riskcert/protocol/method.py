@@ -65,6 +65,7 @@ class Method(ABC):
     """
 
     runtime: Runtime
+    takes_stored_weights = False  # the bound holds for any weights, so the verifier scores them without retraining
 
     @abstractmethod
     def fit(self, sample: Sample, controls: Controls) -> Outcome:

@@ -23,6 +23,11 @@ _MOST_CACHED_ROWS = 80_000
 _MOST_CACHED_CELLS = 1 << 28
 
 
+def set_aside(units: int, fraction: float) -> int:
+    """How many units a fraction stands for: rounded down, but 0.29 of 100 is 29."""
+    return math.floor(units * fraction + 1e-9)
+
+
 @dataclass(eq=False)
 class Chunk:
     """A fixed set of certified units. Picked ones stay in it, so that a row is always scored in the same batch."""
@@ -86,7 +91,7 @@ class Sample:
         if groups is not None:
             self._by_group = np.argsort(groups, kind="stable")
             self._group_starts = np.concatenate([[0], np.cumsum(np.bincount(groups))])
-        prior, validation = (math.floor(self.units * share + 1e-9) for share in (prior_fraction, validation_fraction))
+        prior, validation = set_aside(self.units, prior_fraction), set_aside(self.units, validation_fraction)
         self.n = self.units - prior - validation
         if self.n < 1:
             raise RiskcertError("No row is left to certify. Lower the prior and validation fractions.")

@@ -63,11 +63,17 @@ def evidence(claim: Claim, total: int, unit: str) -> list[tuple[str, str]]:
     method = _METHODS.get(claim.method, "sample compression")
     if claim.k == 0 and claim.method == "betting":
         method = "a plain hold-out, with a bound that adapts to the variance"
-    aside = f", after {total - claim.n:,} were set aside to train on" if total > claim.n else ""
+    used, where = f"{claim.k:,} of them picked to train on", f"the certified {unit} that it did not train on"
+    if claim.method == "pac_bayes_monte_carlo":
+        used = f"all trained on, to a KL divergence of {claim.arguments.get('kl_divergence', 0):.3g} from the prior"
+        where = f"the certified {unit}, over {claim.arguments.get('draws', 0):,} independent draws"
+    elif "kl_divergence" in claim.arguments or "log_prior_mass" in claim.arguments:
+        used, where = f"each voter built from about {claim.k:,} of them", f"the certified {unit} that a voter left out"
+    aside = f"; {total - claim.n:,} more set aside for training" if total > claim.n else ""
     return [
         ("Bound", f"{claim.method}: {method}"),
-        ("Data", f"{claim.n:,} {unit} certified{aside}; the model is rebuilt from {claim.k:,} of them"),
-        ("Measured", f"{amount(claim.empirical_loss, claim.is_rate)} on certified {unit} not used to build it"),
+        ("Data", f"{claim.n:,} {unit} certified, {used}{aside}"),
+        ("Measured", f"{amount(claim.empirical_loss, claim.is_rate)} on {where}"),
     ]
 
 

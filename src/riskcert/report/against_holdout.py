@@ -4,6 +4,7 @@ import bisect
 
 from riskcert import bounds
 from riskcert.protocol.certificate import Certificate
+from riskcert.protocol.sample import set_aside
 from riskcert.protocol.statement import amount
 from riskcert.workflows.holdout import HELD_OUT
 
@@ -30,9 +31,7 @@ def _beside(certificate: Certificate, subject: str, bound: float) -> str:
 
 
 def _break_even(certificate: Certificate) -> list[str]:
-    held = int(certificate.rows * HELD_OUT)
-    if not held:
-        return []
+    held = certificate.rows - set_aside(certificate.rows, 1 - HELD_OUT)
 
     def bound(errors: int) -> float:
         return bounds.holdout(n=held, errors=errors, delta=certificate.delta)

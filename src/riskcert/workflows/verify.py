@@ -187,11 +187,17 @@ class _Replay:
     def _rebuild(self) -> Predictor:
         if not hasattr(self, "units"):
             raise RiskcertError("There are no valid picks to rebuild the predictor from.")
+        if self.method.takes_stored_weights:
+            return self._restored()
         if self.rebuilt is None:
             self.rebuilt = self.method.rebuild(
                 self.sample.setup, self.sample.rows(self.units), self.certificate.message
             )
         return self.rebuilt
+
+    def _restored(self) -> Predictor:
+        arrays = self.archive.fingerprint.arrays
+        return self.method.runtime.restore(self.kept.setup, self.kept.picked, self.certificate.message, arrays)
 
     def check_predictor(self) -> str:
         stored = self.archive.fingerprint
@@ -200,13 +206,14 @@ class _Replay:
         if not Fingerprint.of(self._rebuild(), self.method.runtime, self.kept).matches(stored):
             differs = "weights" if stored.has_weights else "predictions"
             raise NotReproducibleError(f"Rebuilt from the recipe and the picks, the predictor has other {differs}.")
+        if self.method.takes_stored_weights:
+            return "The bound holds for any posterior, so the stored one is used; the loss level rebuilds its prior."
         return "The recipe, the prior rows and the picks rebuild the predictor that ships."
 
     def check_loss(self) -> str:
-        certificate, stored = self.certificate, self.archive.fingerprint
-        shipped = self._rebuild()
-        if stored.has_weights:
-            shipped = self.method.runtime.restore(self.kept.setup, self.kept.picked, certificate.message, stored.arrays)
+        certificate, shipped = self.certificate, self._rebuild()
+        if self.archive.fingerprint.has_weights:
+            shipped = self._restored()
         claims = self.method.measure(self.sample, shipped, self.units, certificate.message)
         if certificate.delta != self.estimator.delta or len(claims) != len(certificate.claims):
             raise RiskcertError("The certificate's δ or its list of claims is not that of its recipe.")

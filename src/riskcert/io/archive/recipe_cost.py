@@ -23,6 +23,7 @@ _SIZES = {
 }
 _MOST_FITS = 1_000_000
 _MOST_ROUNDS = 100_000  # max_iter, where every round is a tree or an epoch
+_MOST_PASSES = 150_000
 _MOST_WEIGHTS = 200_000_000
 _MOST_PARTS = 100_000
 
@@ -49,6 +50,8 @@ def _demands(description: Any, fits: int, owner: str) -> Iterator[tuple[str, int
         settings = [(str(pair[0]).rpartition("__")[2], pair[1]) for pair in pairs or () if _is_pair(pair)]
         for name, value in settings:
             yield from _limits(name, _numbers(value), owner)
+        if description.get("sampling") == "per_pass":
+            yield "the number of passes", max([0, *_numbers(description.get("draws"))]), _MOST_PASSES
         fits *= math.prod(max([1, *_numbers(value)]) for name, value in settings if name in _REPEATS)
         for _, value in settings:
             yield from _demands(value, fits, str(description.get("class", owner)))
