@@ -136,7 +136,7 @@ class PickContest(Contest):
         validation = min(self.recipe.validation_fraction, share / 5)
         split = {"prior_fraction": share - validation, "validation_fraction": validation, "max_steps": 0}
         pricing = {"shares": {"holdout": 1.0}, "bound": "auto", "also": ()}
-        recipe = with_parameters(self.recipe, split | pricing)
+        recipe: Any = with_parameters(self.recipe, split | pricing)
         return recipe.checked_method(self.task), recipe.split(self.X, self.task.encode(self.y), self.task, self.groups)
 
     def _prepare(self, sample: Sample, runtime: Runtime) -> Sample:

@@ -7,6 +7,7 @@ from soundness import GridWorld, assert_round_trip, assert_unpicked_rows_do_not_
 
 from riskcert import BlendLearner, ImageKernelLearner, KernelLearner, P2LClassifier, P2LRegressor, RiskcertError
 from riskcert.io.downloads import fetch
+from riskcert.learners.kernel.trees import trainers
 
 PIXELS, DIGITS = load_digits(return_X_y=True)
 IMAGES = (PIXELS * 15).astype(np.uint8).reshape(-1, 8, 8)
@@ -134,3 +135,13 @@ def test_two_telling_columns_are_found_among_thousands():
     X = np.random.default_rng(0).normal(size=(300, 3000))
     model = P2LClassifier(QUICK, max_steps=0).fit(X, X[:, 0] + X[:, 1] > 0)
     assert model.certificate_.empirical_loss < 0.2
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rare", [[], [0], [3099], [5, 3099]])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_boosting_copes_with_classes_that_its_rows_barely_show(classes, rare):
+    X, y = np.random.default_rng(0).integers(2, size=(3100, 2)).astype(float), np.ones(3100, dtype=int)
+    y[rare] = 0
+    boosting = trainers(3100, 2, classes)[-1]
+    assert boosting(X, y, classes, 0, True)(X[:9]).argmax(axis=1).tolist() == [1] * 9
