@@ -39,6 +39,8 @@ GRIDS: dict[str, dict[str, Grid]] = {
             "prior_learning_rate": (1e-3, 5e-3, 1e-2),
             "momentum": (0.95, 0.99),
             "dropout": (0.1, 0.2),
+            "loss_scale": (11.51,),
+            "prior_optimiser": ("sgd",),
             "prior_epochs": (100,),
             "epochs": (100,),
             "batch_size": (250,),
