@@ -23,6 +23,7 @@ from riskcert.protocol.gibbs_weights import LARGEST_WEIGHT, tandem_weights, whol
 from riskcert.protocol.learner import Predictor, Setup
 from riskcert.protocol.method import Controls, Method, Outcome, Step
 from riskcert.protocol.posterior import Posterior
+from riskcert.protocol.row_compression import refuse_groups
 from riskcert.protocol.rows import Rows
 from riskcert.protocol.sample import Sample
 
@@ -175,11 +176,3 @@ class Gibbs(Method):
             "tandem", arguments, n=twice.n, k=twice.k, empirical_loss=scores.vote_loss, predictor=twice.predictor
         )
         return min(twice, tandem, key=lambda claim: claim.bound)
-
-
-def refuse_groups(sample: Sample) -> None:
-    if sample.groups is not None:
-        raise RiskcertError(
-            "This estimator's bound counts rows, so it cannot be used with groups. "
-            "Keep one row of each group, or use P2LClassifier, which takes groups."
-        )

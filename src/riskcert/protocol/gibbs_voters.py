@@ -30,6 +30,7 @@ class Voters(ABC):
 
     def check(self, sample: Sample, voter: int, again: Callable[[], "Voters"]) -> None:
         """Refuse the user's code if this voter's predictions depend on the batch, or differ when built `again`."""
+        return None
 
 
 @dataclass(frozen=True, eq=False)

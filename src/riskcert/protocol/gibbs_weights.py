@@ -30,7 +30,7 @@ def tightest_weights(unpicked: np.ndarray, errors: np.ndarray, log_prior: np.nda
 
 
 def _roots(tilted: np.ndarray, unpicked: np.ndarray, nats: float) -> np.ndarray:
-    """For each row, the γ with ln Σ exp(tilted + γ·unpicked) = nats. It is convex in γ, so Newton's method converges."""
+    """For each row, the γ with ln Σ exp(tilted + γ·unpicked) = nats. Newton's method converges, by convexity."""
     gammas = ((nats - tilted) / unpicked).min(axis=1)
     for _ in range(8):
         exponents = tilted + gammas[:, None] * unpicked - nats

@@ -1,9 +1,18 @@
-"""Reads messages strictly. One comes from a file, and whatever in it goes unpriced would make a certificate false."""
+"""Prices messages and reads them strictly. Whatever in one goes unpriced would make a certificate false."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from flint import arb
+
+from riskcert.bounds.exact import float_above, working_precision
 from riskcert.errors import RiskcertError
+
+
+def nats(options: int, among: int = 1) -> float:
+    """ln(options / among), rounded up: the price of narrowing equally likely options down to `among` of them."""
+    with working_precision():
+        return float_above((arb(options) / among).log())
 
 
 def refusal(fault: str) -> RiskcertError:

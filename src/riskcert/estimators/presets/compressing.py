@@ -5,7 +5,11 @@ from collections.abc import Callable
 from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.estimators.gibbs import GibbsClassifier, encoded_svm
+from riskcert.estimators.perceptron import CompressedPerceptron
 from riskcert.estimators.presets import Preset, Request
+from riskcert.estimators.scm import SetCoveringMachine
+from riskcert.estimators.svm import CompressedSVC
+from riskcert.estimators.tree import CompressedTreeClassifier
 
 # Below this, starting worker processes takes about as long as they save.
 _PARALLEL_ROWS = 5_000
@@ -27,4 +31,9 @@ def _gibbs(request: Request) -> CertifiedEstimator:
 
 PRESETS: dict[str, Preset] = {
     "gibbs": _for_classes(_gibbs),
+    "scm": _for_classes(lambda request: SetCoveringMachine()),
+    "compressed-tree": _for_classes(lambda request: CompressedTreeClassifier()),
+    "support-vectors": _for_classes(lambda request: CompressedSVC(standardize=not request.images)),
+    "perceptron": _for_classes(lambda request: CompressedPerceptron()),
+    "kernel-perceptron": _for_classes(lambda request: CompressedPerceptron("rbf")),
 }

@@ -4,7 +4,7 @@ import math
 import numbers
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
@@ -17,6 +17,7 @@ from riskcert.protocol.rows import Rows, count_rows
 Cell = float | str | None
 _LARGEST = 1e100  # so that squared differences stay finite
 _NUMBER, _UNSEEN = -1, -2
+_ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,10 @@ class Column:
     numbers: np.ndarray  # NaN where the cell is no number
     codes: np.ndarray  # the position in `others` of a cell that is no number, else -1
     others: dict[str | None, int]
+
+    @classmethod
+    def of_numbers(cls, values: np.ndarray) -> Self:
+        return cls(values, np.isnan(values).view(np.int8) - np.int8(1), {None: 0})
 
     def cell(self, row: int) -> Cell:
         return float(self.numbers[row]) if self.codes[row] == _NUMBER else list(self.others)[self.codes[row]]
@@ -48,6 +53,14 @@ class Table:
         if feature not in self._columns:
             self._columns[feature] = read_column(self.X, feature)
         return self._columns[feature]
+
+    def read_all(self) -> None:
+        """Read the columns of a numeric array together, which is several times faster than one by one."""
+        if isinstance(self.X, np.ndarray) and self.X.dtype.kind in "biuf":
+            columns = np.empty((self.width, self.rows))
+            for start in range(0, self.rows, _ROWS_AT_ONCE):
+                columns[:, start : start + _ROWS_AT_ONCE] = self.X[start : start + _ROWS_AT_ONCE].T
+            self._columns = dict(enumerate(map(Column.of_numbers, columns)))
 
     def row(self, position: int) -> tuple[Cell, ...]:
         return tuple(self.column(feature).cell(position) for feature in range(self.width))
@@ -76,7 +89,7 @@ class Table:
 def read_column(X: Any, feature: int) -> Column:
     values = plain_column(X, feature)
     if values.dtype.kind == "f":
-        return Column(values, np.isnan(values).view(np.int8) - np.int8(1), {None: 0})
+        return Column.of_numbers(values)
     cells: list[Any] = values.tolist()
     kinds = {kind: issubclass(kind, numbers.Real | np.bool_) for kind in set(map(type, cells))}
     others: dict[str | None, int] = {None: 0}

@@ -1,0 +1,83 @@
+"""The set covering machine: a short conjunction or disjunction of rules, chosen by its bound."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+
+from riskcert.errors import RiskcertError
+from riskcert.estimators.compressing import RuleClassifier
+from riskcert.estimators.parameters import check_between, check_choice, check_whole
+from riskcert.learners.rules.covering import MODEL_TYPES, CoveringRules
+from riskcert.learners.rules.covering_search import search_cover
+from riskcert.protocol.budget import Budget
+from riskcert.protocol.method import Method
+from riskcert.protocol.row_compression import MessagePosterior, RowCompression
+from riskcert.protocol.task import Task
+
+_MOST_RULES = 1000  # which keeps the rounding of a product over rules within what `MessagePosterior` allows for
+
+
+class SetCoveringMachine(RuleClassifier):
+    """Predicts the second of two classes where all of its rules hold, or where any does. `rules()` prints them.
+
+    The number of rules, the penalty and the model type are chosen by the bound, which pays for that choice.
+    `groups` are not supported.
+
+    Parameters
+    ----------
+    rule_type : "columns" tests one column against a threshold or category; "balls" tests the distance to a row
+    model_type : "conjunction", "disjunction", or "best" for either
+    max_rules : the most rules
+    penalties : the prices to try for giving up a row of the class that is kept, against covering one of the other
+    posterior : draw each threshold or radius from an interval, afresh for every row, and certify that Gibbs classifier
+    bound : "auto", or the name of the compression bound to use
+    delta, per_class, grid_size, random_state : as in `P2LClassifier`
+    prior_fraction : rows set aside; they only give balls the scale of each column
+    """
+
+    def __init__(
+        self,
+        *,
+        rule_type: str = "columns",
+        model_type: str = "best",
+        max_rules: int = 10,
+        penalties: Any = (1.0, 2.0, 5.0, 50.0),
+        posterior: bool = False,
+        delta: float = 0.01,
+        prior_fraction: float = 0.0,
+        per_class: bool = False,
+        bound: str = "auto",
+        grid_size: int = 1,
+        random_state: int | None = 0,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def method(self, task: Task, budget: Budget) -> Method:
+        if len(task.labels) != 2:
+            raise RiskcertError(
+                f"Only binary classification is supported. The target has {len(task.labels)} "
+                f"class{'es' * (len(task.labels) > 1)}: keep two (--classes), or use CompressedTreeClassifier."
+            )
+        check_choice("rule_type", self.rule_type, ("columns", "balls"))
+        check_choice("model_type", self.model_type, ("best", *MODEL_TYPES))
+        check_choice("posterior", self.posterior, (False, True))
+        check_whole("max_rules", self.max_rules, 1)
+        check_between("max_rules", self.max_rules, 1, _MOST_RULES + 1)
+        penalties = list(self.penalties) if isinstance(self.penalties, list | tuple | np.ndarray) else [self.penalties]
+        for penalty in penalties or [None]:
+            check_between("Each of penalties", penalty, 0, math.inf, with_low=False)
+        if self.posterior and (self.per_class or self.bound != "auto"):
+            raise RiskcertError("posterior=True has one bound, on the overall error rate. Drop per_class and bound.")
+        model_types = MODEL_TYPES if self.model_type == "best" else (self.model_type,)
+        language = CoveringRules(self.rule_type == "balls", model_types, int(self.max_rules), self.posterior)
+        certified = MessagePosterior if self.posterior else RowCompression
+        return certified(language, partial(search_cover, language, penalties), self.goal(), budget, self.bound)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.non_deterministic = bool(self.posterior)
+        return tags

@@ -1,0 +1,61 @@
+"""A support vector machine, certified by its support vectors."""
+
+from functools import partial
+
+from sklearn.pipeline import Pipeline
+from sklearn.svm import SVC
+from sklearn.utils import Tags
+
+from riskcert.estimators.compressing import CompressingClassifier
+from riskcert.estimators.parameters import check_choice
+from riskcert.learners.refit import Refit
+from riskcert.learners.scikit import ScikitLearner
+from riskcert.learners.support_vectors import search_support
+from riskcert.learners.table_encoder import TableEncoder
+from riskcert.protocol.budget import Budget
+from riskcert.protocol.compression import Compression
+from riskcert.protocol.method import Method
+from riskcert.protocol.task import Task
+
+
+class CompressedSVC(CompressingClassifier):
+    """Fits an SVM, refits it on its support vectors alone, and ships that refit.
+
+    Every row inside the margin is a support vector, so the bound is only good where the classes hardly overlap.
+
+    Parameters
+    ----------
+    C, kernel, gamma, degree, coef0 : as in scikit-learn's `SVC`
+    standardize : as in `TableEncoder`, which prepares the columns from the prior rows and the picks
+    bound : "auto", or the name of the compression bound to use
+    delta, prior_fraction, per_class, grid_size, random_state : as in `P2LClassifier`
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 100.0,
+        kernel: str = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        standardize: bool = True,
+        delta: float = 0.01,
+        prior_fraction: float = 0.0,
+        per_class: bool = False,
+        bound: str = "auto",
+        grid_size: int = 1,
+        random_state: int | None = 0,
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def method(self, task: Task, budget: Budget) -> Method:
+        check_choice("kernel", self.kernel, ("rbf", "linear", "poly", "sigmoid"))
+        svm = SVC(C=self.C, kernel=self.kernel, gamma=self.gamma, degree=self.degree, coef0=self.coef0)
+        learner = ScikitLearner(Pipeline([("encode", TableEncoder(standardize=self.standardize)), ("model", svm)]))
+        return Compression(Refit(learner), partial(search_support, learner), self.goal(), budget, self.bound)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
