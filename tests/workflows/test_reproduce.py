@@ -1,0 +1,151 @@
+import importlib
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+from riskcert import RiskcertError, bounds
+from riskcert.cli.main import main
+from riskcert.learners.scikit import ScikitLearner
+from riskcert.workflows.reproduce import data, plan, reproduce
+from riskcert.workflows.reproduce.paper import PAIRS, SEEDS, TABLES, published
+
+TREES = {"tables": [10], "datasets": ["concrete"], "seeds": [1, 2]}
+FLAGS = ["--tables", "10", "--datasets", "concrete", "--seeds", "1"]
+
+
+@pytest.fixture
+def made_up_data(tmp_path, monkeypatch):
+    """Small files under the real names, and a grid to match."""
+    generator, folder = np.random.default_rng(0), tmp_path / "data"
+    for name in ("uci", "mnist"):
+        (folder / name).mkdir(parents=True)
+    cement = generator.uniform(0, 1, 100)
+    table = {"cement": cement, "Concrete compressive strength": 10 + 50 * cement + generator.normal(size=100)}
+    pl.DataFrame(table).write_csv(folder / "uci/concrete.csv")
+    for part, rows in (("train", 200), ("t10k", 30)):
+        labels = np.uint8(np.arange(rows) % 10)
+        images = generator.integers(20, size=(rows, 8, 8), dtype=np.uint8)
+        images[np.arange(rows), 2 + labels // 5 * 2, 1 + labels % 5] = 255
+        for kind, array in (("images-idx3", images), ("labels-idx1", labels)):
+            header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, dtype=">u4").tobytes()
+            (folder / f"mnist/{part}-{kind}-ubyte").write_bytes(header + array.tobytes())
+    monkeypatch.setenv("RISKCERT_DATA", str(folder))
+    monkeypatch.setitem(plan.GRIDS["reduced"], "tree", {"min_samples_leaf": (1, 5), "patience": (2,)})
+    data._fetch.cache_clear()
+    yield
+    data._fetch.cache_clear()
+
+
+def test_the_full_preset_is_the_papers_grid():
+    full = plan.make_plan("full", (), (), (), ())
+    sizes = {(one.model, one.dataset): len(one.points(baseline=False)) for one in full.experiments}
+    assert {row: size for row, size in sizes.items() if row[1] in ("mnist49", "mnist", "airfoil")} == {
+        ("mlp", "mnist49"): 8, ("cnn", "mnist49"): 8, ("cnn", "mnist"): 108, ("pbb", "mnist"): 252,
+        ("tree", "airfoil"): 252, ("forest", "airfoil"): 504,
+    }  # fmt: skip
+    assert len(sizes) == 22
+    assert {one.seeds for one in full.experiments} == {SEEDS}
+    assert set(published()["tables"]) == set(map(str, TABLES))
+
+
+def test_every_row_gets_one_seed_before_any_gets_two():
+    runs = list(plan.make_plan("reduced", (6,), (1,), (), (1, 2)).runs())
+    assert [run.seed for run in runs] == sorted(run.seed for run in runs)
+    assert {run.dataset for run in runs if run.model == "cnn"} == {"mnist49", "mnist56"}
+
+
+@pytest.mark.parametrize("pair", PAIRS)
+def test_the_published_figures_recompute(pair):
+    row, n = published()["tables"]["1"][pair], published()["certified_rows"][pair]
+    kl = bounds.kl(n=n, k=round(row["k"][0]), mean_loss=0, delta=0.01)
+    assert kl == pytest.approx(row["kl_bound"][0], abs=3e-4)
+
+
+def test_splits_have_the_papers_sizes(real_data):
+    sizes = {name: data.split(name, 1) for name in ("concrete", "infrared")}
+    assert [(len(rows.y) - len(rows.y) // 10, len(rows.test_y)) for rows in sizes.values()] == [(835, 103), (827, 102)]
+
+
+def test_a_row_is_the_best_grid_point_with_delta_shared(made_up_data, tmp_path):
+    (row,) = reproduce(tmp_path, **TREES).tables[10]
+    records = [json.loads(path.read_text()) for path in tmp_path.glob("runs/*certified*")]
+    bounds_by_leaf = {leaf: [] for leaf in (1, 5)}
+    for record in records:
+        bounds_by_leaf[record["run"]["settings"]["min_samples_leaf"]].append(record["result"]["final"]["kl_bound"])
+    best = min(bounds_by_leaf.values(), key=np.mean)
+    assert row.ours["kl_bound"] == pytest.approx((np.mean(best), np.std(best)))
+    assert (row.seeds, row.paper["kl_bound"]) == ((1, 2), (46.56, 1.74))
+    assert [record["run"]["grid_size"] for record in records] == [2] * 4
+    assert row.ours["baseline_test_loss"][0] < 5
+
+
+def test_it_resumes_and_redoes_only_what_is_missing_or_damaged(made_up_data, tmp_path):
+    whole = reproduce(tmp_path, **TREES)
+    first, second, *_ = sorted(tmp_path.glob("runs/*"))
+    first.unlink()
+    second.write_text(second.read_text()[:50])
+    assert reproduce(tmp_path, train=False, **TREES).finished == whole.planned - 2
+    lines = []
+    assert reproduce(tmp_path, progress=lines.append, **TREES).tables == whole.tables
+    assert len(lines) == 2
+
+
+def test_ctrl_c_inside_a_fit_stops_the_job_and_records_nothing(made_up_data, tmp_path, monkeypatch, capsys):
+    update, presses = ScikitLearner.update, [KeyboardInterrupt]
+
+    def interrupted(self, setup, previous, picked, added):
+        if self.estimator.min_samples_leaf == 5 and len(picked) == 3 and presses:
+            raise presses.pop()
+        return update(self, setup, previous, picked, added)
+
+    monkeypatch.setattr(ScikitLearner, "update", interrupted)
+    assert main(["reproduce", *FLAGS, "--out", str(tmp_path)]) == 130
+    assert "resume" in capsys.readouterr().err
+    (kept,) = tmp_path.glob("runs/*")
+    assert json.loads(kept.read_text())["run"]["settings"]["min_samples_leaf"] == 1
+
+
+def test_the_command_marks_what_is_no_certificate(made_up_data, tmp_path, capsys):
+    assert main(["reproduce", *FLAGS, "--out", str(tmp_path)]) == 0
+    printed = capsys.readouterr().out
+    assert all(text in printed for text in ("kl†", "For comparison only", "46.56±1.74", "ours, 1 seed"))
+    assert (tmp_path / "tables.md").read_text().strip() == printed.strip()
+    assert main(["reproduce", *FLAGS, "--out", str(tmp_path), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["finished"] == 4
+
+
+def test_networks_give_their_tables_and_figure(made_up_data, tmp_path, monkeypatch, capsys):
+    pytest.importorskip("torch")
+    monkeypatch.setattr(importlib.import_module("riskcert.workflows.reproduce.networks"), "TEN_CLASS_BATCH", 64)
+    quick = {"dropout": (0.1,), "learning_rate": (1e-3,), "max_epochs": (3,), "blocks": (1,)}
+    monkeypatch.setitem(plan.GRIDS["reduced"], "cnn", quick)
+    monkeypatch.setitem(plan.GRIDS["reduced"], "cnn, ten classes", quick | {"prior_fraction": (0.5,)})
+    pbb = {"dropout": (0.1,), "epochs": (1,), "prior_epochs": (0,), "draws": (100,)}
+    monkeypatch.setitem(plan.GRIDS["reduced"], "pbb, ten classes", pbb)
+    assert (
+        main(["reproduce", "--tables", *"1238", "--datasets", "mnist08", "mnist", "--out", str(tmp_path), "--json"])
+        == 0
+    )
+    result = json.loads(capsys.readouterr().out)
+    last, least = (result["tables"][number][0] for number in "12")
+    assert last["paper"]["p2l_bound_corrected"][0] == pytest.approx(0.0125, abs=5e-5)
+    assert least["ours"]["kl_bound"][0] == min(bound for _, bound in result["figures"]["2"]["mnist08"]["1"])
+    for rows in result["tables"].values():
+        assert all(set(row["paper"]) - {"p2l_bound_corrected"} <= set(row["ours"]) for row in rows)
+    assert (tmp_path / "figure2.svg").read_text().startswith("<svg")
+
+
+@pytest.mark.parametrize(
+    ("selection", "message"),
+    [
+        ({"tables": [4]}, "no table 4"),
+        ({"datasets": ["cifar"]}, "mnist08"),
+        ({"tables": [9], "datasets": ["mnist"]}, "No selected table"),
+        ({"seeds": [-1]}, "at least 0"),
+    ],
+)
+def test_a_bad_selection_is_explained(selection, message, tmp_path):
+    with pytest.raises(RiskcertError, match=message):
+        reproduce(tmp_path, **selection)
