@@ -71,7 +71,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` unchanged, as scikit-learn asks."""
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
 
     def resolve(self, task: Task, units: int) -> None:
         """Replace "auto" parameters, from the kind of task and the number of rows or groups alone. Runs on a copy."""
@@ -177,7 +177,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
         self.compression_indices_ = np.array(certificate.picks, dtype=np.int64)
         self.history_ = list(certificate.history)
         task = certificate.task
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if task.layout.shape:
             self.n_features_in_ = task.layout.shape[0]
         if task.layout.columns and all(isinstance(column.name, str) for column in task.layout.columns):

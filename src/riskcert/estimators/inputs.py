@@ -10,7 +10,7 @@ from sklearn.utils.validation import column_or_1d
 from riskcert.errors import RiskcertError
 from riskcert.protocol.layout import Layout
 from riskcert.protocol.rows import RowSource, count_rows, is_pandas, is_polars
-from riskcert.protocol.task import Task
+from riskcert.protocol.task import SLICE, Task
 
 
 class DatasetRows(RowSource):
@@ -123,7 +123,7 @@ def as_groups(groups: Any, rows: int) -> np.ndarray | None:
 def task_of(X: Any, y: np.ndarray, *, classification: bool) -> Task:
     if not classification:
         return Task(Layout.of(X))
-    classes = sorted(set(y.tolist())) if y.dtype.kind == "O" else np.unique(y).tolist()
+    classes = sorted({label for start in range(0, len(y), SLICE) for label in set(y[start : start + SLICE].tolist())})
     return Task(Layout.of(X), tuple(classes), "object" if y.dtype.kind == "U" else y.dtype.name)
 
 

@@ -62,9 +62,9 @@ def describe(value: Any) -> Any:
 
 
 def _describe_code(value: Any) -> dict[str, Any]:
-    for name, constant in _constants().items():
+    for known, constant in _constants().items():
         if value is constant:
-            return {"constant": name}
+            return {"constant": known}
     if isinstance(value, functools.partial):
         return {"external": "partial", "parameters": _describe_all(_partial_parts(value))}
     if isinstance(value, type) or inspect.isroutine(value):

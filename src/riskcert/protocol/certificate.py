@@ -122,7 +122,7 @@ class Certificate:
         """The certificate that `to_json` gave, from a document already checked against the format's schema."""
         task, layout = document["task"], document["task"]["layout"]
         columns = tuple(Column(**{**column, "levels": _tuple(column["levels"])}) for column in layout["columns"])
-        rebuilt = {
+        rebuilt: dict[str, Any] = {
             "claims": tuple(Claim(**{**claim, "scale": Scale(**claim["scale"])}) for claim in document["claims"]),
             "task": Task(
                 Layout(layout["container"], tuple(layout["shape"]), layout["dtype"], columns),

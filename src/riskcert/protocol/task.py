@@ -9,6 +9,8 @@ import numpy as np
 from riskcert.errors import RiskcertError
 from riskcert.protocol.layout import Layout
 
+SLICE = 1 << 16  # labels are handled this many at a time, to keep temporary arrays small
+
 
 @dataclass(frozen=True)
 class Task:
@@ -29,6 +31,12 @@ class Task:
         """Labels as class indices, or real targets as float64."""
         if not self.is_classification:
             return np.asarray(y, dtype=np.float64)
+        numbered = len(y) > SLICE and y.dtype == np.int64 and self.classes == tuple(range(len(self.labels)))
+        if numbered and y.min() >= 0 and y.max() < len(self.labels):
+            return y  # a copy would be the only memory that grows with the rows
+        return np.concatenate([self._indices(y[start : start + SLICE]) for start in range(0, len(y) + 1, SLICE)])
+
+    def _indices(self, y: np.ndarray) -> np.ndarray:
         try:
             indices = np.minimum(np.searchsorted(self.labels, y), len(self.labels) - 1)
             unknown = self.labels[indices] != y
