@@ -5,6 +5,8 @@ from scipy.stats import binomtest
 from sklearn.base import clone
 
 from riskcert import load, save, verify
+from riskcert.io.archive import recipe_estimator
+from riskcert.learners.recipes import needs_code
 
 
 class GridWorld:
@@ -34,10 +36,8 @@ def covers(violations, delta):
 
 def rebuilt_predictor(model, X, y):
     """The predictor that the model's recipe, picks and message make of these data."""
-    from riskcert.io.archive import recipe_estimator
-
     certificate = model.certificate_
-    code = {"estimator": model.estimator} if "external" in str(certificate.recipe) else {}
+    code = {"estimator": model.estimator} if needs_code(certificate.recipe) else {}
     estimator = recipe_estimator(certificate.recipe, code)
     method = estimator.checked_method(certificate.task)
     with method.runtime.session(certificate.environment):

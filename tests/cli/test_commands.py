@@ -79,6 +79,16 @@ def test_require_is_a_release_gate(run, tmp_path):
     assert [run("verify", "m.riskcert", "--data", "rows.csv", "--require", x)[0] for x in (0.001, 0.9, 2)] == [1, 0, 2]
 
 
+def test_the_verdict_says_which_rows_and_labels_it_is_about(run):
+    run(*FIT, "--skip-lines", 3, 4, "--label-map", "=low()", "low", "--drop", "c", "--out", "m.riskcert")
+    status, out, _ = run("verify", "m.riskcert", "--data", "rows.csv")
+    assert status == 0
+    for words in ("The target is 'kind'", "left out: 'c'", "['=low()', 'low']", "left out: 3, 4"):
+        assert words in out
+    gates = (("--delta", 0.01), ("--delta", 0.001), ("--loss", "zero_one"), ("--loss", "brier"))
+    assert [run("verify", "m.riskcert", "--data", "rows.csv", *gate)[0] for gate in gates] == [0, 1, 0, 1]
+
+
 def test_regression_is_found_from_the_target(run):
     X, y = line()
     np.savez("line.npz", X=X, y=y, X_test=X[:50], y_test=y[:50])

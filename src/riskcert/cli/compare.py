@@ -25,8 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from riskcert.cli.data import check_output, read_training_data
-    from riskcert.cli.fit import _test_set
+    from riskcert.cli.data import check_output, read_test_set, read_training_data
     from riskcert.io.atomic import replacing
     from riskcert.report.comparison import comparison_table, plot_comparison
     from riskcert.workflows.compare import compare
@@ -38,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     data = read_training_data(arguments)
     request = request_for(arguments, data.X, data.y, images=data.images)
     model = estimator_for(arguments, request)
-    test = _test_set(arguments, data, request.task)
+    test = read_test_set(arguments, data, request.task)
     comparison = compare(
         model,
         data.X,

@@ -46,6 +46,16 @@ def read_training_data(arguments: argparse.Namespace, *, out_of_core: bool = Fal
     return TrainingData(dataset.X, dataset.y, dataset.groups, images, dataset.reading, dataset.test, warnings)
 
 
+def read_test_set(arguments: argparse.Namespace, data: TrainingData, task: Task) -> Dataset | None:
+    """Read before training, so that a fault in it costs no time."""
+    if arguments.test is None:
+        return None if data.test is None else with_known_labels(data.test, task, arguments.data)
+    given = read_options(arguments)
+    options = ReadOptions(decimal=given.decimal, encoding=given.encoding, date_format=given.date_format)
+    test = read_for_model(arguments.test, task, data.reading, options, labelled=True)
+    return test if test.test is None else with_known_labels(test.test, task, arguments.test)
+
+
 def read_for_model(
     path: str, task: Task, reading: Mapping[str, Any] | None, options: ReadOptions, *, labelled: bool
 ) -> Dataset:

@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from riskcert.cli.gate import add_result_arguments, certificate_json, check_requirement, meets_requirement
 from riskcert.cli.output import note, print_json, say
-from riskcert.cli.reading import add_reading_arguments, read_options
+from riskcert.cli.reading import add_reading_arguments
 from riskcert.cli.recipe import add_recipe_arguments, estimator_for, request_for
 
 if TYPE_CHECKING:
     from riskcert.cli.data import TrainingData
-    from riskcert.io.sources import Dataset
-    from riskcert.protocol.task import Task
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from riskcert.cli.data import check_output, read_training_data
+    from riskcert.cli.data import check_output, read_test_set, read_training_data
     from riskcert.io.archive import save
     from riskcert.protocol.statement import amount
     from riskcert.report.terminal import rules_of, summary
@@ -42,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     request = request_for(arguments, data.X, data.y, images=data.images)
     model = estimator_for(arguments, request)
     check_requirement(arguments, is_rate=getattr(model, "loss", "zero_one") in ("zero_one", "tolerance"))
-    test = _test_set(arguments, data, request.task)
+    test = read_test_set(arguments, data, request.task)
     rival = holdout_of(model) if arguments.holdout else None
 
     _fit(model, data, arguments.scheduler, arguments.journal)
@@ -72,16 +70,3 @@ def _fit(model: Any, data: "TrainingData", scheduler: str | None, journal: str |
 
     with cluster_scoring(scheduler) if scheduler else contextlib.nullcontext(map) as chunk_map, progress_bar() as show:
         model.fit(data.X, data.y, groups=data.groups, progress=show, journal=journal, chunk_map=chunk_map)
-
-
-def _test_set(arguments: argparse.Namespace, data: "TrainingData", task: "Task") -> "Dataset | None":
-    """Read before training, so that a fault in it costs no time."""
-    from riskcert.cli.data import read_for_model, with_known_labels
-    from riskcert.io.sources import ReadOptions
-
-    if arguments.test is None:
-        return None if data.test is None else with_known_labels(data.test, task, arguments.data)
-    given = read_options(arguments)
-    options = ReadOptions(decimal=given.decimal, encoding=given.encoding, date_format=given.date_format)
-    test = read_for_model(arguments.test, task, data.reading, options, labelled=True)
-    return test if test.test is None else with_known_labels(test.test, task, arguments.test)

@@ -46,6 +46,7 @@ def certificate_json(arguments: argparse.Namespace, certificate: "Certificate") 
     result = {
         **certificate.headline(),
         "assumptions": certificate.assumptions,
+        "scope": certificate.scope(),
         "rows": certificate.rows,
         "groups": certificate.groups,
         "claims": [{name: getattr(claim, name) for name in shown} for claim in certificate.claims],

@@ -5,7 +5,7 @@ import dataclasses
 from typing import Any
 
 from riskcert.cli.gate import add_result_arguments, certificate_json, check_requirement, meets_requirement
-from riskcert.cli.output import print_json, say
+from riskcert.cli.output import note, print_json, say
 from riskcert.cli.reading import add_reading_arguments, read_options
 
 
@@ -14,6 +14,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("file", metavar="FILE", help="the archive written by fit")
     add("--data", metavar="DATA", required=True, help="all the rows that it was fitted on, in the same order")
     add("--no-limits", action="store_true", help="allow a very costly recipe, from a file that you trust")
+    add("--delta", metavar="D", type=float, help="exit with status 1 if the certificate's δ is above this")
+    add("--loss", metavar="L", help="exit with status 1 if the certificate is about another loss")
     add_result_arguments(parser)
     add_reading_arguments(parser, task=False)
 
@@ -40,4 +42,9 @@ def run(arguments: argparse.Namespace) -> int:
         print_json(verdict | certificate_json(arguments, certificate))
     else:
         say(str(verification))
-    return 0 if verification.ok and meets_requirement(arguments, certificate) else 1
+    as_asked = arguments.loss in (None, certificate.loss) and (
+        arguments.delta is None or certificate.delta <= arguments.delta
+    )
+    if not as_asked:
+        note(f"The certificate is about the loss {certificate.loss} at δ = {certificate.delta:g}, not as required.")
+    return 0 if verification.ok and as_asked and meets_requirement(arguments, certificate) else 1

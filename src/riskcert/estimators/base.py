@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskcert.errors import RiskcertWarning
 from riskcert.estimators import inputs
+from riskcert.estimators.callers import misuse_notes
 from riskcert.estimators.journal import JournalFile
 from riskcert.estimators.parameters import check_between, check_whole
 from riskcert.learners import recipes
@@ -90,7 +91,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
         journal: str | os.PathLike[str] | None = None,
         chunk_map: ChunkMap = map,
     ) -> Self:
-        """Train and certify.
+        """Train and certify. Pass the rows as they came: any preprocessing that learns belongs inside the model.
 
         `groups` makes each group of rows one unit of the split and of the bound. `progress` is called with every
         step's record. `journal` names a file in which a pick run notes its steps, and from which it resumes.
@@ -99,8 +100,9 @@ class CertifiedEstimator(BaseEstimator, ABC):
         X = inputs.as_features(X)
         y = inputs.as_targets(y, X, classification=is_classifier(self))
         task = inputs.task_of(X, y, classification=is_classifier(self))
-        groups = inputs.as_groups(groups, len(y))
-        resolved = self._resolved(task, y, len(y) if groups is None else int(groups.max()) + 1)
+        X, groups = task.layout.conform(X), inputs.as_groups(groups, len(y))
+        cautions = misuse_notes(self.grid_size)
+        resolved = self.resolved(task, y, len(y) if groups is None else int(groups.max()) + 1)
         method, recipe, y = resolved.checked_method(task), recipes.describe(resolved), task.encode(y)
         environment, data_digest = method.runtime.environment(), digest_data(X, y, groups)
         controls = Controls(progress or Controls().progress, None, in_session(chunk_map, method.runtime, environment))
@@ -130,13 +132,14 @@ class CertifiedEstimator(BaseEstimator, ABC):
             history=outcome.history,
             chosen_step=outcome.chosen_step,
             stop_reason=outcome.stop_reason,
-            notes=outcome.notes + _stand_in_note(outcome.predictor),
+            notes=cautions + outcome.notes + _stand_in_note(outcome.predictor),
             environment=environment,
             versions=library_versions(resolved),
         )
         return self.adopt(certificate, Fitted.of(method, outcome.predictor, kept, fingerprint))
 
-    def _resolved(self, task: Task, y: np.ndarray, units: int) -> Self:
+    def resolved(self, task: Task, y: np.ndarray, units: int) -> Self:
+        """An unfitted copy with its seed and "auto" parameters filled in: the recipe."""
         resolved = copy.copy(self)
         for name in [name for name in vars(resolved) if name.endswith("_") and not name.startswith("_")]:
             delattr(resolved, name)
@@ -168,7 +171,11 @@ class CertifiedEstimator(BaseEstimator, ABC):
 
     def assumptions(self, method: Method, sample: Sample) -> tuple[str, ...]:
         """The verifier wants these very sentences in a certificate, so their wording is part of the archive format."""
-        standard = statement.standard_assumptions(grouped=sample.groups is not None, grid_size=self.grid_size)
+        standard = statement.standard_assumptions(
+            grouped=sample.groups is not None,
+            grid_size=self.grid_size,
+            outside_code=recipes.needs_code(recipes.describe(self)),
+        )
         return standard + method.assumptions(sample.setup)
 
     def adopt(self, certificate: Certificate, fitted: Fitted) -> Self:
@@ -249,8 +256,8 @@ def library_versions(estimator: BaseEstimator) -> dict[str, str]:
 def _check_stand_in(outcome: Outcome) -> None:
     predictor = outcome.predictor
     if isinstance(predictor, Constant) and predictor.failure is not None:
-        # With every wrong row picked, more rows will not come, so the failure is not for want of them.
-        if outcome.stop_reason == "fitted" and len(outcome.units):
+        # Unless the user cut the run short, it has had all the rows that it will get.
+        if outcome.stop_reason not in (None, "max_steps", "max_time", "interrupted") and len(outcome.units):
             raise predictor.failure
         warnings.warn(_stand_in_note(predictor)[0], RiskcertWarning, stacklevel=3)
 

@@ -18,7 +18,9 @@ class WrapsEstimator(CertifiedEstimator):
     also: Any
 
     def goal(self) -> Goal:
-        return Goal(self.loss, (self.also,) if isinstance(self.also, str) else tuple(self.also), **self._goal_details())
+        return Goal(
+            self.loss, (self.also,) if isinstance(self.also, str) else tuple(self.also or ()), **self._goal_details()
+        )
 
     def _goal_details(self) -> dict[str, Any]:
         return {}

@@ -1,6 +1,9 @@
 """Finds what is already fitted inside an estimator, and pins it by a digest."""
 
+import contextlib
+import functools
 import hashlib
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,14 +15,31 @@ from sklearn.frozen import FrozenEstimator
 _DEEPEST = 12
 
 
-def fitted_parts(value: Any) -> list[Any]:
-    """The fitted estimators in `value`, outermost first."""
-    if isinstance(value, list | tuple):
-        return [part for item in value for part in fitted_parts(item)]
-    if isinstance(value, type) or not hasattr(value, "get_params"):
-        return []
-    inner = fitted_parts(list(value.get_params(deep=False).values()))
-    return [value, *inner] if is_fitted(value) else inner
+def fitted_parts(value: Any, depth: int = _DEEPEST) -> list[Any]:
+    """The fitted estimators that `value` holds or that its functions refer to, outermost first."""
+    inner = [part for held in _held_by(value) for part in fitted_parts(held, depth - 1)] if depth else []
+    return [value, *inner] if _is_estimator(value) and is_fitted(value) else inner
+
+
+def _is_estimator(value: Any) -> bool:
+    return hasattr(value, "get_params") and not isinstance(value, type)
+
+
+def _held_by(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple | Mapping):
+        return list(value.values() if isinstance(value, Mapping) else value)
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if inspect.ismethod(value):
+        return [value.__self__]
+    if inspect.isfunction(value):
+        # scikit-learn's optional methods are wrappers around the bound method.
+        wrapped = getattr(value, "__wrapped__", None)
+        with contextlib.suppress(ValueError):
+            names = inspect.getclosurevars(value)
+            referred = (*names.nonlocals.values(), *names.globals.values(), *(value.__defaults__ or ()), wrapped)
+            return [held for held in referred if _is_estimator(held) or inspect.ismethod(held)]
+    return list(value.get_params(deep=False).values()) if _is_estimator(value) else []
 
 
 def is_fitted(estimator: Any) -> bool:

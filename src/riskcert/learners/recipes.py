@@ -138,6 +138,13 @@ def construct(name: str, parameters: Mapping[str, Any]) -> Any:
     return known(**{key: item for key, item in parameters.items() if key in accepted})
 
 
+def needs_code(description: Any) -> bool:
+    """Whether a description names code that an archive cannot carry."""
+    if isinstance(description, dict):
+        return "external" in description or needs_code(list(description.values()))
+    return isinstance(description, list) and any(map(needs_code, description))
+
+
 def same_code(recorded: Any, given: Any) -> bool:
     """Whether two descriptions agree, apart from parameters that only one version of a library has."""
     if isinstance(recorded, list) and isinstance(given, list):

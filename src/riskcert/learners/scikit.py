@@ -16,7 +16,7 @@ from riskcert.errors import RiskcertError
 from riskcert.learners.constant import Constant
 from riskcert.learners.fitted import fitted_parts
 from riskcert.protocol.learner import Learner, Outputs, Predictor, Setup
-from riskcert.protocol.rows import Rows, count_rows, take
+from riskcert.protocol.rows import Rows, count_rows, is_pandas, take
 from riskcert.protocol.seeds import derive_seed
 from riskcert.protocol.task import Task
 
@@ -84,7 +84,7 @@ class ScikitLearner(Learner):
             stand_in = Constant(task, rows.y, f"fitting it on {len(rows)} rows failed: {error}")
             stand_in.failure = _failure(model, f"be fitted on {len(rows)} sample(s)", error)
             return stand_in
-        predictor = ScikitPredictor(model, task)
+        predictor = ScikitPredictor(model, task, rows.X)
         predictor.nbytes = self._size(model, len(rows))
         return predictor
 
@@ -100,8 +100,10 @@ class ScikitLearner(Learner):
 
 
 class ScikitPredictor(Predictor):
-    def __init__(self, model: Any, task: Task) -> None:
+    def __init__(self, model: Any, task: Task, trained_on: Any = None) -> None:
         self.model, self.task = model, task
+        dtypes = trained_on.dtypes.items() if is_pandas(trained_on) else ()
+        self.categories = {name: dtype.categories for name, dtype in dtypes if dtype.name == "category"}
         self.probabilistic = task.is_classification and hasattr(model, "predict_proba")
 
     def outputs(self, X: Any, memo: dict[Any, Any] | None = None) -> Outputs:
@@ -137,6 +139,11 @@ class ScikitPredictor(Predictor):
         return aligned
 
     def _call(self, method: str, X: Any) -> np.ndarray:
+        if self.categories:
+            # A batch has its own categories, and their codes must be those that the model was fitted with.
+            X = X.copy()
+            for name, categories in self.categories.items():
+                X[name] = X[name].cat.set_categories(categories)
         try:
             # A threaded forest adds up its trees in varying order, which changes the last bits.
             with _quiet(), joblib.parallel_config(backend="sequential"):
@@ -188,6 +195,8 @@ def _parts(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, list | tuple):
         for index, item in enumerate(value):
             yield from _parts(item, f"{path}/{index}")
+    elif isinstance(value, dict):
+        yield from _parts(list(value.values()), path)
     elif not isinstance(value, type) and type(value).__name__ != "FrozenEstimator":
         yield path, value
         for name, inner in (value.get_params(deep=False) if hasattr(value, "get_params") else {}).items():

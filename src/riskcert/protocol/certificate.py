@@ -10,6 +10,7 @@ from riskcert.protocol.claim import Claim, Scale
 from riskcert.protocol.digest import digest_json
 from riskcert.protocol.layout import Column, Layout
 from riskcert.protocol.method import Step
+from riskcert.protocol.scope import scope_sentences
 from riskcert.protocol.task import Task
 
 HEADLINE_FIELDS = ("bound", "delta", "loss", "method", "n", "k", "empirical_loss")
@@ -83,6 +84,10 @@ class Certificate:
         """Each claim in plain words."""
         return [statement.sentence(claim, self.delta, grouped=self.groups is not None) for claim in self.claims]
 
+    def scope(self) -> list[str]:
+        """Which rows, labels and columns of the file the claims are about."""
+        return scope_sentences(self.task, self.reading)
+
     def facts(self) -> list[tuple[str, str]]:
         """Labelled lines that say which predictor is meant and what the first claim rests on."""
         unit = "rows" if self.groups is None else "groups"
@@ -90,6 +95,8 @@ class Certificate:
             ("Model", f"{self.model_name}; predictor digest {self.predictor_digest[:12]}"),
             *statement.evidence(self.claims[0], self.groups or self.rows, unit),
         ]
+        if self.scope():
+            lines.append(("Scope", " ".join(self.scope())))
         if self.stop_reason is not None and self.history:
             chosen = f"Step {self.chosen_step} of {self.history[-1].step} is certified."
             lines.append(("Run", f"{chosen} {statement.STOP_REASONS[self.stop_reason]}"))

@@ -1,6 +1,7 @@
 """One plain form for the columns of pandas and polars frames, so that equal values compare and hash as equal."""
 
 import numbers
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -46,4 +47,12 @@ def plain_values(values: np.ndarray) -> np.ndarray:
     cells[cells != cells] = None
     if all(cell is None or isinstance(cell, numbers.Real | np.bool_) for cell in cells):
         return np.array([np.nan if cell is None else cell for cell in cells], dtype=np.float64)
-    return cells
+    if set(map(type, cells)) <= {str, type(None)}:
+        return cells
+    return np.fromiter(map(plain_cell, cells), dtype=object, count=len(cells))
+
+
+def plain_cell(cell: Any) -> Any:
+    """Cells that only name something, such as a date or an interval, become their text."""
+    cell = cell.item() if isinstance(cell, np.number | np.bool_ | np.str_) else cell
+    return cell if cell is None or isinstance(cell, str | int | float | Collection) else str(cell)

@@ -74,9 +74,7 @@ class Compression(GoalMethod):
         units = np.asarray(found, dtype=np.int64)
         sample.check_picks(units)
         predictor, again = (self.rebuild(sample.setup, sample.rows(units), message) for _ in range(2))
-        probe = guards.probe_rows(sample)
-        guards.check_same_refit(predictor, again, probe.X)
-        guards.check_row_by_row(predictor, yardstick, probe)
+        guards.check_same_refit(predictor, again, guards.probe_rows(sample).X)
         claims = self.measure(sample, predictor, units, message)
         note(Step(len(history), len(units), claims[0].empirical_loss, None, claims[0].bound, claims[0].method))
         return Outcome(predictor, units, message, claims, tuple(history), len(history) - 1)
@@ -88,6 +86,7 @@ class Compression(GoalMethod):
         self, sample: Sample, predictor: Predictor, units: np.ndarray, message: Mapping[str, Any]
     ) -> tuple[Claim, ...]:
         yardstick = self.yardstick(sample.setup)
+        guards.check_row_by_row(predictor, yardstick, guards.probe_rows(sample))
         evidence = Evidence(len(units), self.runtime.message_nats(sample.setup, len(units), message))
         tallies = tally_unpicked(sample, predictor, yardstick, units)
         return Pricing(sample, bound=self.bound).claims(yardstick.quantities, tallies, evidence)

@@ -1,5 +1,6 @@
 """What is to be certified: the losses, their ranges and each one's share of δ, fixed without the certified rows."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -57,7 +58,7 @@ class Goal:
         tolerance = self._tolerance(setup) if "tolerance" in names or self.tolerance is not None else None
         built = [self._loss(name, setup, limits, tolerance) for name in names]
         assumptions += tuple(
-            f"The {loss.name} loss is sub-Gaussian with σ = {loss.sigma:g} for every model that could be built."
+            f"The {loss.name} loss is sub-Gaussian with σ = {loss.sigma:.12g} for every model that could be built."
             for loss in built
             if loss.sigma is not None
         )
@@ -90,15 +91,17 @@ class Goal:
         if isinstance(self.target_range, dict):
             low, high = losses.finite_range(self.target_range.get("assumed"), "target_range")
             origin = (
-                f"The target range [{low:g}, {high:g}] was read off all the data, certified rows included, and is "
-                "assumed to have been known beforehand. The bound does not pay for that."
+                f"The target range [{low:.12g}, {high:.12g}] was read off all the data, certified rows included, "
+                "and is assumed to have been known beforehand. The bound does not pay for that."
             )
         elif self.target_range is not None:
             low, high = losses.finite_range(self.target_range, "target_range")
-            origin = f"The target range [{low:g}, {high:g}] was declared without looking at the certified rows."
+            origin = f"The target range [{low:.12g}, {high:.12g}] was declared without looking at the certified rows."
         else:
             low, high = widened_range(_prior_targets(setup, "a range", "target_range=(low, high) or --target-range"))
-            origin = f"The target range [{low:g}, {high:g}] is that of the prior rows, widened by 10% at each end."
+            origin = (
+                f"The target range [{low:.12g}, {high:.12g}] is that of the prior rows, widened by 10% at each end."
+            )
         clipping = "Predictions are kept within it; for a target outside it, the loss certified is the clipped one."
         return (low, high), (f"{origin} {clipping}",)
 
@@ -111,7 +114,9 @@ class Goal:
 def widened_range(targets: np.ndarray) -> tuple[float, float]:
     low, high = float(targets.min()), float(targets.max())
     margin = _RANGE_MARGIN * (high - low)
-    return losses.finite_range((low - margin, high + margin), "The range of the targets")
+    low, high = losses.finite_range((low - margin, high + margin), "The range of the targets")
+    digits = 3 - math.floor(math.log10(high - low))  # ends that a person can read
+    return round(low, digits), round(high, digits)
 
 
 def _prior_targets(setup: Setup, needed: str, remedy: str) -> np.ndarray:

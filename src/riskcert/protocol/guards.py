@@ -7,12 +7,13 @@ import numpy as np
 from riskcert.errors import NotReproducibleError, RiskcertError
 from riskcert.protocol.goal import Yardstick
 from riskcert.protocol.learner import Outputs, Predictor
-from riskcert.protocol.rows import Rows
+from riskcert.protocol.rows import Rows, take
 from riskcert.protocol.sample import Sample
 from riskcert.protocol.scan import Scorer
 
 _PROBE_ROWS = 256
 _SINGLE_ROWS = 6
+_BATCHES = 3
 
 
 def probe_rows(sample: Sample) -> Rows:
@@ -38,15 +39,20 @@ def check_row_by_row(predictor: Predictor, yardstick: Yardstick, rows: Rows) -> 
     together = scorer.outputs(rows.X)
     losses = [quantity.loss.scaled(together, rows.y) for quantity in yardstick.quantities]
     soft = any(quantity.loss.needs_probabilities for quantity in yardstick.quantities)
-    model_changes = loss_changes = 0
-    for row in _spread(together.prediction, losses[0]):
-        one = rows.take(np.array([row]))
-        model_changes += not _close(scorer.outputs(one.X), together, row, soft)
-        kept = Outputs(together.prediction[[row]], None if together.scores is None else together.scores[[row]])
-        alone = [quantity.loss.scaled(kept, one.y)[0] for quantity in yardstick.quantities]
-        loss_changes += not np.allclose(alone, [values[row] for values in losses], rtol=1e-6, atol=1e-9)
-    # One change may be a tie that rounding broke the other way.
-    if model_changes > 1:
+
+    def changes(part: np.ndarray) -> int:
+        return _count_changes(scorer.outputs(take(rows.X, part)), together, part, soft)
+
+    singles = _spread(together.prediction, losses[0])[:, None]
+    # Batches of like predictions have other statistics than the whole, and try every row in a few calls.
+    alike = np.array_split(np.argsort(together.prediction, kind="stable"), min(len(rows), _BATCHES))
+    loss_changes = 0
+    for one in singles:
+        kept = Outputs(together.prediction[one], None if together.scores is None else together.scores[one])
+        alone = [quantity.loss.scaled(kept, rows.y[one]) for quantity in yardstick.quantities]
+        loss_changes += not np.allclose(alone, [values[one] for values in losses], rtol=1e-6, atol=1e-9)
+    # A few changes may be ties that rounding broke the other way.
+    if sum(map(changes, singles)) > 1 or sum(map(changes, alike)) > 1 + len(rows) // 32:
         raise RiskcertError(
             "The model's prediction for a row changes with the other rows in the batch, or from call to call, so it is "
             "not one fixed predictor. Move batch statistics and random draws from predict into fit."
@@ -61,10 +67,12 @@ def _spread(prediction: np.ndarray, losses: np.ndarray) -> np.ndarray:
     return np.unique([*by_prediction[:ends], *by_prediction[-ends:], *np.argsort(losses, kind="stable")[-ends:]])
 
 
-def _close(alone: Outputs, together: Outputs, row: int, soft: bool) -> bool:
+def _count_changes(part: Outputs, together: Outputs, rows: np.ndarray, soft: bool) -> int:
     if together.prediction.dtype.kind == "f":
         noise = 1e-3 * together.prediction.std() + 1e-12
-        return bool(np.isclose(alone.prediction[0], together.prediction[row], rtol=1e-5, atol=noise))
-    if soft and alone.scores is not None and together.scores is not None:
-        return bool(np.allclose(alone.scores[0], together.scores[row], rtol=1e-2, atol=1e-3))
-    return bool(alone.prediction[0] == together.prediction[row])
+        same = np.isclose(part.prediction, together.prediction[rows], rtol=1e-5, atol=noise)
+    else:
+        same = part.prediction == together.prediction[rows]
+    if soft and part.scores is not None and together.scores is not None:
+        same &= np.isclose(part.scores, together.scores[rows], rtol=1e-2, atol=1e-3).all(axis=1)
+    return int(np.count_nonzero(~same))

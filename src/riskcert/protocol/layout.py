@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from riskcert.errors import RiskcertError, import_extra
-from riskcert.protocol.columns import column_names, name_key, plain_column
+from riskcert.protocol.columns import column_names, name_key, plain_cell, plain_column
 from riskcert.protocol.rows import RowSource, count_rows, is_pandas, is_polars
 
 
@@ -57,9 +57,9 @@ class Layout:
             return self._frame(X.toarray() if scipy.sparse.issparse(X) else X, list(range(len(self.columns))))
         if framed:
             X = np.column_stack([plain_column(X, position) for position in range(X.shape[1])])
-        if self.container == "sparse" and not scipy.sparse.issparse(X):
+        if self.container == "sparse":
             X = scipy.sparse.csr_matrix(X)
-        return _cast_if_lossless(X, np.dtype(self.dtype)) if isinstance(X, np.ndarray) else X
+        return _cast(X, np.dtype(self.dtype)) if isinstance(X, np.ndarray) else X
 
     def _check_shape(self, shape: tuple[int, ...], model: str) -> None:
         if shape == self.shape:
@@ -85,10 +85,13 @@ class Layout:
         return found
 
     def _frame(self, X: Any, positions: list[int]) -> Any:
-        if not isinstance(X, np.ndarray) and positions == list(range(X.shape[1])) and Layout.of(X) == self:
-            return X
-        values = [_column_values(X, at, column) for at, column in zip(positions, self.columns, strict=True)]
-        return self.frame_of(values)
+        # Every frame goes through the form that an archive stores, so a loaded model sees just what the fitted one did.
+        return self.frame_of([self._values(X, at, column) for at, column in zip(positions, self.columns, strict=True)])
+
+    def _values(self, X: Any, position: int, column: Column) -> Any:
+        if self.container == "polars" and is_polars(X) and str(X.to_series(position).dtype) == column.dtype == "String":
+            return X.to_series(position)  # already in that form, and slow to convert
+        return _column_values(X, position, column)
 
     def frame_of(self, values: list[np.ndarray]) -> Any:
         """A data frame in this layout from plain columns."""
@@ -120,7 +123,7 @@ def _describe_column(X: Any, position: int, name: Any) -> Column:
         return Column(name, "number" if numeric else "text", str(dtype.base_type()))
     dtype = X.dtypes.iloc[position]
     if dtype.name == "category":
-        levels = tuple(dtype.categories.tolist()) if dtype.ordered else None
+        levels = tuple(map(plain_cell, dtype.categories.tolist())) if dtype.ordered else None
         return Column(name, "number" if dtype.categories.dtype.kind in "biuf" else "text", "category", levels)
     return Column(name, "number" if dtype.kind in "biufMm" else "text", str(dtype))
 
@@ -135,12 +138,13 @@ def _column_values(X: Any, position: int, column: Column) -> np.ndarray:
     return values
 
 
-def _cast_if_lossless(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """To the fitted kind of float, whose printed digits read back as other float64s; to integers only if exact."""
     if values.dtype == dtype or values.dtype.kind not in "biuf" or dtype.kind not in "biuf":
         return values
     with np.errstate(invalid="ignore", over="ignore"):
         cast = values.astype(dtype)
-    return cast if np.array_equal(cast, values, equal_nan=True) else values
+    return cast if dtype.kind == "f" or np.array_equal(cast, values, equal_nan=True) else values
 
 
 def _cells(values: np.ndarray) -> list[Any]:
@@ -154,6 +158,11 @@ def _pandas_column(values: np.ndarray, column: Column) -> Any:
     pandas = import_extra("pandas", "pandas")
     if column.dtype == "category":
         cells = _cells(values)
+        if column.levels is not None and (unknown := set(cells) - {None, *column.levels}):
+            raise RiskcertError(
+                f"Column {column.name!r} holds {unknown.pop()!r:.60}, which is not one of its ordered levels. "
+                "Use those levels, or a missing value."
+            )
         return pandas.Series(pandas.Categorical(cells, categories=column.levels, ordered=column.levels is not None))
     if column.kind == "text":
         series = pandas.Series([np.nan if cell is None else cell for cell in _cells(values)], dtype=object)
@@ -167,7 +176,9 @@ def _pandas_column(values: np.ndarray, column: Column) -> Any:
     series = pandas.Series(values)
     with contextlib.suppress(TypeError, ValueError):
         cast = series.astype(column.dtype)
-        if np.array_equal(cast.to_numpy(dtype=float, na_value=np.nan), values, equal_nan=True):
+        if cast.dtype.kind == "f" or np.array_equal(
+            cast.to_numpy(dtype=float, na_value=np.nan), values, equal_nan=True
+        ):
             return cast
     return series
 
@@ -175,6 +186,8 @@ def _pandas_column(values: np.ndarray, column: Column) -> Any:
 def _polars_column(values: np.ndarray, column: Column) -> Any:
     import polars
 
+    if isinstance(values, polars.Series):
+        return values
     if column.kind == "text":
         series = polars.Series([cell if cell is None else str(cell) for cell in _cells(values)], dtype=polars.String)
         return series.cast(polars.Categorical) if column.dtype == "Categorical" else series
@@ -186,5 +199,5 @@ def _polars_column(values: np.ndarray, column: Column) -> Any:
     for dtype in (*plain, polars.UInt8, polars.UInt16, polars.UInt32, polars.UInt64):
         if str(dtype) == column.dtype:
             cast = series.cast(dtype, strict=False)
-            return cast if cast.cast(polars.Float64).equals(series) else series
+            return cast if dtype == polars.Float32 or cast.cast(polars.Float64).equals(series) else series
     return series

@@ -107,6 +107,7 @@ class Learner(Runtime, ABC):
 
     order_dependent = False  # whether `update` builds on the previous predictor or on the order of the picks
     pretrained = False  # whether `start` gives a trained model even without prior rows
+    deterministic = False  # whether tests show that it refits identically, so that no fit need check it again
     exact_memo = False  # whether outputs are the same to the bit with a memo; if not, the final count is redone
     shelf_bytes = 64 << 20  # memory for past predictors, which spare the end-of-fit replay from refitting them
 

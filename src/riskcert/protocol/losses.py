@@ -73,7 +73,7 @@ class CustomLoss(BaseEstimator):
             sigma = positive(self.sigma, "sigma")
             return Loss(self.name, words, function, Scale(), sigma=sigma, needs_probabilities=self.probabilities)
         low, high = finite_range(self.loss_range, "loss_range")
-        words += f" (each row's clipped to [{low:g}, {high:g}])"
+        words += f" (each row's clipped to [{low:.12g}, {high:.12g}])"
         return Loss(self.name, words, function, Scale(low, high - low), needs_probabilities=self.probabilities)
 
 
@@ -103,7 +103,7 @@ def classification_loss(name: str) -> Loss:
 
 
 def tolerance_loss(tolerance: float) -> Loss:
-    words = f"rate of missing the target by more than {tolerance:g}"
+    words = f"rate of missing the target by more than {tolerance:.12g}"
     return Loss("tolerance", words, partial(_missed, tolerance), Scale(), binary=True)
 
 
@@ -114,7 +114,7 @@ def regression_loss(name: str, width: float | None, sigma: float | None) -> Loss
     if width is None:
         return Loss(name, words, function, Scale(root=name == "rmse"), sigma=sigma)
     scale = Scale(0.0, width if name == "mae" else width * width, root=name == "rmse")
-    return Loss(name, f"{words} (each row's error counted up to {width:g})", function, scale)
+    return Loss(name, f"{words} (each row's error counted up to {width:.12g})", function, scale)
 
 
 def _wrong(outputs: Outputs, y: np.ndarray) -> np.ndarray:

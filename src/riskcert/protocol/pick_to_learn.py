@@ -82,7 +82,9 @@ class PickToLearn(GoalMethod):
 
     def _check_promises(self, loop: PickLoop, chosen: Checkpoint) -> None:
         probe, predictor = guards.probe_rows(loop.sample), chosen.stage.predictor
-        if chosen.parent is not None:
+        if self.runtime.deterministic:
+            again = predictor
+        elif chosen.parent is not None:
             again = loop.advance(chosen.parent, chosen.stage.units[len(chosen.parent.units) :]).predictor
         else:
             # Stored weights need no refit to load, so pretraining is not done twice.
@@ -155,6 +157,7 @@ class PickToLearn(GoalMethod):
         self, sample: Sample, predictor: Predictor, units: np.ndarray, message: Mapping[str, Any]
     ) -> tuple[Claim, ...]:
         yardstick = self.yardstick(sample.setup)
+        guards.check_row_by_row(predictor, yardstick, guards.probe_rows(sample))
         tallies = tally_unpicked(sample, predictor, yardstick, units, self.rules.blocks)
         evidence = self._evidence(RunMessage.read(message, len(units)))
         return Pricing(sample, self.shares, self.bound).claims(yardstick.quantities, tallies, evidence)

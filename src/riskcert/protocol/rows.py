@@ -54,9 +54,11 @@ def take(X: Any, positions: np.ndarray) -> Any:
 
 
 def _own_categories(column: Any) -> Any:
+    """Ordered levels are declared, and part of the task. Unordered ones, and their order, come from other rows."""
+    if column.cat.ordered:
+        return column
     column = column.cat.remove_unused_categories()
-    # The order of unordered categories may come from the order of other rows.
-    return column if column.cat.ordered else column.cat.reorder_categories(sorted(column.cat.categories, key=str))
+    return column.cat.reorder_categories(sorted(column.cat.categories, key=str))
 
 
 def join(first: Any, second: Any) -> Any:

@@ -11,6 +11,7 @@ from markupsafe import Markup
 from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.io.atomic import write_text
+from riskcert.learners.recipes import needs_code
 from riskcert.protocol import statement
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.sample import KeptRows
@@ -66,7 +67,7 @@ def render_page(
 
 
 def _verify_command(certificate: Certificate, archive_name: str) -> str:
-    needed = [name for name, value in certificate.recipe["parameters"].items() if '"external"' in json.dumps(value)]
+    needed = [name for name, value in certificate.recipe["parameters"].items() if needs_code(value)]
     if not needed and (certificate.groups is None or certificate.reading):
         return f"riskcert verify {shlex.quote(archive_name)} --data DATA"
     more = "".join(f", {name}=..." for name in [*needed, *(["groups"] if certificate.groups else [])])

@@ -67,7 +67,7 @@ class Contest:
 
     def _resolved(self, model: Any) -> Any:
         self.task = inputs.task_of(self.X, self.y, classification=is_classifier(model))
-        return model._resolved(self.task, self.y, self._units())
+        return model.resolved(self.task, self.y, self._units())
 
     def _units(self, among: np.ndarray | slice = slice(None)) -> int:
         return len(self.y[among] if self.groups is None else np.unique(self.groups[among]))

@@ -88,6 +88,8 @@ def run_sweep(
 ) -> Sweep:
     if len({str(recipes.describe(getattr(estimator, "loss", "zero_one"))) for estimator in estimators}) > 1:
         raise RiskcertError("The runs of a sweep must certify the same loss. Use learners that all offer it.")
+    if getattr(estimators[0], "loss", None) == "tolerance" and estimators[0].get_params()["tolerance"] is None:
+        raise RiskcertError("Each run would take its own tolerance from its prior rows. Declare one for the sweep.")
     _claim_folder(folder, estimators, data)
     runs = [_saved(Run(setting, folder / f"run-{index:04d}.riskcert")) for index, setting in enumerate(settings)]
     pending = {index: estimators[index] for index, run in enumerate(runs) if run.certificate is None}
@@ -106,7 +108,7 @@ def run_sweep(
         raise RiskcertError(f"Every run of the sweep failed. The first said: {runs[0].error}")
     best = min(bounds, key=bounds.__getitem__)
     parameters = estimators[best].get_params(deep=False)
-    code = {name: value for name, value in parameters.items() if "'external'" in str(recipes.describe(value))}
+    code = {name: value for name, value in parameters.items() if recipes.needs_code(recipes.describe(value))}
     return Sweep(tuple(runs), runs[best], load(runs[best].path, limits=False, **code))
 
 

@@ -14,12 +14,13 @@ from riskcert.estimators import inputs
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.io.archive import Archive, read_archive, recipe_estimator, stored_rows
 from riskcert.io.archive.contents import malformed
-from riskcert.io.archive.loading import changed_versions
+from riskcert.io.archive.loading import changed_versions, stored_predictor
 from riskcert.io.archive.recipe_cost import check_recipe_cost
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.claim import Claim
 from riskcert.protocol.digest import digest_data
 from riskcert.protocol.fingerprint import Fingerprint
+from riskcert.protocol.layout import Layout
 from riskcert.protocol.learner import Predictor
 from riskcert.protocol.method import Method
 from riskcert.protocol.sample import KeptRows, Sample
@@ -66,7 +67,7 @@ class Verification:
         lines = [f"{level.name:<11}{level.status:<16}{level.detail}" for level in self.levels]
         if not self.ok:
             return "\n".join([*lines, "", f"NOT VERIFIED. Failed at: {', '.join(self.failed)}."])
-        verdict = [f"Verified. {sentence}" for sentence in self.certificate.sentences()]
+        verdict = [f"Verified. {sentence}" for sentence in self.certificate.sentences()] + self.certificate.scope()
         return "\n".join([*lines, "", *verdict, "", "No replay can show that:", *(f"- {a}" for a in self.unverifiable)])
 
 
@@ -119,7 +120,7 @@ class _Replay:
 
     def __init__(self, archive: Archive, estimator: CertifiedEstimator, data: Callable[[], tuple[Any, Any, Any]]):
         self.archive, self.certificate, self.estimator, self.data = archive, archive.certificate, estimator, data
-        self.rebuilt: Predictor | None = None
+        self.replayed: Predictor | None = None
 
     def level(self, name: str, check: Callable[[], str | None]) -> Level:
         try:
@@ -161,13 +162,16 @@ class _Replay:
             raise RiskcertError(f"The data has {len(y):,} rows, but the certificate is about {certificate.rows:,}.")
         if (groups is None) != (certificate.groups is None):
             raise RiskcertError(f"The model was fitted with{'' if groups is None else 'out'} groups; do the same here.")
+        if task.classes is not None and not np.bincount(y, minlength=len(task.classes)).all():
+            raise RiskcertError("The certificate lists a class that the data do not have.")
+        unused = Layout.of(X).width - task.layout.width
         X, groups = task.layout.conform(X), inputs.as_groups(groups, len(y))
         if digest_data(X, y, groups) != certificate.data_digest:
             raise RiskcertError("The digest differs: a value, a label or the order of the rows is not as certified.")
         self.raw = self.estimator.split(X, y, task, groups)
         if certificate.groups not in (None, self.raw.units):
             raise RiskcertError(f"The data has {self.raw.units} groups, not {certificate.groups}.")
-        return f"The {len(y):,} rows match the digest."
+        return f"The {len(y):,} rows match the digest." + (f" {unused:,} more columns are not used." if unused else "")
 
     def check_picks(self) -> str | None:
         picks = np.array(self.certificate.picks, dtype=np.int64)
@@ -181,39 +185,33 @@ class _Replay:
         self.units, self.kept = units, kept
         if not stored_rows.same_rows(stored_rows.pack(kept), self.archive.rows):
             raise RiskcertError("The rows in the archive are not the prior rows and the picks of this data.")
-        self.rebuilt = self.method.replay(self.sample, units, self.certificate.message)
-        return None if self.rebuilt is None else f"The loop makes the same {len(units):,} picks in the same order."
+        self.replayed = self.method.replay(self.sample, units, self.certificate.message)
+        return None if self.replayed is None else f"The loop makes the same {len(units):,} picks in the same order."
 
-    def _rebuild(self) -> Predictor:
+    @cached_property
+    def shipped(self) -> Predictor:
+        """Built just as `load` builds it, from the archive alone."""
         if not hasattr(self, "units"):
             raise RiskcertError("There are no valid picks to rebuild the predictor from.")
-        if self.method.takes_stored_weights:
-            return self._restored()
-        if self.rebuilt is None:
-            self.rebuilt = self.method.rebuild(
-                self.sample.setup, self.sample.rows(self.units), self.certificate.message
-            )
-        return self.rebuilt
-
-    def _restored(self) -> Predictor:
-        arrays = self.archive.fingerprint.arrays
-        return self.method.runtime.restore(self.kept.setup, self.kept.picked, self.certificate.message, arrays)
+        return stored_predictor(self.archive, self.archive.kept_rows(), self.method)
 
     def check_predictor(self) -> str:
-        stored = self.archive.fingerprint
+        stored, message = self.archive.fingerprint, self.certificate.message
         if stored.digest != self.certificate.predictor_digest:
             raise RiskcertError("The predictor in the archive is not the one that the certificate names.")
-        if not Fingerprint.of(self._rebuild(), self.method.runtime, self.kept).matches(stored):
-            differs = "weights" if stored.has_weights else "predictions"
-            raise NotReproducibleError(f"Rebuilt from the recipe and the picks, the predictor has other {differs}.")
+        # The picks level has shown that the stored rows are the data's, so refitting on them is the rebuild.
+        predictors = [self.shipped, *([] if self.replayed is None else [self.replayed])]
         if self.method.takes_stored_weights:
             return "The bound holds for any posterior, so the stored one is used; the loss level rebuilds its prior."
+        if stored.has_weights and self.replayed is None:
+            predictors.append(self.method.rebuild(self.sample.setup, self.sample.rows(self.units), message))
+        if not all(Fingerprint.of(one, self.method.runtime, self.kept).matches(stored) for one in predictors):
+            differs = "weights" if stored.has_weights else "predictions"
+            raise NotReproducibleError(f"Rebuilt from the recipe and the picks, the predictor has other {differs}.")
         return "The recipe, the prior rows and the picks rebuild the predictor that ships."
 
     def check_loss(self) -> str:
-        certificate, shipped = self.certificate, self._rebuild()
-        if self.archive.fingerprint.has_weights:
-            shipped = self._restored()
+        certificate, shipped = self.certificate, self.shipped
         claims = self.method.measure(self.sample, shipped, self.units, certificate.message)
         if certificate.delta != self.estimator.delta or len(claims) != len(certificate.claims):
             raise RiskcertError("The certificate's δ or its list of claims is not that of its recipe.")

@@ -16,6 +16,7 @@ from riskcert.errors import ArchiveError, RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.io.archive import container, stored_rows
 from riskcert.io.archive.container import CERTIFICATE, PREDICTOR, ROWS, TEXTS
+from riskcert.io.sources.record import check_reading
 from riskcert.protocol.certificate import HEADLINE_FIELDS, Certificate
 from riskcert.protocol.digest import digest_json
 from riskcert.protocol.fingerprint import Fingerprint
@@ -83,6 +84,8 @@ def read_archive(path: str | os.PathLike[str]) -> Archive:
     _check_format(document, path)
     with malformed("contents"):
         certificate = Certificate.from_json(document)
+        if certificate.reading is not None:
+            check_reading(certificate.reading)
         rows = safetensors.numpy.load(members[ROWS]), dict(container.parse_json(members[TEXTS], TEXTS))
         fingerprint = Fingerprint(safetensors.numpy.load(members[PREDICTOR]))
     intact = {

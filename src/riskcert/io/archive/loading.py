@@ -6,11 +6,14 @@ from typing import Any
 
 from riskcert.errors import ArchiveError, CodeNeededError, NotReproducibleError, RiskcertError
 from riskcert.estimators.base import CertifiedEstimator, Fitted, library_versions
-from riskcert.io.archive.contents import malformed, read_archive
+from riskcert.io.archive.contents import Archive, malformed, read_archive
 from riskcert.io.archive.recipe_cost import check_recipe_cost
 from riskcert.learners import recipes
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.fingerprint import Fingerprint
+from riskcert.protocol.learner import Predictor
+from riskcert.protocol.method import Method
+from riskcert.protocol.sample import KeptRows
 
 
 def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> Any:
@@ -27,22 +30,28 @@ def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> A
     estimator, kept = recipe_estimator(certificate.recipe, code), archive.kept_rows()
     with malformed("recipe or message"):
         method = estimator.checked_method(certificate.task)
-        runtime = method.runtime
-        with runtime.session(certificate.environment):
-            if archive.fingerprint.has_weights:
-                predictor = runtime.restore(kept.setup, kept.picked, certificate.message, archive.fingerprint.arrays)
-            else:
-                prepared = kept.prepared(runtime)
-                predictor = method.rebuild(prepared.setup, prepared.picked, certificate.message)
-                if not Fingerprint.of(predictor, runtime, kept).matches(archive.fingerprint):
-                    changes = changed_versions(certificate, estimator)
-                    cause = f"Libraries have changed: {changes}. Install the earlier versions" if changes else None
-                    raise NotReproducibleError(
-                        f"Refitting the model in {path} gives other predictions than when it was saved, so its "
-                        f"certificate does not cover it. {cause or 'Pass in the same code on the same kind of machine'}"
-                        ", or fit and certify it again."
-                    )
+        with method.runtime.session(certificate.environment):
+            predictor = stored_predictor(archive, kept, method)
+            same = archive.fingerprint.has_weights or Fingerprint.of(predictor, method.runtime, kept).matches(
+                archive.fingerprint
+            )
+        if not same:
+            changes = changed_versions(certificate, estimator)
+            cause = f"Libraries have changed: {changes}. Install the earlier versions" if changes else None
+            raise NotReproducibleError(
+                f"Refitting the model in {path} gives other predictions than when it was saved, so its certificate "
+                f"does not cover it. {cause or 'Pass in the same code on the same kind of machine'}, or fit it again."
+            )
         return estimator.adopt(certificate, Fitted.of(method, predictor, kept, archive.fingerprint))
+
+
+def stored_predictor(archive: Archive, kept: KeptRows, method: Method) -> Predictor:
+    """The predictor that ships: restored from the archive's weights, or else refitted on its rows."""
+    message = archive.certificate.message
+    if archive.fingerprint.has_weights:
+        return method.runtime.restore(kept.setup, kept.picked, message, archive.fingerprint.arrays)
+    prepared = kept.prepared(method.runtime)
+    return method.rebuild(prepared.setup, prepared.picked, message)
 
 
 def recipe_estimator(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> CertifiedEstimator:

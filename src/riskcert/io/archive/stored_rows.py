@@ -83,4 +83,5 @@ def _features(parts: Arrays, layout: Layout, rows: int) -> Any:
 def same_rows(first: tuple[Arrays, Texts], second: tuple[Arrays, Texts]) -> bool:
     if first[0].keys() != second[0].keys() or first[1] != second[1]:
         return False
-    return all(np.array_equal(array, second[0][name], equal_nan=True) for name, array in first[0].items())
+    pairs = [(array, second[0][name]) for name, array in first[0].items()]
+    return all(mine.dtype == theirs.dtype and np.array_equal(mine, theirs, equal_nan=True) for mine, theirs in pairs)
