@@ -80,10 +80,10 @@ class Trainer:
                 break
             last_loss = loss
 
-    def fit_prior(self, prior: Rows, epochs: int) -> None:
+    def fit_prior(self, prior: Rows, epochs: int, least_steps: int = LEAST_PRETRAINING_STEPS) -> None:
         """One rise and fall of the learning rate over these epochs, or over more if the rows are few."""
         size = min(self.batch_size, len(prior))
-        steps = max(epochs * math.ceil(len(prior) / size), LEAST_PRETRAINING_STEPS)
+        steps = max(epochs * math.ceil(len(prior) / size), least_steps)
         batches = self._batches([(self.predictor.upload(prior), self._shuffled(len(prior), steps, size))])
         self._descend(batches, _schedule(self.learning_rate, steps), one_row=size == 1)
 
