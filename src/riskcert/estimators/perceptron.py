@@ -1,12 +1,14 @@
 """The perceptron, certified by the rows that caused an update."""
 
 from riskcert.estimators.compressing import CompressingClassifier
-from riskcert.estimators.parameters import check_choice, check_whole
+from riskcert.estimators.parameters import check_between, check_choice, check_whole
 from riskcert.learners.perceptron import PerceptronUpdates
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.compression import Compression
 from riskcert.protocol.method import Method
 from riskcert.protocol.task import Task
+
+_MOST_UPDATES = 100_000  # loading an archive repeats them
 
 
 class CompressedPerceptron(CompressingClassifier):
@@ -17,7 +19,7 @@ class CompressedPerceptron(CompressingClassifier):
     Parameters
     ----------
     kernel : "linear" or "rbf"
-    max_iter : the most updates
+    max_updates : the most updates
     prior_fraction : rows set aside: updates on them are free, and they give the scale of each column
     bound : "auto", or the name of the compression bound to use
     delta, per_class, grid_size, random_state : as in `P2LClassifier`
@@ -27,7 +29,7 @@ class CompressedPerceptron(CompressingClassifier):
         self,
         kernel: str = "linear",
         *,
-        max_iter: int = 2000,
+        max_updates: int = 2000,
         delta: float = 0.01,
         prior_fraction: float = 0.0,
         per_class: bool = False,
@@ -39,6 +41,7 @@ class CompressedPerceptron(CompressingClassifier):
 
     def method(self, task: Task, budget: Budget) -> Method:
         check_choice("kernel", self.kernel, ("linear", "rbf"))
-        check_whole("max_iter", self.max_iter, 1)
-        updates = PerceptronUpdates(self.kernel == "linear", int(self.max_iter))
+        check_whole("max_updates", self.max_updates, 1)
+        check_between("max_updates", self.max_updates, 1, _MOST_UPDATES + 1)
+        updates = PerceptronUpdates(self.kernel == "linear", int(self.max_updates))
         return Compression(updates, updates.search, self.goal(), budget, self.bound)

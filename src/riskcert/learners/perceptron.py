@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +30,7 @@ class Kernel:
     squared_length: float
     origin: tuple[Cell, ...] | None
 
-    def on(self, table: Table) -> Any:
+    def on(self, table: Table) -> Callable[[tuple[Cell, ...]], np.ndarray]:
         """A function from a row's cells to its kernel values with the rows of `table`."""
         if self.origin is None:
             return lambda row: np.exp(-table.squared_distances(row, self.scales) / self.squared_length)
@@ -84,7 +84,7 @@ class PerceptronUpdates(Reconstruction):
             weights[row, rows.y[row]] += 1
             weights[row, rival] -= 1
         used = np.flatnonzero(weights.any(axis=1))
-        return Perceptron(kernel, [table.row(row) for row in used], weights[used])
+        return Perceptron(kernel, [table.row(row) for row in used.tolist()], weights[used])
 
     def _kernel(self, setup: Setup, table: Table, level: int) -> Kernel:
         # The first row always causes an update, so it is kept, and can stand for the middle of the data.

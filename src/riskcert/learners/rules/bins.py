@@ -20,10 +20,8 @@ class Bins:
         self.by_feature = np.empty((width, len(y)), dtype=np.uint8)
         self._cells = [self._fill(self.by_feature[feature], column(feature)) for feature in range(width)]
         self._by_row = np.ascontiguousarray(self.by_feature.T)
-        self.exists = np.zeros((width, _SLOTS), dtype=bool)
-        for feature, cells in enumerate(self._cells):
-            self.exists[feature, list(cells)] = True
-        self.exists = self.exists.ravel()
+        self.exists = np.zeros(width * _SLOTS, dtype=bool)
+        self.exists[[feature * _SLOTS + slot for feature, cells in enumerate(self._cells) for slot in cells]] = True
 
     @staticmethod
     def _fill(slots: np.ndarray, column: Column) -> dict[int, Cell]:

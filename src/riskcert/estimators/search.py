@@ -1,0 +1,41 @@
+"""Searches for the compression set that minimises the bound."""
+
+import math
+from typing import Any
+
+from riskcert.estimators import inputs
+from riskcert.estimators.parameters import check_between, check_whole
+from riskcert.estimators.subset import SubsetClassifier, SubsetRegressor, _positions, subset_estimator
+from riskcert.learners.scikit import as_learner
+from riskcert.learners.subset_search import SubsetSearch
+from riskcert.protocol.rows import count_rows
+
+
+def search_subset(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    max_evaluations: int = 1000,
+    max_time: float | None = None,
+    start: Any = None,
+    groups: Any = None,
+    progress: Any = None,
+    **parameters: Any,
+) -> SubsetClassifier | SubsetRegressor:
+    """Fit `estimator` on the rows that give it the least compression bound, and return it with that certificate.
+
+    The bound holds for all subsets at once, so the search costs no share of δ and is no part of the recipe. Each of
+    its `max_evaluations` is one fit and one pass over the rows; `max_time` limits it in seconds too. `start` gives row
+    positions to begin from, such as a Pick-to-Learn model's `compression_indices_`. `parameters` are those of
+    `SubsetClassifier` or `SubsetRegressor`, such as `delta`, `loss` and `bound`.
+    """
+    check_whole("max_evaluations", max_evaluations, 1)
+    if max_time is not None:
+        check_between("max_time", max_time, 0, math.inf, with_low=False)
+    model, X = subset_estimator(estimator, **parameters), inputs.as_features(X)
+    learner = as_learner(estimator, trained_on_other_data=model.trained_on_other_data)
+    search = SubsetSearch(
+        learner, max_evaluations, max_time, None if start is None else _positions(start, count_rows(X))
+    )
+    return model.fit_with(search, X, y, groups=groups, progress=progress)
