@@ -62,6 +62,7 @@ class Contest:
             self.X, self.y = self._rows(kept)
             self.groups = None if self.groups is None else inputs.as_groups(self.groups[kept], len(self.y))
         self.recipe = self._resolved(self.model)
+        self.X = self.task.layout.conform(self.X)
         self.test_X = self.task.layout.conform(inputs.as_features(test[0]))
         self.test_y = inputs.as_targets(test[1], self.test_X, classification=classification)
 

@@ -73,11 +73,12 @@ def test_regression_learns_and_verifies(prior, tmp_path):
     assert_round_trip(model, X, y, tmp_path)
 
 
-def test_trees_join_where_the_kernel_is_poor():
+def test_trees_join_where_the_kernel_is_poor_and_refit_identically():
     X = np.random.default_rng(0).uniform(size=(900, 4))
     y = np.floor(X[:, 0] * 8) % 2 + 2.0 * (X[:, 1] > 0.5)
     kernel, blend = (P2LRegressor(learner, max_steps=0).fit(X, y) for learner in (KernelLearner(), BlendLearner()))
     assert blend.certificate_.empirical_loss < 0.5 * kernel.certificate_.empirical_loss
+    np.testing.assert_array_equal(blend.predict(X), P2LRegressor(BlendLearner(), max_steps=0).fit(X, y).predict(X))
 
 
 def test_on_noise_the_picks_do_not_spoil_the_model():

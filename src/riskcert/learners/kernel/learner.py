@@ -33,6 +33,7 @@ _RESTART_GROWTH, _LAST_RESTART = 1.25, 1024
 
 class _MachineLearner(Learner, BaseEstimator):
     order_dependent = True
+    deterministic = True
     exact_memo = True
     probabilistic = True
 
