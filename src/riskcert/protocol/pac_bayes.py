@@ -183,7 +183,7 @@ def gaussian_kl(posterior: Gaussians, prior: Gaussians) -> float:
             raise RiskcertError(f"The posterior and the prior differ in shape at {name!r}.")
         with np.errstate(all="ignore"):
             shift, ratio = np.square((mean - centre) / scale), sigma / scale
-            terms = (shift, np.square(ratio), -1.0, -2 * np.log(ratio))
+            terms = (shift, np.square(ratio), -np.ones(()), -2 * np.log(ratio))
             # A term is off by a few units in its last place, and numpy's pairwise sum adds a few dozen at most.
             sums.append(float(np.sum(sum(terms) + 2.0**-44 * sum(map(np.abs, terms)))) / 2)
         if not (math.isfinite(sums[-1]) and (sigma > 0).all()):

@@ -116,7 +116,9 @@ def pac_bayes(run: Run, data: Split) -> Result:
         arguments = {**claim.arguments, "delta": DELTA, "delta_draws": DELTA}
         result[view] = {
             "train_loss": arguments["mean_loss"],
-            "test_loss": float(classification_loss(claim.loss).scaled(outputs, certificate.task.encode(data.test_y)).mean()),
+            "test_loss": float(
+                classification_loss(claim.loss).scaled(outputs, certificate.task.encode(data.test_y)).mean()
+            ),
             "kl_bound": bounds.pac_bayes_monte_carlo(**arguments),
             "certificate": claim.value,
         }

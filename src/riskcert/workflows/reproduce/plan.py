@@ -55,13 +55,13 @@ GRIDS: dict[str, dict[str, Grid]] = {
         "cnn": _REDUCED_PAIR_GRID,
         "cnn, ten classes": {
             "prior_fraction": (0.5,),
-            "pretrain_epochs": (5,),
+            "pretrain_epochs": (4,),
             "pretrain_learning_rate": (1e-3,),
             "dropout": (0.2,),
             "learning_rate": (1e-4,),
             "blocks": (8,),
         },
-        "pbb, ten classes": {"dropout": (0.2,), "prior_epochs": (5,), "epochs": (1,), "draws": (240_000,)},
+        "pbb, ten classes": {"dropout": (0.2,), "prior_epochs": (4,), "epochs": (1,), "draws": (120_000,)},
     },
 }
 # The most epochs of a network trained on all rows: on a pair, and on ten classes.

@@ -11,10 +11,10 @@ from sklearn.tree import DecisionTreeRegressor
 from riskcert import bounds
 from riskcert.estimators.p2l import P2LRegressor
 from riskcert.learners.table_encoder import TableEncoder
+from riskcert.protocol.layout import Layout
 from riskcert.protocol.rows import take
 from riskcert.protocol.sample import Sample
 from riskcert.protocol.task import Task
-from riskcert.protocol.layout import Layout
 from riskcert.workflows.reproduce.data import VALIDATION_FRACTION, Split
 from riskcert.workflows.reproduce.paper import DELTA, published
 from riskcert.workflows.reproduce.plan import Run
