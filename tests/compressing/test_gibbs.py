@@ -4,7 +4,7 @@ import itertools
 import numpy as np
 import pytest
 from models import Nearest
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
@@ -25,7 +25,7 @@ def claims_of(model):
 def parts(model, X, y):
     """The method and sample of a fitted model, and each voter's own rows and predictions."""
     certificate = model.certificate_
-    resolved = GibbsClassifier(**{**model.get_params(deep=False)})
+    resolved = clone(model)
     resolved.resolve(certificate.task, len(y))
     method, sample = (
         resolved.method(certificate.task, Budget.of(model.delta)),
@@ -195,6 +195,7 @@ class BatchDependent(ClassifierMixin, BaseEstimator):
         ({"estimator": BatchDependent()}, "row"),
         ({"estimator": SVC().fit(X, Y)}, "already fitted"),
         ({"estimator": "cones"}, "stumps"),
+        ({"estimator": "stumps", "sizes": [5]}, "sizes does not apply"),
         ({"prediction": "mean"}, "prediction"),
         ({"posterior": "flat"}, "posterior"),
         ({"n_voters": 0}, "n_voters"),

@@ -24,6 +24,7 @@ from riskcert import (
     save,
     verify,
 )
+from riskcert.cli.main import main
 from riskcert.estimators.inputs import task_of
 from riskcert.estimators.presets import LEARNERS, Request, preset
 from riskcert.learners.rules import thresholds
@@ -147,7 +148,7 @@ def test_places_keep_the_order_of_values():
 def test_the_perceptron_picks_the_rows_that_a_textbook_run_updates_on():
     features, y = GridWorld(noise=0).draw(400, 1)
     features = (features + np.random.default_rng(0).normal(0, 0.01, features.shape) + 0.3 * (2 * y[:, None] - 1)) * 3
-    model = CompressedPerceptron().fit(features, y)
+    model = CompressedPerceptron(prior_fraction=0).fit(features, y)
     assert model.certificate_.message["stop"] == 0
     order = np.argsort(model.split(features, y, model.certificate_.task, None).tags(np.arange(400)))
     lifted = np.c_[features - features[order[0]], np.full(400, math.sqrt(model.predictor_.kernel.squared_length))]
@@ -181,7 +182,7 @@ def test_many_classes_with_a_claim_for_each(estimator, tmp_path):
 @pytest.mark.parametrize("estimator", COMPRESSING[6:], ids=repr)
 def test_groups_are_picked_whole(estimator, tmp_path):
     groups = np.arange(300) // 3
-    model = clone(estimator).fit(X, Y, groups=groups)
+    model = clone(estimator).set_params(prior_fraction=0).fit(X, Y, groups=groups)
     assert (model.certificate_.n, len(model.compression_indices_)) == (100, 3 * model.certificate_.k)
     save(model, tmp_path / "model.riskcert")
     assert verify(tmp_path / "model.riskcert", X, Y, groups=groups).ok
@@ -221,3 +222,26 @@ def test_ten_rules_certify_two_percent_on_mushrooms(real_data):
     model = SetCoveringMachine().fit(table.drop("class"), table["class"])
     assert model.certificate_.bound <= 0.02
     assert len(model.rules()) <= 10
+
+
+def test_an_svm_with_prior_rows_and_many_support_vectors_picks_none():
+    assert CompressedSVC(prior_fraction=0.5).fit(*GridWorld(noise=0.2).draw(300, 0)).certificate_.k == 0
+
+
+@pytest.mark.parametrize("rule_type", ["columns", "balls"])
+@pytest.mark.parametrize(("unit", "offset"), [(1e-9, 0), (1e18, 0), (1, 1e12)])
+def test_a_threshold_that_the_scale_cannot_place_is_not_drawn(unit, offset, rule_type):
+    values = np.linspace(0, 1, 100)[:, None]
+    model = SetCoveringMachine(rule_type=rule_type, posterior=True).fit(offset + unit * values, values[:, 0] > 0.5)
+    assert model.certificate_.empirical_loss < 0.03
+
+
+def test_dates_are_printed_as_dates(tmp_path):
+    days = np.datetime64("2024-01-01") + np.arange(100)
+    y, expected = np.arange(100) > 40, "if day > 2024-02-10 then"
+    for frame in (pl.DataFrame({"day": days}), pd.DataFrame({"day": days})):
+        assert SetCoveringMachine().fit(frame, y).rules()[0].startswith(expected)
+    data, out = tmp_path / "rows.csv", tmp_path / "model.riskcert"
+    pl.DataFrame({"day": days, "late": y}).write_csv(data)
+    assert main(["fit", str(data), "--target", "late", "--learner", "compressed-tree", "--out", str(out)]) == 0
+    assert load(out).rules()[1].startswith(expected)

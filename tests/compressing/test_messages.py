@@ -7,6 +7,9 @@ import math
 import numpy as np
 import pytest
 from models import Nearest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, scale
+from sklearn.tree import DecisionTreeClassifier
 from soundness import GridWorld
 
 from riskcert import (
@@ -174,3 +177,15 @@ def test_other_weights_get_their_own_bound():
     claim, honest = certify_again(model, peaked)[0], model.certificate_.claims[0]
     assert claim.arguments["kl_divergence"] == pytest.approx(math.log(400 * 4 / (zeta_up_to(0) / 4)), rel=1e-5)
     assert claim.bound > honest.bound
+
+
+def test_every_voter_of_a_message_must_predict_row_by_row():
+    """Voters of one row are constant and pass; the one listed last has learnt to use its batch's mean."""
+    scaled = make_pipeline(FunctionTransformer(scale), DecisionTreeClassifier(max_depth=1))
+    task, shifted = task_of(X, Y, classification=True), X + np.array([3.0, 0.0]) * Y[:, None]
+    model = GibbsClassifier(scaled, sizes=[1, 1, 1, 100], n_voters=4, prediction="best")
+    method, sample = model.checked_method(task), model.split(shifted, Y, task, None)
+    units = np.unique(np.concatenate([method.family.own_units(sample, None, (voter,)) for voter in range(4)]))
+    message = {"voters": [[0], [1], [2], [3]], "weights": [1, 1, 1, 9], "best": 3}
+    with pytest.raises(RiskcertError, match="other rows in the batch"):
+        method.measure(sample, method.rebuild(sample.setup, sample.rows(units), message), units, message)

@@ -127,3 +127,9 @@ def test_corollary_11_is_refused_with_errors():
         Posterior(**MIXED, weights=[1] * 5).corollary_11(0.05)
     with pytest.raises(RiskcertError, match="version space is empty"):
         Posterior.version_space(**MIXED)
+
+
+@pytest.mark.parametrize("delta", [0, 1.5, math.nan])
+def test_theorem_10_checks_delta(delta):
+    with pytest.raises(RiskcertError, match="delta"):
+        Posterior(n=100, sizes=[0], errors=[3], log_prior=[0.0], weights=[1]).theorem_10(0, delta)

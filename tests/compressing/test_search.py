@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -7,6 +9,7 @@ from sklearn.svm import SVC
 from soundness import GridWorld, assert_round_trip, covers, rebuilt_predictor
 
 from riskcert import P2LClassifier, RiskcertError, certify_subset, search_subset
+from riskcert.cli.main import main
 
 X, Y = GridWorld(noise=0.05).draw(400, 0)
 
@@ -62,3 +65,11 @@ def test_limits():
     assert steps[-1].bound == min(step.bound for step in steps)
     with pytest.raises(RiskcertError, match="max_evaluations"):
         search_subset(Nearest(), X, Y, max_evaluations=0)
+
+
+def test_the_command_searches(tmp_path, capsys):
+    data, out = tmp_path / "rows.csv", str(tmp_path / "model.riskcert")
+    np.savetxt(data, np.c_[X, Y][:6], fmt="%g", delimiter=",", header="a,b,label", comments="")
+    assert main(["fit", str(data), "--target", "label", "--learner", "search", "--out", out, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["method"] == "binomial_tail"
+    assert main(["verify", out, "--data", str(data)]) == 0

@@ -6,6 +6,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from riskcert.estimators.base import CertifiedClassifier
+from riskcert.learners.rules.wording import Wording
 from riskcert.protocol.goal import Goal
 
 
@@ -28,4 +29,4 @@ class RuleClassifier(CompressingClassifier):
         """The fitted model in words, one rule to a line. A missing value or a text is above every threshold."""
         check_is_fitted(self, "certificate_")
         predictor: Any = self.predictor_
-        return list(predictor.rules())
+        return list(predictor.rules(Wording(self.certificate_.task.layout, self.certificate_.reading)))

@@ -22,6 +22,7 @@ from riskcert.protocol.gibbs_voters import Family
 from riskcert.protocol.method import Method
 from riskcert.protocol.task import Task
 
+_AUTOMATIC_SIZES = (0.15, 0.2, 0.25, 0.3, 0.4)
 _LARGEST_AUTOMATIC_SET = 3000
 _MOST_FAMILY_VOTERS = 10_000
 
@@ -81,8 +82,8 @@ class GibbsClassifier(CertifiedClassifier):
             # With many rows, luck in a voter's set matters less, and scoring it costs more.
             self.n_voters = 5 * min(20, max(2, 60_000 // units)) if pooled else _MOST_FAMILY_VOTERS
         if pooled and isinstance(self.sizes, str) and self.sizes == "auto":
-            largest = min(0.5, _LARGEST_AUTOMATIC_SET / units)
-            self.sizes = [float(f"{largest * fifths / 5:.3g}") for fifths in range(1, 6)]
+            shrink = min(1.0, _LARGEST_AUTOMATIC_SET / (units * max(_AUTOMATIC_SIZES)))
+            self.sizes = [float(f"{shrink * size:.3g}") for size in _AUTOMATIC_SIZES]
 
     def method(self, task: Task, budget: Budget) -> Method:
         check_choice("prediction", self.prediction, SHARES)
@@ -93,6 +94,10 @@ class GibbsClassifier(CertifiedClassifier):
     def _family(self) -> Family:
         if isinstance(self.estimator, str):
             check_choice("A family of voters", self.estimator, FAMILIES)
+            if not isinstance(self.sizes, str) or self.sizes != "auto":
+                raise RiskcertError(
+                    f"sizes does not apply to {self.estimator}, whose sets have one size. Leave it out."
+                )
             return FAMILIES[self.estimator](int(self.n_voters))
         if self.n_jobs is not None and (not isinstance(self.n_jobs, numbers.Integral) or self.n_jobs == 0):
             raise RiskcertError(

@@ -31,7 +31,7 @@ class CompressedPerceptron(CompressingClassifier):
         *,
         max_updates: int = 2000,
         delta: float = 0.01,
-        prior_fraction: float = 0.0,
+        prior_fraction: float = 0.2,
         per_class: bool = False,
         bound: str = "auto",
         grid_size: int = 1,

@@ -5,7 +5,7 @@ from typing import Any
 
 from riskcert.estimators import inputs
 from riskcert.estimators.parameters import check_between, check_whole
-from riskcert.estimators.subset import SubsetClassifier, SubsetRegressor, _positions, subset_estimator
+from riskcert.estimators.subset import SubsetClassifier, SubsetRegressor, row_positions, subset_estimator
 from riskcert.learners.scikit import as_learner
 from riskcert.learners.subset_search import SubsetSearch
 from riskcert.protocol.rows import count_rows
@@ -36,6 +36,6 @@ def search_subset(
     model, X = subset_estimator(estimator, **parameters), inputs.as_features(X)
     learner = as_learner(estimator, trained_on_other_data=model.trained_on_other_data)
     search = SubsetSearch(
-        learner, max_evaluations, max_time, None if start is None else _positions(start, count_rows(X))
+        learner, max_evaluations, max_time, None if start is None else row_positions(start, count_rows(X))
     )
     return model.fit_with(search, X, y, groups=groups, progress=progress)

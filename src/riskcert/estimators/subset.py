@@ -10,6 +10,7 @@ from riskcert.errors import RiskcertError
 from riskcert.estimators.goals import ClassifierGoal, RegressorGoal, WrapsEstimator
 from riskcert.learners.refit import Refit
 from riskcert.learners.scikit import as_learner
+from riskcert.learners.subset_search import SubsetSearch
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.compression import Compression, Search, SearchSpace
 from riskcert.protocol.losses import REGRESSION_LOSSES
@@ -31,15 +32,14 @@ class _SubsetEstimator(WrapsEstimator):
 
     def method(self, task: Task, budget: Budget) -> Method:
         learner = as_learner(self.estimator, trained_on_other_data=self.trained_on_other_data)
-        return Compression(Refit(learner), self._search or _no_search, self.goal(), budget, self.bound)
-
-
-def _no_search(space: SearchSpace) -> tuple[np.ndarray, dict[str, Any]]:
-    raise RiskcertError("This estimator needs a compression set. Use certify_subset or search_subset to fit it.")
+        return Compression(Refit(learner), self._search or SubsetSearch(learner), self.goal(), budget, self.bound)
 
 
 class SubsetClassifier(ClassifierGoal, _SubsetEstimator):
-    """What `certify_subset` returns for a classifier. Its parameters mean what they do in `P2LClassifier`."""
+    """What `certify_subset` and `search_subset` return for a classifier; its own `fit` searches.
+
+    Its parameters mean what they do in `P2LClassifier`.
+    """
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class SubsetClassifier(ClassifierGoal, _SubsetEstimator):
 
 
 class SubsetRegressor(RegressorGoal, _SubsetEstimator):
-    """What `certify_subset` returns for a regressor. Its parameters mean what they do in `P2LRegressor`."""
+    """`SubsetClassifier` for real targets. Its parameters mean what they do in `P2LRegressor`."""
 
     def __init__(
         self,
@@ -98,13 +98,13 @@ def certify_subset(
     """
 
     def given(space: SearchSpace) -> tuple[np.ndarray, dict[str, Any]]:
-        units = space.sample.units_at(_positions(indices, len(space.sample.y)))
+        units = space.sample.units_at(row_positions(indices, len(space.sample.y)))
         return units[space.sample.is_certified(units)], {}  # prior rows are trained on anyway
 
     return subset_estimator(estimator, **parameters).fit_with(given, X, y, groups=groups)
 
 
-def _positions(indices: Any, rows: int) -> np.ndarray:
+def row_positions(indices: Any, rows: int) -> np.ndarray:
     positions = np.asarray(list(indices) if isinstance(indices, set) else indices)
     if positions.dtype.kind == "b" and positions.shape == (rows,):
         return np.flatnonzero(positions)

@@ -44,4 +44,8 @@ def search_support(learner: ScikitLearner, space: SearchSpace) -> tuple[np.ndarr
         wrong = sample.units_at(everything.positions[predictor.outputs(everything.X).prediction != everything.y])
         wrong = np.setdiff1d(wrong, units)
         units = np.union1d(support, wrong[np.argsort(sample.tags(wrong))][: len(support) // 4 + 1])
+    # With prior rows, no pick at all is a plain hold-out, which wins where the support vectors are many.
+    nothing = certified[:0]
+    if len(setup.prior) and space.price(space.tally(learner.start(setup), nothing)).bound < best[0]:
+        return nothing, {}
     return best[1], {}

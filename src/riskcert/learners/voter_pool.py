@@ -12,10 +12,9 @@ from riskcert import bounds
 from riskcert.errors import RiskcertError
 from riskcert.learners.constant import Constant
 from riskcert.learners.refit import Refit
-from riskcert.protocol import guards, messages
+from riskcert.protocol import messages
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.gibbs_voters import MOST_PAIRED_VOTERS, Candidates, Family, Name, Voters, pair_counts, pair_rates
-from riskcert.protocol.goal import Goal
 from riskcert.protocol.learner import Predictor, Setup, checked_outputs
 from riskcert.protocol.method import Step
 from riskcert.protocol.rows import Rows
@@ -32,11 +31,8 @@ class FittedVoters(Voters):
     def on(self, X: Any) -> Callable[[int], np.ndarray]:
         return lambda voter: checked_outputs(self.predictors[voter], X, None).prediction
 
-    def check(self, sample: Sample, voter: int, again: Callable[[], Voters]) -> None:
-        probe, second = guards.probe_rows(sample), again()
-        assert isinstance(second, FittedVoters)
-        guards.check_same_refit(self.predictors[voter], second.predictors[0], probe.X)
-        guards.check_row_by_row(self.predictors[voter], Goal().yardstick(sample.setup, Budget.of(1.0)), probe)
+    def fitted_models(self) -> list[Predictor]:
+        return [predictor for predictor in self.predictors if predictor.stand_in is None]
 
 
 @dataclass

@@ -14,12 +14,13 @@ from scipy.special import betainccinv
 
 from riskcert import bounds
 from riskcert.errors import NotReproducibleError, RiskcertError
-from riskcert.protocol import messages
+from riskcert.protocol import guards, messages
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Claim, Scale
 from riskcert.protocol.gibbs_scores import Scores
 from riskcert.protocol.gibbs_voters import Candidates, Committee, Family, Name, SamplingCommittee
 from riskcert.protocol.gibbs_weights import LARGEST_WEIGHT, tandem_weights, whole_weights
+from riskcert.protocol.goal import Goal
 from riskcert.protocol.learner import Predictor, Setup
 from riskcert.protocol.method import Controls, Method, Outcome, Step
 from riskcert.protocol.posterior import Posterior
@@ -34,6 +35,7 @@ SHARES = {
     "best": {"gibbs": 1, "twice_gibbs": 1, "tandem": 1, "best": 17},
 }
 PREDICTORS = {"sample": "the Gibbs classifier", "vote": "the majority vote", "best": "the best single voter"}
+_REFITTED_VOTERS = 2  # besides this, every voter's errors are compared between its two fits
 
 
 @dataclass
@@ -62,8 +64,9 @@ class Gibbs(Method):
         }
         picked = sample.rows(units)
         predictor = self.rebuild(sample.setup, picked, message)
-        again = [names[message["best"]]]
-        predictor.voters.check(sample, message["best"], lambda: self.family.build(sample.setup, picked, again))
+        again = self.family.build(sample.setup, picked, names[:_REFITTED_VOTERS]).fitted_models()
+        for first, second in zip(predictor.voters.fitted_models(), again, strict=False):
+            guards.check_same_refit(first, second, guards.probe_rows(sample).X)
         posterior, claims = self._assess(sample, predictor, units, message)
         if not np.array_equal(posterior.errors, found.errors[used]):
             raise NotReproducibleError(
@@ -134,6 +137,10 @@ class Gibbs(Method):
         # With a row missing from the picks, a voter would have been built on a set that the prior does not cover.
         if not np.array_equal(np.unique(np.concatenate(sets)), np.sort(units)):
             raise RiskcertError("The picks are not the rows of the voters that the message names. Get the original.")
+        # Whether a model depends on its batch can follow from what it learnt, so none stands for the others.
+        yardstick, probe = Goal().yardstick(setup, self.budget), guards.probe_rows(sample)
+        for model in predictor.voters.fitted_models():
+            guards.check_row_by_row(model, yardstick, probe)
         rows_left = self.family.rows_left_by_two(sample)
         scores = Scores.of(sample, predictor.voters, sets, weights, rows_left)
         log_prior = [self.family.log_prior(setup, name) for name in names]

@@ -28,9 +28,9 @@ class Voters(ABC):
     def on(self, X: Any) -> Callable[[int], np.ndarray]:
         """A function from a voter's position to its class indices for these rows."""
 
-    def check(self, sample: Sample, voter: int, again: Callable[[], "Voters"]) -> None:
-        """Refuse the user's code if this voter's predictions depend on the batch, or differ when built `again`."""
-        return None
+    def fitted_models(self) -> list[Predictor]:
+        """The voters that run the user's code, whose promises need checking."""
+        return []
 
 
 @dataclass(frozen=True, eq=False)

@@ -132,14 +132,14 @@ class Posterior:
 
     def theorem_10(self, voter: int, delta: float) -> float:
         """Upper limit on the error rate of the one voter at this position."""
-        voter = count("voter", voter, 0, len(self.sizes) - 1)
+        voter, delta = count("voter", voter, 0, len(self.sizes) - 1), probability("delta", delta)
         unpicked = self.n - int(self.sizes[voter])
         with working_precision():
             # `binomial_point` on the unpicked rows alone charges ζ(0) / (unpicked + 1), where P / (n + 1) is due.
             # The two differ by a factor, which goes into the message if it is a cost, and else into delta.
             extra = (arb(self.n + 1) / (unpicked + 1) * 6 / arb.pi() ** 2).log() - float(self.log_prior[voter])
             nats = max(0.0, float_above(extra))
-            level = probability("delta", delta) if nats else min(1.0, -float_above(-(-extra).exp() * delta))
+            level = delta if nats else min(1.0, -float_above(-(-extra).exp() * delta))
         return bounds.binomial_point(n=unpicked, k=0, errors=int(self.errors[voter]), delta=level, message_nats=nats)
 
     def _masses(self, *, rescaled: bool) -> list[arb]:

@@ -19,7 +19,7 @@ LEARNERS = {
     **dict.fromkeys(("text", "transformer"), ("text", "text")),
     "pbb": ("pbb", "torch"),
     **dict.fromkeys(("gibbs", "scm", "compressed-tree", "support-vectors"), ("compressing", None)),
-    **dict.fromkeys(("perceptron", "kernel-perceptron"), ("compressing", None)),
+    **dict.fromkeys(("perceptron", "kernel-perceptron", "search"), ("compressing", None)),
 }
 
 

@@ -6,8 +6,9 @@ from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.estimators.gibbs import GibbsClassifier, encoded_svm
 from riskcert.estimators.perceptron import CompressedPerceptron
-from riskcert.estimators.presets import Preset, Request
+from riskcert.estimators.presets import Preset, Request, preset
 from riskcert.estimators.scm import SetCoveringMachine
+from riskcert.estimators.subset import subset_estimator
 from riskcert.estimators.svm import CompressedSVC
 from riskcert.estimators.tree import CompressedTreeClassifier
 
@@ -29,6 +30,10 @@ def _gibbs(request: Request) -> CertifiedEstimator:
     return GibbsClassifier(encoded_svm(standardize=not request.images), n_jobs=n_jobs)
 
 
+def _search(request: Request) -> CertifiedEstimator:
+    return subset_estimator(preset("svm", request).get_params(deep=False)["estimator"])
+
+
 PRESETS: dict[str, Preset] = {
     "gibbs": _for_classes(_gibbs),
     "scm": _for_classes(lambda request: SetCoveringMachine()),
@@ -36,4 +41,5 @@ PRESETS: dict[str, Preset] = {
     "support-vectors": _for_classes(lambda request: CompressedSVC(standardize=not request.images)),
     "perceptron": _for_classes(lambda request: CompressedPerceptron()),
     "kernel-perceptron": _for_classes(lambda request: CompressedPerceptron("rbf")),
+    "search": _search,
 }

@@ -11,7 +11,6 @@ import scipy.sparse
 
 from riskcert.errors import RiskcertError
 from riskcert.protocol.columns import plain_column
-from riskcert.protocol.layout import Layout
 from riskcert.protocol.rows import Rows, count_rows
 
 Cell = float | str | None
@@ -113,14 +112,3 @@ def distance_scales(prior: Rows, width: int) -> np.ndarray:
         spread = float(f"{values.std():.3g}") if len(values) and np.ptp(values) else 0.0
         scales[feature] = spread if spread > 1e-30 else 1.0
     return scales
-
-
-def column_name(layout: Layout, feature: int) -> str:
-    return str(layout.columns[feature].name) if layout.columns else f"x{feature}"
-
-
-def describe_test(name: str, cell: Cell, holds: bool) -> str:
-    """In words, that a column's `matches(cell)` holds or does not."""
-    if isinstance(cell, float):
-        return f"{name} {'<=' if holds else '>'} {repr(cell).removesuffix('.0')}"
-    return f"{name} is {'' if holds else 'not '}{'missing' if cell is None else repr(cell)}"

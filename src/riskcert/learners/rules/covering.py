@@ -14,7 +14,8 @@ import numpy as np
 
 from riskcert import bounds
 from riskcert.learners.rules import thresholds
-from riskcert.learners.rules.cells import Cell, Column, Table, column_name, describe_test, distance_scales
+from riskcert.learners.rules.cells import Cell, Column, Table, distance_scales
+from riskcert.learners.rules.wording import Wording
 from riskcert.protocol import messages
 from riskcert.protocol.compression import Reconstruction
 from riskcert.protocol.learner import Outputs, Predictor, Setup
@@ -69,27 +70,30 @@ class Covering(Predictor):
     def fingerprint(self, X: Any) -> np.ndarray:
         return self.scores(X)
 
-    def rules(self) -> list[str]:
+    def rules(self, wording: Wording) -> list[str]:
         labels, picked = self.setup.task.labels.tolist(), Table(self.picked.X)
         tests = [
-            describe_test(self._words(source), self._plain(self._cell(picked, row, source)), bool(holds))
-            for row, source, holds in self.hard
+            self._test(wording, source, holds, self._cell(picked, row, source)) for row, source, holds in self.hard
         ]
-        for source, holds, *ends in self.soft:
-            low, high = (self._plain(thresholds.value(end)) for end in ends)
-            tests.append(f"{self._words(source)} {'<=' if holds else '>'} a draw from [{low:.6g}, {high:.6g}]")
+        tests += [
+            self._test(wording, source, holds, *map(thresholds.value, ends)) for source, holds, *ends in self.soft
+        ]
         if not tests:
             return [f"always {labels[not self.disjunction]!r}"]
         lines = [f"if {tests[0]}", *(f"{'or' if self.disjunction else 'and'} {test}" for test in tests[1:])]
         return [*lines[:-1], f"{lines[-1]} then {labels[1]!r}, else {labels[0]!r}"]
 
-    def _words(self, source: int) -> str:
-        if self.scales is None:
-            return column_name(self.setup.task.layout, source)
-        return f"distance to row {self.picked.positions[source]}"
-
-    def _plain(self, cell: Any) -> Any:
-        return cell if self.scales is None else float(f"{math.sqrt(max(cell, 0)):.6g}")
+    def _test(self, wording: Wording, source: int, holds: int, *cells: Any) -> str:
+        """A test against one cell, or against a draw from between two."""
+        if self.scales is not None:
+            name = f"distance to row {self.picked.positions[source]}"
+            values = [f"{math.sqrt(max(cell, 0)):.6g}" for cell in cells]
+        elif len(cells) == 1:
+            return wording.test(source, cells[0], bool(holds))
+        else:
+            name, values = wording.name(source), [wording.number(source, float(f"{cell:.8g}")) for cell in cells]
+        limit = values[0] if len(values) == 1 else f"a draw from [{', '.join(values)}]"
+        return f"{name} {'<=' if holds else '>'} {limit}"
 
 
 @dataclass

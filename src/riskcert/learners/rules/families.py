@@ -111,6 +111,8 @@ class SmallFamily(Family):
         return "binomial_tail", {"n": setup.n, "k": size, "errors": errors, "delta": budget.delta, "message_nats": nats}
 
     def build(self, setup: Setup, picked: Rows, names: Sequence[Name]) -> Voters:
+        if sum(len(name) > 1 for name in names) > self.most_voters:
+            raise messages.refusal("it has more voters than n_voters")
         scales = distance_scales(setup.prior, setup.task.layout.width)
         return SmallVoters(self, Table(picked.X), picked.y, len(setup.task.labels), scales, names)
 

@@ -5,14 +5,15 @@ threshold or category, and the subtree for rows that pass the test comes first.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from riskcert import bounds
-from riskcert.learners.rules.cells import Cell, Table, column_name, describe_test
+from riskcert.learners.rules.cells import Cell, Table
+from riskcert.learners.rules.wording import Wording
 from riskcert.protocol import messages
 from riskcert.protocol.compression import Reconstruction
 from riskcert.protocol.learner import Outputs, Predictor, Setup
@@ -40,20 +41,16 @@ class Tree(Predictor):
                 waiting += [rows[~passes], rows[passes]]
         return Outputs(prediction)
 
-    def rules(self) -> list[str]:
-        return [
-            f"if {' and '.join(path)} then {label!r}" if path else f"always {label!r}" for path, label in self._leaves()
-        ]
-
-    def _leaves(self) -> Iterator[tuple[list[str], Any]]:
+    def rules(self, wording: Wording) -> list[str]:
+        lines, labels = [], self.task.labels.tolist()
         waiting: list[list[str]] = [[]]
         for node in self.nodes:
             path = waiting.pop()
             if isinstance(node, int):
-                yield path, self.task.labels.tolist()[node]
+                lines.append(f"if {' and '.join(path)} then {labels[node]!r}" if path else f"always {labels[node]!r}")
             else:
-                name = column_name(self.task.layout, node[0])
-                waiting += [[*path, describe_test(name, node[1], holds)] for holds in (False, True)]
+                waiting += [[*path, wording.test(*node, holds)] for holds in (False, True)]
+        return lines
 
 
 @dataclass

@@ -33,16 +33,17 @@ class Widened:
         self.meets_hard = np.ones(len(y))
         for row, feature, passing in tests:
             column = columns.column(feature)
-            if isinstance(cell := column.cell(row), float):
-                self.places[feature] = thresholds.place(column.numbers)
-                at = int(self.places[feature][row])
+            places, passes = thresholds.place(column.numbers), column.matches(column.cell(row))
+            # A category has no place, and the scale cannot tell apart values that are tiny, huge or very close.
+            if (at := int(places[row])) < thresholds.PLACES and np.array_equal(places <= at, passes):
+                self.places[feature] = places
                 # Of two thresholds on one side of a column, only the stricter matters.
                 self.soft[feature, passing] = (min if passing else max)(
                     (at, at), self.soft.get((feature, passing), (at, at))
                 )
             else:
                 self.hard.append((row, feature, passing))
-                self.meets_hard *= column.matches(cell) == passing
+                self.meets_hard *= passes == passing
         for key in list(self.soft) * _ROUNDS:
             self.soft[key] = self._best_stretch(key)
 
@@ -55,7 +56,8 @@ class Widened:
         return chance
 
     def _evidence(self) -> tuple[int, float, float]:
-        k = len({row for row, _, _ in self.hard} if self.width else {feature for feature, _ in self.soft})
+        centres = [] if self.width else [*(rule[1] for rule in self.hard), *(feature for feature, _ in self.soft)]
+        k = len({*(rule[0] for rule in self.hard), *centres})
         sources = self.width or k
         nats = math.log(self.estimate.n + 1) + sum(
             math.log(thresholds.PLACES / (high - low + 1)) for low, high in self.soft.values()
