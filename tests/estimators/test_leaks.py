@@ -106,3 +106,13 @@ def test_float32_rows_verify_from_their_printed_digits(tmp_path):
     narrow = X.astype(np.float32)
     save(P2LClassifier(SVC()).fit(narrow, Y), tmp_path / "m.riskcert")
     assert verify(tmp_path / "m.riskcert", narrow.astype(str).astype(float), Y).ok
+
+
+def test_the_type_of_number_cannot_depend_on_the_batch(tmp_path):
+    pixels = np.abs(X * 80).astype(np.uint8)
+    model = P2LClassifier(SVC()).fit(pixels, Y)
+    with pytest.raises(RiskcertError, match="fitted on bytes"):
+        model.predict(pixels / 255)
+    save(model, tmp_path / "m.riskcert")
+    forged = edited(tmp_path / "m.riskcert", lambda document: document["task"]["layout"].update(dtype="int8"))
+    assert verify(forged, pixels, Y).failed == ("data",)

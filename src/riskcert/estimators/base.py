@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from riskcert.errors import RiskcertWarning
+from riskcert.errors import NotReproducibleError, RiskcertWarning
 from riskcert.estimators import inputs
 from riskcert.estimators.callers import misuse_notes
 from riskcert.estimators.journal import JournalFile
@@ -117,6 +117,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
             _check_stand_in(outcome)
             kept = raw.keep(outcome.units)
             fingerprint = Fingerprint.of(outcome.predictor, method.runtime, kept)
+            _check_restores(method.runtime, kept, outcome, fingerprint)
         certificate = Certificate(
             delta=float(self.delta),
             claims=outcome.claims,
@@ -251,6 +252,16 @@ def library_versions(estimator: BaseEstimator) -> dict[str, str]:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)
     return versions
+
+
+def _check_restores(runtime: Runtime, kept: KeptRows, outcome: Outcome, fingerprint: Fingerprint) -> None:
+    if fingerprint.weights:
+        restored = runtime.restore(kept.setup, kept.picked, outcome.message, fingerprint.weights)
+        if not Fingerprint.of(restored, runtime, kept).matches(fingerprint):
+            raise NotReproducibleError(
+                "The model's weights alone do not give its predictions, so a saved copy would not be the certified "
+                "predictor. Keep all that a module learns in its parameters and registered buffers."
+            )
 
 
 def _check_stand_in(outcome: Outcome) -> None:

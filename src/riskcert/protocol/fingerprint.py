@@ -1,4 +1,4 @@
-"""Tells one predictor from another: by its weights where it has them, or else by its outputs on some probe rows."""
+"""Tells one predictor from another: by its weights, where it has them, and by its outputs on some probe rows."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,43 +12,51 @@ from riskcert.protocol.rows import join
 from riskcert.protocol.sample import KeptRows
 
 _PROBE_ROWS = 64
-OUTPUTS = "probe_outputs"
+_PROBE_ROWS_WITH_WEIGHTS = 8  # the weights say the most, and a large network is slow
+_OUTPUTS = "probe_outputs"
 
 
 @dataclass(frozen=True, eq=False)
 class Fingerprint:
-    arrays: dict[str, np.ndarray]
+    weights: dict[str, np.ndarray]
+    outputs: np.ndarray
 
     @classmethod
     def of(cls, predictor: Predictor, runtime: Runtime, kept: KeptRows) -> Self:
-        if weights := predictor.arrays():
-            return cls(weights)
-        probe = _probe(kept)
-        return cls({OUTPUTS: np.empty((0, 0)) if probe is None else predictor.fingerprint(runtime.prepare(probe))})
+        weights = predictor.arrays()
+        probe = _probe(kept, _PROBE_ROWS_WITH_WEIGHTS if weights else _PROBE_ROWS)
+        return cls(weights, np.empty((0, 0)) if probe is None else predictor.fingerprint(runtime.prepare(probe)))
 
-    @property
-    def has_weights(self) -> bool:
-        return set(self.arrays) != {OUTPUTS}
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        return cls({name: array for name, array in arrays.items() if name != _OUTPUTS}, arrays[_OUTPUTS])
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {name: array.copy(order="C") for name, array in {**self.weights, _OUTPUTS: self.outputs}.items()}
 
     @property
     def digest(self) -> str:
-        return digest_arrays(self.arrays)
+        return digest_arrays(self.weights or {_OUTPUTS: self.outputs})
 
     def matches(self, other: Self) -> bool:
         """Weights must be equal to the bit. Outputs may differ by rounding, as they do between processors.
 
-        No bound rests on this allowance: a model without stored weights is refitted, and it is that refit which
-        the verifier scores and which ships.
+        No bound rests on this allowance: the verifier scores the predictor that ships, and compares exactly.
         """
-        if self.has_weights or other.has_weights:
-            return self.digest == other.digest
-        mine, theirs = self.arrays[OUTPUTS], other.arrays[OUTPUTS]
-        return mine.shape == theirs.shape and np.allclose(mine, theirs, rtol=1e-7, atol=1e-9, equal_nan=True)
+        mine, theirs = self.outputs, other.outputs
+        if mine.shape != theirs.shape or digest_arrays(self.weights) != digest_arrays(other.weights):
+            return False
+        if not self.weights:
+            return bool(np.allclose(mine, theirs, rtol=1e-7, atol=1e-9, equal_nan=True))
+        # Networks work in float32, where a near tie may even change the class, so only the scores are compared.
+        scores = slice(1 if mine.shape[1] > 1 else 0, None)
+        slack = 1e-3 * np.abs(mine[:, scores]).max(initial=0.0)
+        return bool(np.allclose(mine[:, scores], theirs[:, scores], rtol=0, atol=slack, equal_nan=True))
 
 
-def _probe(kept: KeptRows) -> Any:
+def _probe(kept: KeptRows, most: int) -> Any:
     """Some kept rows, and mixtures of them: most models fit their own rows, so those alone tell little."""
-    few = [rows.take(np.arange(min(len(rows), _PROBE_ROWS))) for rows in (kept.picked, kept.setup.prior)]
+    few = [rows.take(np.arange(min(len(rows), most))) for rows in (kept.picked, kept.setup.prior)]
     rows, layout = few[0] + few[1], kept.setup.task.layout
     count = len(rows)
     if not count:

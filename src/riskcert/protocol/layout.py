@@ -144,7 +144,11 @@ def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
         return values
     with np.errstate(invalid="ignore", over="ignore"):
         cast = values.astype(dtype)
-    return cast if dtype.kind == "f" or np.array_equal(cast, values, equal_nan=True) else values
+    if dtype.kind == "f" or np.array_equal(cast, values):
+        return cast
+    if dtype == np.uint8:  # learners scale bytes and other numbers differently, so one row would change its batch
+        raise RiskcertError("The model was fitted on bytes. Give it whole numbers from 0 to 255, not scaled values.")
+    return values
 
 
 def _cells(values: np.ndarray) -> list[Any]:

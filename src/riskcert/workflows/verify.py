@@ -28,6 +28,7 @@ from riskcert.protocol.sample import KeptRows, Sample
 PASSED, NOT_NEEDED, FAILED, NOT_REPRODUCED, NOT_CHECKED = (
     "passed", "not needed", "failed", "not reproduced", "not checked",
 )  # fmt: skip
+_WHOLE = ("int", "uint", "bool")  # types that a batch is cast to only if all its values allow
 
 
 @dataclass(frozen=True)
@@ -166,6 +167,8 @@ class _Replay:
             raise RiskcertError("The certificate lists a class that the data do not have.")
         unused = Layout.of(X).width - task.layout.width
         X, groups = task.layout.conform(X), inputs.as_groups(groups, len(y))
+        if _types(Layout.of(X)) != _types(task.layout):
+            raise RiskcertError("The values do not fit the types of number that the certificate records.")
         if digest_data(X, y, groups) != certificate.data_digest:
             raise RiskcertError("The digest differs: a value, a label or the order of the rows is not as certified.")
         self.raw = self.estimator.split(X, y, task, groups)
@@ -203,10 +206,10 @@ class _Replay:
         predictors = [self.shipped, *([] if self.replayed is None else [self.replayed])]
         if self.method.takes_stored_weights:
             return "The bound holds for any posterior, so the stored one is used; the loss level rebuilds its prior."
-        if stored.has_weights and self.replayed is None:
+        if stored.weights and self.replayed is None:
             predictors.append(self.method.rebuild(self.sample.setup, self.sample.rows(self.units), message))
         if not all(Fingerprint.of(one, self.method.runtime, self.kept).matches(stored) for one in predictors):
-            differs = "weights" if stored.has_weights else "predictions"
+            differs = "weights or predictions" if stored.weights else "predictions"
             raise NotReproducibleError(f"Rebuilt from the recipe and the picks, the predictor has other {differs}.")
         return "The recipe, the prior rows and the picks rebuild the predictor that ships."
 
@@ -228,6 +231,10 @@ class _Replay:
                     f"The bound {claim.bound!r} on the {claim.quantity} does not follow from its evidence."
                 )
         return "Each bound is proved from its evidence in ball arithmetic."
+
+
+def _types(layout: Layout) -> list[str | None]:
+    return [layout.dtype, *(column.dtype for column in layout.columns if column.dtype.lower().startswith(_WHOLE))]
 
 
 def _compare(found: Claim, stated: Claim) -> None:

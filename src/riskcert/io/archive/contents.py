@@ -50,11 +50,10 @@ def save(model: CertifiedEstimator, path: str | os.PathLike[str]) -> None:
     if not model.certificate_.recipe.get("class"):
         raise RiskcertError("An archive cannot name a subclass of a riskcert estimator. Use the estimator itself.")
     arrays, texts = stored_rows.pack(model.fitted_.kept)
-    weights = {name: array.copy(order="C") for name, array in model.fitted_.fingerprint.arrays.items()}
     members = {
         ROWS: safetensors.numpy.save(arrays),
         TEXTS: json.dumps(texts).encode(),
-        PREDICTOR: safetensors.numpy.save(weights),
+        PREDICTOR: safetensors.numpy.save(model.fitted_.fingerprint.to_arrays()),
     }
     document = _sealed(model.certificate_, members)
     container.write_members(path, {CERTIFICATE: _readable(document).encode(), **members})
@@ -87,7 +86,7 @@ def read_archive(path: str | os.PathLike[str]) -> Archive:
         if certificate.reading is not None:
             check_reading(certificate.reading)
         rows = safetensors.numpy.load(members[ROWS]), dict(container.parse_json(members[TEXTS], TEXTS))
-        fingerprint = Fingerprint(safetensors.numpy.load(members[PREDICTOR]))
+        fingerprint = Fingerprint.from_arrays(safetensors.numpy.load(members[PREDICTOR]))
     intact = {
         "the recipe": document["recipe_digest"] == certificate.recipe_digest,
         "the claimed bound": all(document[name] == getattr(certificate, name) for name in HEADLINE_FIELDS),

@@ -32,14 +32,12 @@ def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> A
         method = estimator.checked_method(certificate.task)
         with method.runtime.session(certificate.environment):
             predictor = stored_predictor(archive, kept, method)
-            same = archive.fingerprint.has_weights or Fingerprint.of(predictor, method.runtime, kept).matches(
-                archive.fingerprint
-            )
+            same = Fingerprint.of(predictor, method.runtime, kept).matches(archive.fingerprint)
         if not same:
             changes = changed_versions(certificate, estimator)
             cause = f"Libraries have changed: {changes}. Install the earlier versions" if changes else None
             raise NotReproducibleError(
-                f"Refitting the model in {path} gives other predictions than when it was saved, so its certificate "
+                f"Rebuilt here, the model in {path} gives other predictions than when it was saved, so its certificate "
                 f"does not cover it. {cause or 'Pass in the same code on the same kind of machine'}, or fit it again."
             )
         return estimator.adopt(certificate, Fitted.of(method, predictor, kept, archive.fingerprint))
@@ -48,8 +46,8 @@ def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> A
 def stored_predictor(archive: Archive, kept: KeptRows, method: Method) -> Predictor:
     """The predictor that ships: restored from the archive's weights, or else refitted on its rows."""
     message = archive.certificate.message
-    if archive.fingerprint.has_weights:
-        return method.runtime.restore(kept.setup, kept.picked, message, archive.fingerprint.arrays)
+    if archive.fingerprint.weights:
+        return method.runtime.restore(kept.setup, kept.picked, message, archive.fingerprint.weights)
     prepared = kept.prepared(method.runtime)
     return method.rebuild(prepared.setup, prepared.picked, message)
 

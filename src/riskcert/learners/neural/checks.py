@@ -1,15 +1,15 @@
 """Refuse the modules that no certificate can cover, before any training is spent on them."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _NormBase
 from torch.nn.parameter import is_lazy
 
 from riskcert.errors import RiskcertError
-from riskcert.learners.neural.network import export_arrays, forward
+from riskcert.learners.neural.network import forward
 
 # Initialisers that use no seed write a few constants (zeros, ones, an identity); trained weights hold many values.
 MOST_CONSTANTS = 3
@@ -42,28 +42,36 @@ def check_fresh(module: nn.Module, reseeded: nn.Module, declared: Mapping[str, T
 def check_rowwise(module: nn.Module, rows: Tensor) -> None:
     """Refuse a module whose output for a row, in eval mode, is random or depends on other rows or earlier calls."""
     first, last = rows[:1], rows[-1:]
-    before = export_arrays(module)
-    with torch.no_grad():
+    with torch.no_grad(), unchanged(module):
         mixed = forward(module, torch.cat([last, first, last]))
         alone = forward(module, torch.cat([first, first, first]))
         again = forward(module, torch.cat([last, first, last]))
-    for name, after in export_arrays(module).items():
-        if name not in before or not np.array_equal(before[name], after, equal_nan=True):
-            raise RiskcertError(
-                f"Scoring rows in eval mode changes the module's {name!r}, so it would learn from unpicked rows. "
-                "Update it only while self.training."
-            )
     if not torch.allclose(mixed, again, rtol=0, atol=0, equal_nan=True):
         raise RiskcertError(
             "The module gives two outputs for the same rows in eval mode, so it is no fixed predictor. "
             "Pass training=self.training to functional dropout, and add noise only while self.training."
         )
     # This looks for a design that mixes rows; the last bits may differ for harmless reasons.
-    slack = 1e3 * torch.finfo(mixed.dtype).eps * (1 + float(mixed.abs().max()))
-    if (mixed[1] - alone[1]).abs().max() > slack:
+    slack = 1e3 * torch.finfo(mixed.dtype).eps * (1 + float(mixed.nan_to_num(0.0, 0.0, 0.0).abs().max()))
+    if not torch.allclose(mixed[1], alone[1], rtol=0, atol=slack, equal_nan=True):
         raise RiskcertError(
             "The module's output for a row depends on the other rows of its batch, so it is no fixed predictor. Look "
             "for BatchNorm with track_running_stats=False, or a recurrent or attention layer without batch_first=True."
+        )
+
+
+@contextlib.contextmanager
+def unchanged(module: nn.Module) -> Iterator[None]:
+    """Refuse a module whose buffers change, or whose parameters are written to, inside the block."""
+    buffers = {name: tensor.clone() for name, tensor in module.named_buffers() if not is_lazy(tensor)}
+    writes = {name: tensor._version for name, tensor in module.named_parameters() if not is_lazy(tensor)}
+    yield
+    changed = [name for name, tensor in module.named_parameters() if writes.get(name) != tensor._version]
+    changed += [name for name, tensor in module.named_buffers() if not _same(tensor, buffers.get(name))]
+    if changed:
+        raise RiskcertError(
+            f"Scoring rows in eval mode changes the module's {changed[0]!r}, so it would learn from unpicked rows. "
+            "Update it only while self.training."
         )
 
 
@@ -77,8 +85,8 @@ def check_logits(module: nn.Module, rows: Tensor) -> None:
         raise RiskcertError("The module ends in a sigmoid or a softmax, but must return logits. Remove that last step.")
 
 
-def _same(weights: Tensor, other: Tensor) -> bool:
-    return not is_lazy(weights) and weights.shape == other.shape and torch.equal(weights, other)
+def _same(weights: Tensor, other: Tensor | None) -> bool:
+    return other is not None and not is_lazy(weights) and weights.shape == other.shape and torch.equal(weights, other)
 
 
 def _is_varied(weights: Tensor) -> bool:

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from riskcert.errors import RiskcertError
 from riskcert.learners.neural import network
+from riskcert.learners.neural.checks import unchanged
 from riskcert.learners.neural.inputs import Inputs
 from riskcert.protocol.learner import Outputs, Predictor
 from riskcert.protocol.rows import Rows, count_rows
@@ -98,7 +99,8 @@ class TorchPredictor(Predictor):
     def outputs(self, X: Any, memo: dict[Any, Any] | None = None) -> Outputs:
         if not count_rows(X):
             return self.head.decode(torch.empty(0, self.head.outputs))
-        outputs = self.score(self._uploaded(X, memo)).cpu()
+        with unchanged(self.module):
+            outputs = self.score(self._uploaded(X, memo)).cpu()
         if not outputs.isfinite().all():
             raise RiskcertError("The network's outputs are NaN or infinite. Scale X, or lower learning_rate.")
         return self.head.decode(outputs)
