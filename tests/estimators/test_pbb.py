@@ -12,8 +12,10 @@ from soundness import GridWorld, covers
 
 from riskcert import RiskcertError, load, save, verify
 from riskcert.cli.main import main
+from riskcert.protocol import pac_bayes
 from riskcert.protocol.digest import digest_arrays
 from riskcert.protocol.pac_bayes import gaussian_kl
+from riskcert.protocol.tally import Tally
 
 torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
@@ -111,6 +113,41 @@ def test_a_weight_used_twice_in_a_row_is_drawn_once(module):
     assert np.log(scores[:, 1] / scores[:, 0]).var() == pytest.approx(2.0, rel=0.15)
 
 
+@pytest.mark.parametrize("scale", [1.0, 1e-24])
+def test_noise_survives_inputs_whose_squares_underflow(scale):
+    model = PBBClassifier(lambda: nn.Linear(2, 2, bias=False), prior_fraction=0, prior_sigma=1e3, epochs=0, draws=1)
+    assert 0.4 < model.fit(X[:20], y[:20]).predict(np.full((800, 2), scale)).mean() < 0.6
+
+
+class Mixing(Twice):
+    def forward(self, rows):
+        return self.layer(4 * rows / (rows.abs().max() + 1e-8))
+
+
+def test_a_module_that_mixes_rows_is_refused():
+    rows = np.random.default_rng(0).random((300, 2)) ** 4
+    with pytest.raises(RiskcertError, match="other rows"):
+        PBBClassifier(Mixing, prior_fraction=0, epochs=0, draws=1).fit(rows, y)
+
+
+def test_secret_draws_catch_a_forger_whose_seeded_draws_are_lucky(tmp_path, monkeypatch):
+    sampled = pac_bayes._sampled_losses
+
+    def lucky(sample, sampler, sampling, passes):
+        tallies = sampled(sample, sampler, sampling, passes)
+        return tallies if sampling == "per_row" else {name: Tally(tally.units) for name, tally in tallies.items()}
+
+    monkeypatch.setattr(pac_bayes, "_sampled_losses", lucky)
+    save(small(prior_fraction=0, epochs=0, sampling="per_pass", draws=40).fit(X, y), tmp_path / "lucky.riskcert")
+    assert "Fresh draws" in str(verify(tmp_path / "lucky.riskcert", X, y))
+
+
+def test_few_rows_take_few_draws():
+    assert (
+        small(prior_fraction=0, draws="auto").fit(X[:4], [0, 1, 0, 1]).certificate_.claims[0].arguments["draws"] == 400
+    )
+
+
 def test_the_prior_depends_on_the_prior_rows_alone(model):
     others = np.setdiff1d(np.arange(len(y)), model.fitted_.kept.setup.prior.positions)
     changed_X, changed_y = X.copy(), y.copy()
@@ -162,7 +199,7 @@ def test_it_loads_pickles_and_verifies(model, path):
     [
         (["mean/1.weight"], 1.5),
         (["prior/1.weight", "mean/1.weight"], 1.5),
-        (["sigma/1.bias"], 0),
+        (["sigma/1.bias"], 1e-20),
         (["sigma/1.bias"], -1),
     ],
 )
@@ -201,6 +238,7 @@ def test_the_command_fits_and_verifies_images(tmp_path):
     assert main(["verify", out, "--data", data]) == 0
 
 
-def test_text_columns_need_prior_rows():
+@pytest.mark.parametrize("column", [np.where(y, "yes", "no"), np.where(y, np.nan, 1)])
+def test_text_and_gaps_need_prior_rows(column):
     with pytest.raises(RiskcertError, match="prior_fraction"):
-        small(prior_fraction=0).fit(pl.DataFrame({"a": X[:, 0], "b": y.astype(str)}), y)
+        small(prior_fraction=0).fit(pl.DataFrame({"a": X[:, 0], "b": column}), y)

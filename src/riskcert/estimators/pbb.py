@@ -12,10 +12,10 @@ from riskcert.learners.neural.pbb import BackpropLearner, PriorMeans
 from riskcert.learners.neural.pbb_training import OBJECTIVES, PosteriorTraining
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.method import Method
-from riskcert.protocol.pac_bayes import SAMPLINGS, PacBayes
+from riskcert.protocol.pac_bayes import SAMPLINGS, PacBayes, enough_row_draws
 from riskcert.protocol.task import Task
 
-_DRAWS = {"per_row": 50_000, "per_pass": 5_000}
+_PAPERS_PASSES = 5_000
 # The fewest training steps: from a learnt prior there is little left to learn.
 _STEPS_FROM_LEARNT, _STEPS_FROM_RANDOM = 50, 2_000
 
@@ -27,7 +27,7 @@ class PBBClassifier(CertifiedClassifier):
 
     Parameters
     ----------
-    module, module_params, augment, device, threads : as for `TorchLearner`; only the prior's training is augmented
+    module, module_params, inputs, augment, device, threads : as for `TorchLearner`; only the prior is augmented
     delta : the probability that either claim is false, the error of sampling included
     prior_fraction : the share of rows that train the prior, and are not certified; 0 gives a random prior
     prior_sigma : the prior's standard deviation; "auto" is 0.1 (learnt) or 1 (random) over √(a unit's inputs)
@@ -36,7 +36,7 @@ class PBBClassifier(CertifiedClassifier):
     loss_scale : training divides the cross-entropy by this; the paper uses 11.51, which favours a smaller KL
     epochs, batch_size, learning_rate, momentum : the posterior's training, by stochastic gradient descent
     sampling : "per_row" draws weights for each row; "per_pass" draws them for each pass over all rows, as in the paper
-    draws : the least number of independent draws; "auto" is 50,000 rows or 5,000 passes
+    draws : the least number of independent draws; "auto" is 50,000 rows (at most 100 n) or 5,000 passes
     grid_size : how many recipes are being tried in all; each gets an equal share of δ
     random_state : the seed of the split and of training. It does not fix the predictions.
     """
@@ -46,6 +46,7 @@ class PBBClassifier(CertifiedClassifier):
         module: Any = "mlp",
         *,
         module_params: Mapping[str, Any] | None = None,
+        inputs: str = "auto",
         delta: float = 0.01,
         prior_fraction: float = 0.5,
         prior_sigma: float | str = "auto",
@@ -68,6 +69,7 @@ class PBBClassifier(CertifiedClassifier):
     ) -> None:
         self.module = module
         self.module_params = module_params
+        self.inputs = inputs
         self.delta = delta
         self.prior_fraction = prior_fraction
         self.prior_sigma = prior_sigma
@@ -97,10 +99,11 @@ class PBBClassifier(CertifiedClassifier):
         check_choice("sampling", self.sampling, SAMPLINGS)
         check_whole("batch_size", self.batch_size, 1)
         check_between("prior_fraction", self.prior_fraction, 0, 1)
+        certified = math.ceil(units * (1 - self.prior_fraction))
         if self.draws == "auto":
-            self.draws = _DRAWS[self.sampling]
+            self.draws = _PAPERS_PASSES if self.sampling == "per_pass" else enough_row_draws(certified)
         if self.epochs == "auto":
-            batches = math.ceil(units * (1 - self.prior_fraction) / self.batch_size)
+            batches = math.ceil(certified / self.batch_size)
             self.epochs = math.ceil((_STEPS_FROM_LEARNT if self.prior_fraction else _STEPS_FROM_RANDOM) / batches)
 
     def method(self, task: Task, budget: Budget) -> Method:
@@ -116,7 +119,8 @@ class PBBClassifier(CertifiedClassifier):
         check_between("momentum", self.momentum, 0, 1)
         centre = PriorMeans(
             self.module, module_params=self.module_params, pretrain_epochs=self.prior_epochs, augment=self.augment,
-            pretrain_learning_rate=self.prior_learning_rate, device=self.device, threads=self.threads,
+            pretrain_learning_rate=self.prior_learning_rate, inputs=self.inputs, device=self.device,
+            threads=self.threads,
         )  # fmt: skip
         if self.prior_optimiser == "sgd":
             centre.momentum, centre.batch_size = self.momentum, self.batch_size

@@ -9,6 +9,9 @@ the n certified units. Hoeffding (1963, Theorem 1) gives the kl tail for such te
 - "per_pass": a term is the mean loss of all units under one set of weights. There is one for each pass.
 - "per_row": every row meets its own weights, so a term is one unit's loss, and there are n for each pass. Passes are
   whole, so that each unit has the same weight in the average. A group is one term however many rows it has.
+
+The draws are seeded by the posterior's digest, so training cannot know them. A forger can still try many posteriors
+until the draws are lucky. The verifier therefore also makes secret draws, and refuses a loss that they contradict.
 """
 
 import math
@@ -21,10 +24,13 @@ from typing import Any
 
 import numpy as np
 
+from riskcert import bounds
 from riskcert.errors import NotReproducibleError, RiskcertError
+from riskcert.protocol import guards
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Claim
 from riskcert.protocol.digest import digest_arrays
+from riskcert.protocol.goal import Quantity, Yardstick
 from riskcert.protocol.learner import Outputs, Predictor, Runtime, Setup
 from riskcert.protocol.losses import classification_loss
 from riskcert.protocol.method import Controls, Method, Outcome, Step
@@ -37,8 +43,15 @@ SAMPLINGS = ("per_row", "per_pass")
 # Shares of δ: between the two claims, and within each. They are part of the archive format.
 _LOSS_WEIGHTS = {"zero_one": 19, "cross_entropy": 1}
 _PART_WEIGHTS = {"delta": 9, "delta_draws": 1}
+_FALSE_ALARM = 1e-9  # the chance that the verifier's secret draws contradict a true claim
+_LEAST_SIGMA = 1e-13  # far above where noise would underflow
 
 Gaussians = Mapping[str, tuple[np.ndarray, np.ndarray]]  # the mean and the standard deviation of independent weights
+
+
+def enough_row_draws(n: int) -> int:
+    """With this many, the error of sampling is small beside the bound's other terms."""
+    return min(50_000, 100 * n)
 
 
 class Sampler(ABC):
@@ -110,7 +123,24 @@ class PacBayes(Method):
     ) -> tuple[Claim, ...]:
         if len(units) or message or not isinstance(predictor, RandomisedPredictor):
             raise RiskcertError("A PAC-Bayes certificate has a posterior, and neither picks nor a message.")
-        return self._claims(sample, _Anchor.of(self.runtime.prior(sample.setup)), predictor)
+        claims = self._claims(sample, _Anchor.of(self.runtime.prior(sample.setup)), predictor)
+        self._check_by_secret_draws(sample, predictor, claims)
+        return claims
+
+    def _check_by_secret_draws(self, sample: Sample, posterior: RandomisedPredictor, claims: tuple[Claim, ...]) -> None:
+        wanted = max(enough_row_draws(sample.n), self.draws if self.sampling == "per_row" else 0)
+        passes = math.ceil(Fraction(wanted, sample.n))
+        tallies = _sampled_losses(sample, posterior.sampler(secrets.randbits(63)), "per_row", passes)
+        for claim in claims:
+            stated, found = claim.arguments, tallies[claim.loss]
+            sampling = (math.log(2) - math.log(stated["delta_draws"])) / stated["draws"]
+            at_most = bounds.kl_inverse(mean=stated["mean_loss"], budget=sampling)
+            at_least = 1 - bounds.kl_inverse(mean=1 - found.mean, budget=-math.log(_FALSE_ALARM) / found.units)
+            if at_least > at_most:
+                raise RiskcertError(
+                    f"Fresh draws give a {claim.quantity} of {claim.scale.plain(found.mean):.4g} on the certified "
+                    f"rows, which the {claim.empirical_loss:.4g} of the seeded draws cannot account for."
+                )
 
     def assumptions(self, setup: Setup) -> tuple[str, ...]:
         once = "The posterior was fixed before its loss was estimated by sampling, and not chosen among such estimates."
@@ -126,9 +156,13 @@ class PacBayes(Method):
         if digest_arrays(posterior.fixed_arrays()) != prior.fixed_digest:
             raise NotReproducibleError("The posterior does not rest on the prior that the recipe and prior rows give.")
         divergence = gaussian_kl(posterior.gaussians(), prior.gaussians)
+        quantities = tuple(Quantity(classification_loss(name), self.budget, name) for name in _LOSS_WEIGHTS)
+        one_draw = _OneDraw(posterior.sampler(0).network())
+        guards.check_row_by_row(one_draw, Yardstick(quantities, None, None, ()), guards.probe_rows(sample))
         passes = self.draws if self.sampling == "per_pass" else math.ceil(Fraction(self.draws, sample.n))
         draws = passes if self.sampling == "per_pass" else passes * sample.n
-        tallies, claims = self._sampled_losses(sample, posterior, passes), []
+        sampler = posterior.sampler(derive_seed(sample.seed, "certifying draws", digest_arrays(posterior.arrays())))
+        tallies, claims = _sampled_losses(sample, sampler, self.sampling, passes), []
         for name, shares in self._shares().items():
             loss, mean = classification_loss(name), tallies[name].mean
             evidence = {"n": sample.n, "mean_loss": mean, "kl_divergence": divergence, "draws": draws}
@@ -141,22 +175,30 @@ class PacBayes(Method):
             )  # fmt: skip
         return tuple(claims)
 
-    def _sampled_losses(self, sample: Sample, posterior: RandomisedPredictor, passes: int) -> dict[str, Tally]:
-        # Seeded by the finished posterior's digest, so that no training, ours or a forger's, can know the draws.
-        sampler = posterior.sampler(derive_seed(sample.seed, "certifying draws", digest_arrays(posterior.arrays())))
-        tallies = dict.fromkeys(_LOSS_WEIGHTS, Tally())
-        for _ in range(passes):
-            predict = sampler.per_row if self.sampling == "per_row" else sampler.network()
-            for chunk in map(sample.chunk, range(sample.chunk_count(1))):
-                if not len(chunk.units):
-                    continue
-                outputs = predict(chunk.features())
-                for name in tallies:
-                    values = classification_loss(name).scaled(outputs, chunk.y)
-                    if chunk.starts is not None:
-                        values = np.add.reduceat(values, chunk.starts) / np.diff(chunk.starts, append=len(values))
-                    tallies[name] += Tally.of_losses(values, bounded=True)
-        return tallies
+
+def _sampled_losses(sample: Sample, sampler: Sampler, sampling: str, passes: int) -> dict[str, Tally]:
+    tallies = dict.fromkeys(_LOSS_WEIGHTS, Tally())
+    for _ in range(passes):
+        predict = sampler.per_row if sampling == "per_row" else sampler.network()
+        for chunk in map(sample.chunk, range(sample.chunk_count(1))):
+            if not len(chunk.units):
+                continue
+            outputs = predict(chunk.features())
+            for name in tallies:
+                values = classification_loss(name).scaled(outputs, chunk.y)
+                if chunk.starts is not None:
+                    values = np.add.reduceat(values, chunk.starts) / np.diff(chunk.starts, append=len(values))
+                tallies[name] += Tally.of_losses(values, bounded=True)
+    return tallies
+
+
+@dataclass(frozen=True, eq=False)
+class _OneDraw(Predictor):
+    network: Callable[[Any], Outputs]
+    probabilistic = True
+
+    def outputs(self, X: Any, memo: dict[Any, Any] | None = None) -> Outputs:
+        return self.network(X)
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,9 +228,9 @@ def gaussian_kl(posterior: Gaussians, prior: Gaussians) -> float:
             terms = (shift, np.square(ratio), -np.ones(()), -2 * np.log(ratio))
             # A term is off by a few units in its last place, and numpy's pairwise sum adds a few dozen at most.
             sums.append(float(np.sum(sum(terms) + 2.0**-44 * sum(map(np.abs, terms)))) / 2)
-        if not (math.isfinite(sums[-1]) and (sigma > 0).all()):
+        if not (math.isfinite(sums[-1]) and (sigma >= _LEAST_SIGMA).all()):
             raise RiskcertError(
-                f"The posterior at {name!r} is not a Gaussian with finite means and positive spreads. "
+                f"The posterior at {name!r} needs finite means and spreads of at least {_LEAST_SIGMA:g}. "
                 "If training diverged, scale X or lower learning_rate."
             )
     return math.nextafter(math.fsum(sums), math.inf)

@@ -171,12 +171,29 @@ def test_another_encoder_under_the_same_name_is_noticed(encoder, kind, tmp_path)
     assert not verify(path, X, y).ok
 
 
+def test_an_archive_cannot_start_a_download(encoder, tmp_path, monkeypatch):
+    def hub(name, *, local_files_only, **options):
+        assert not local_files_only
+        downloads.append(name)
+        return encoder
+
+    downloads, path = [], tmp_path / "model.riskcert"
+    monkeypatch.setattr("huggingface_hub.snapshot_download", hub)
+    save(P2LClassifier(TextLearner("some/model"), max_steps=0).fit(*draw(20, 0)), path)
+    load(path)
+    monkeypatch.setenv("RISKCERT_CACHE", str(tmp_path / "another machine"))
+    with pytest.raises(RiskcertError, match="hf download some/model"):
+        load(path)
+    assert downloads == ["some/model"]
+
+
 def test_neither_pickles_nor_a_models_own_code_are_loaded(encoder, tmp_path):
     folder = shutil.copytree(encoder, tmp_path / "encoder")
     config = json.loads((folder / "config.json").read_text())
     (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     own = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModel": "own.Model"}}
-    for change, message in ((own, "Could not load"), ({"transformers_weights": "adapter_model.bin"}, "plain model")):
+    elsewhere = [{"transformers_weights": "adapter_model.bin"}, {"configuration_files": ["config.1.0.0.json"]}]
+    for change, message in ((own, "Could not load"), *((change, "plain model") for change in elsewhere)):
         (folder / "config.json").write_text(json.dumps(config | change))
         with pytest.raises(RiskcertError, match=message):
             embed(TextLearner(str(folder)), ["good"])

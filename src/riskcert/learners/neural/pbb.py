@@ -27,6 +27,17 @@ from riskcert.protocol.seeds import derive_seed
 LEARNT_SPREAD, RANDOM_SPREAD = 0.1, 1.0
 
 
+class _UnscaledTable(RawInputs):
+    def upload(self, X: Any, device: torch.device) -> torch.Tensor:
+        try:
+            return super().upload(X, device)
+        except RiskcertError:
+            raise RiskcertError(
+                "X holds text, NaN or infinite values, which can only be encoded or filled in from prior rows. "
+                "Replace them, or set prior_fraction above 0."
+            ) from None
+
+
 class PriorMeans(TorchLearner):
     """The network at the prior's centre: `start` builds it from the seed, and trains it on any prior rows."""
 
@@ -38,9 +49,7 @@ class PriorMeans(TorchLearner):
         if len(setup.prior):
             return super()._scales(setup, picked)
         if self._kind_of_inputs(setup.task) == "table":
-            if any(column.kind == "text" for column in layout.columns):
-                raise RiskcertError("Text columns can only be encoded from prior rows. Set prior_fraction above 0.")
-            return RawInputs(layout.shape, False), ClassHead(len(setup.task.labels))
+            return _UnscaledTable(layout.shape, False), ClassHead(len(setup.task.labels))
         inputs, head = super()._scales(setup, picked)
         assert not isinstance(inputs, TableInputs)
         if isinstance(inputs, ImageInputs) and layout.dtype == "uint8":

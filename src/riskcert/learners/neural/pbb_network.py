@@ -32,6 +32,7 @@ from riskcert.protocol.rows import count_rows
 Weights = Mapping[str, Tensor]  # by names such as "0.weight" and "0.bias"
 LayerCall = Callable[[str, Any, Tensor], Tensor]
 _GAUSSIAN_TYPES = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_LEAST_INPUT = 1e-100  # a smaller one, which only a float64 network can have, counts as zero
 
 
 def gaussian_layers(module: nn.Module) -> dict[str, Any]:
@@ -70,7 +71,8 @@ class _Draws(Sampler):
     def __init__(self, predictor: GaussianNetwork, generator: torch.Generator) -> None:
         self.base, self.means, self.sigmas = predictor.base, predictor.means, predictor.sigmas
         self.generator, self.module = generator, predictor.base.module
-        self.variances = {name: sigma.square() for name, sigma in self.sigmas.items()}
+        self.wide_means = {name: mean.double() for name, mean in self.means.items()}
+        self.variances = {name: sigma.double().square() for name, sigma in self.sigmas.items()}
         probe = self.base.inputs.finish(self.base.inputs.probe().to(self.base.device), self.module)
         self.batched = all(_once_a_row(self.module, probe[:1].expand(size, *probe.shape[1:])) for size in (2, 3))
 
@@ -114,9 +116,11 @@ class _Draws(Sampler):
                 )
             called.add(name)
             if x.ndim == 2:
-                mean = functional.linear(x, *_of_layer(self.means, name))
-                variance = functional.linear(x.square(), *_of_layer(self.variances, name))
-                return mean + variance.sqrt() * self._noise(mean)
+                # In float32 a variance could underflow where its mean does not, leaving a network without its noise.
+                wide = functional.hardshrink(x.double(), _LEAST_INPUT)
+                mean = functional.linear(wide, *_of_layer(self.wide_means, name))
+                variance = functional.linear(wide.square(), *_of_layer(self.variances, name))
+                return (mean + variance.sqrt() * self._noise(mean.to(x.dtype))).to(x.dtype)
             weights = [self._weight(key, len(x)) for key in (f"{name}.weight", f"{name}.bias") if key in self.means]
             return torch.vmap(partial(_apply, layer))(x, *weights)
 

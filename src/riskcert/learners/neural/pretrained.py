@@ -23,15 +23,22 @@ FILES = (
     "spm.model", "sentencepiece.bpe.model", "tokenizer.model",
 )  # fmt: skip
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w.-]+)?")
-# Settings with which a model's own files could name a kernel to download, or weights of another kind.
-_REDIRECTS = ("_attn_implementation_internal", "_experts_implementation_internal", "transformers_weights")
+# Settings with which a model's own files could name a kernel to download, or files outside the digest.
+_REDIRECTS = (
+    "_attn_implementation_internal", "_experts_implementation_internal", "quantization_config", "transformers_weights",
+    "configuration_files", "fast_tokenizer_files", "gguf_file",
+)  # fmt: skip
+TEXT_ENCODER, TRANSFORMER = "intfloat/e5-small-v2", "distilbert/distilbert-base-uncased"
 
 
-def find(name: Any) -> "Pretrained":
-    """A folder that `save_pretrained` wrote, or else "owner/model[@revision]" on the hub, downloaded once."""
+def find(name: Any, *, download: bool = False) -> "Pretrained":
+    """A folder that `save_pretrained` wrote, or else "owner/model[@revision]" on the hub.
+
+    Only fitting asks to `download`. A name from an archive may fetch nothing but our two default models.
+    """
     if not isinstance(name, str | os.PathLike) or not (name := os.fspath(name)):
         raise RiskcertError(f"The encoder must be a model's name or folder, not {name!r:.60}.")
-    folder = Path(name).absolute() if os.path.isdir(name) else _download(name)  # noqa: PTH112  (long names are no error)
+    folder = Path(name).absolute() if os.path.isdir(name) else _from_hub(name, download)  # noqa: PTH112  (long names are no error)
     paths = sorted({path for pattern in FILES for path in folder.glob(pattern) if path.is_file()})
     stats = [(path.name, path.stat()) for path in paths]
     return _opened(name, folder, tuple((file, stat.st_size, stat.st_ctime_ns) for file, stat in stats))
@@ -53,8 +60,11 @@ class Pretrained:
                 f"{self.name} is not a whole model with a config.json and safetensors weights. Pickled weights and "
                 "adapters are not loaded: if you trust them, load them yourself and call save_pretrained(folder)."
             )
-        if any(config.get(key) for key in (*_REDIRECTS, "quantization_config")):
-            raise RiskcertError(f"{self.name} asks for kernels or weights from elsewhere. Use a plain model.")
+        tokenizer = self._json("tokenizer_config.json")
+        # Published tokenizers often keep a path from their author's machine, which leads nowhere here.
+        paths = [str(path) for key, path in tokenizer.items() if key.endswith("_file") and path]
+        if any(config.get(key) or tokenizer.get(key) for key in _REDIRECTS) or any(map(os.path.exists, paths)):
+            raise RiskcertError(f"{self.name} asks for kernels or files from elsewhere. Use a plain model.")
 
     def _json(self, file: str) -> dict[str, Any]:
         try:
@@ -153,7 +163,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("RISKCERT_CACHE") or pooch.os_cache("riskcert"))
 
 
-def _download(name: str) -> Path:
+def _from_hub(name: str, download: bool) -> Path:
     """The first download is noted and kept to, so that a new upload cannot displace a certified encoder."""
     if not _HUB_NAME.fullmatch(name):
         raise RiskcertError(f"There is no folder {name!r:.200}, and that is not a model's name such as owner/model.")
@@ -162,9 +172,16 @@ def _download(name: str) -> Path:
         if ((folder := Path(note.read_text())) / "config.json").is_file() and folder.is_absolute():
             return folder
     hub, (repository, _, revision) = import_extra("huggingface_hub", "text"), name.partition("@")
+    local = not download and name not in (TEXT_ENCODER, TRANSFORMER)
     try:
-        folder = Path(hub.snapshot_download(repository, revision=revision or None, allow_patterns=list(FILES)))
+        options = {"revision": revision or None, "allow_patterns": list(FILES), "local_files_only": local}
+        folder = Path(hub.snapshot_download(repository, **options))
     except Exception as error:
+        if local:
+            raise RiskcertError(
+                f"The model {name} is not on this machine, and an archive may not start a download. If you want it, "
+                f"run: hf download {repository}{f' --revision {revision}' * bool(revision)}"
+            ) from error
         raise RiskcertError(
             f"Could not download the model {name}: {str(error).strip():.200} "
             "Check its name and the connection, or name a folder that holds it."

@@ -17,6 +17,7 @@ from riskcert.learners.constant import Constant
 from riskcert.learners.neural import pretrained, runtime
 from riskcert.learners.neural.embedding import Embedder
 from riskcert.learners.neural.linear_head import LinearHead
+from riskcert.learners.neural.pretrained import TEXT_ENCODER
 from riskcert.learners.neural.texts import check_counts, texts_of
 from riskcert.protocol.learner import Learner, Predictor, Setup
 from riskcert.protocol.rows import Rows
@@ -46,7 +47,7 @@ class TextLearner(Learner, BaseEstimator):
 
     def __init__(
         self,
-        encoder: str = "intfloat/e5-small-v2",
+        encoder: str = TEXT_ENCODER,
         *,
         prefix: str = "auto",
         pooling: str = "mean",
@@ -70,7 +71,7 @@ class TextLearner(Learner, BaseEstimator):
     def environment(self) -> dict[str, Any]:
         described = runtime.describe(runtime.choose_device(self.device))
         del described["threads"]  # no embedding depends on their number
-        return described | pretrained.find(self.encoder).pin()
+        return described | pretrained.find(self.encoder, download=True).pin()
 
     @contextlib.contextmanager
     def session(self, environment: Mapping[str, Any]) -> Iterator[None]:

@@ -15,6 +15,7 @@ from riskcert.errors import RiskcertError
 from riskcert.learners.neural import network, pretrained, runtime
 from riskcert.learners.neural.inputs import RawInputs, mean_and_spread
 from riskcert.learners.neural.predictor import ClassHead, Head, TorchPredictor, ValueHead
+from riskcert.learners.neural.pretrained import TRANSFORMER
 from riskcert.learners.neural.texts import check_counts, texts_of
 from riskcert.learners.neural.training import Trainer
 from riskcert.protocol.learner import Learner, Predictor, Setup
@@ -45,7 +46,7 @@ class TransformerLearner(Learner, BaseEstimator):
 
     def __init__(
         self,
-        encoder: str = "distilbert/distilbert-base-uncased",
+        encoder: str = TRANSFORMER,
         *,
         max_tokens: int = 256,
         learning_rate: float = 5e-5,
@@ -62,14 +63,14 @@ class TransformerLearner(Learner, BaseEstimator):
 
     @property
     def pretrained(self) -> bool:  # type: ignore[override]
-        return pretrained.find(self.encoder).is_classifier
+        return pretrained.find(self.encoder, download=True).is_classifier
 
     def loop_defaults(self, task: Task) -> dict[str, Any]:
         # The worst rows of a text corpus are its mislabelled ones. A step is dear, so there are few of them.
         return {"ranking": "tag", "batch_size": 16, "batch_growth": 0.25, "blocks": 16, "patience": 3}
 
     def environment(self) -> dict[str, Any]:
-        return runtime.describe(runtime.choose_device(self.device)) | pretrained.find(self.encoder).pin()
+        return runtime.describe(runtime.choose_device(self.device)) | pretrained.find(self.encoder, download=True).pin()
 
     @contextlib.contextmanager
     def session(self, environment: Mapping[str, Any]) -> Iterator[None]:
