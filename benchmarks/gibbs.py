@@ -46,7 +46,7 @@ def mushroom() -> None:
 
 
 def ways() -> None:
-    print("| Set | Voters | Gibbs | Vote | By | Best voter | CPU s, Gibbs |\n|---|---|---|---|---|---|---|")
+    print("| Set | Voters | Gibbs | Vote | Best voter | CPU s, Gibbs |\n|---|---|---|---|---|---|")
     for name in ("mushroom", "banknote", "spambase"):
         for voters in (None, "stumps", "balls", "pairs"):
             compare_ways(name, voters, *some_rows(name, SEEDS[0]))
@@ -62,8 +62,8 @@ def compare_ways(name: str, voters: str | None, X: Any, y: np.ndarray) -> None:
     # With prediction="best" that voter has 17 times the share of δ.
     alone = bounds.BOUNDS[best.method](**{**best.arguments, "delta": 17 * best.arguments["delta"]})
     vote = model.set_params(prediction="vote").fit(X, y).certificate_
-    by = "tandem" if vote.method == "tandem" else "twice Gibbs"
-    figures = f"{gibbs.bound:.2%} | {vote.bound:.2%} | {by} | {alone:.2%} | {cpu:.1f}"
+    mark = " (tandem)" if vote.method == "tandem" else ""
+    figures = f"{gibbs.bound:.2%} | {vote.bound:.2%}{mark} | {alone:.2%} | {cpu:.1f}"
     print(f"| {name} | {voters or 'SVM pool'} | {figures} |", flush=True)
 
 
