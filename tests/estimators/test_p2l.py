@@ -205,6 +205,12 @@ def test_rmse_is_the_root_of_the_bound_on_the_squared_error(tmp_path):
     assert_round_trip(rmse, X, y, tmp_path)
 
 
+def test_a_range_that_misses_the_targets_is_warned_of():
+    with pytest.warns(RiskcertWarning, match="200 of the 200 targets lie outside"):
+        model = P2LRegressor(Ridge(), target_range=(0, 1), max_steps=0).fit(*line())
+    assert "outside the target range" in model.certificate_.summary()
+
+
 def test_the_range_comes_from_the_prior_rows_alone():
     X, y = line(100)
     first = P2LRegressor(Ridge(), prior_fraction=0.5, max_steps=0).fit(X, y)

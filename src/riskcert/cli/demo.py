@@ -1,4 +1,4 @@
-"""`riskcert demo`: Pick-to-Learn beside a hold-out, on scikit-learn's own handwritten digits."""
+"""`riskcert demo`: Pick-to-Learn beside a hold-out, on the breast cancer data that ships with scikit-learn."""
 
 import argparse
 
@@ -10,17 +10,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from sklearn.datasets import load_digits
-    from sklearn.svm import SVC
+    from sklearn.datasets import load_breast_cancer
 
     from riskcert.estimators.p2l import P2LClassifier
     from riskcert.report.progress import progress_bar
     from riskcert.report.terminal import summary
     from riskcert.workflows.holdout import holdout_of
 
-    X, y = load_digits(return_X_y=True)
-    say(f"Certifying an SVM on {len(y):,} handwritten digits (UCI; E. Alpaydin and C. Kaynak).\n")
-    model = P2LClassifier(SVC(C=10), select="final", random_state=arguments.seed)
+    X, y = load_breast_cancer(return_X_y=True)
+    say(f"Diagnosing {len(y)} breast tumours (Wisconsin data, by Wolberg, Street and Mangasarian).\n")
+    model = P2LClassifier(select="final", random_state=arguments.seed)
     with progress_bar() as show:
         model.fit(X, y, progress=show)
     say(summary(model, [], holdout_of(model).fit(X, y).certificate_))

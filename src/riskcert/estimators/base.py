@@ -7,7 +7,6 @@ import os
 import platform
 import secrets
 import sys
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -18,13 +17,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from riskcert.errors import NotReproducibleError, RiskcertWarning
 from riskcert.estimators import inputs
-from riskcert.estimators.callers import misuse_notes
+from riskcert.estimators.cautions import check_restores, check_stand_in, misuse_notes, range_note, stand_in_note
 from riskcert.estimators.journal import JournalFile
 from riskcert.estimators.parameters import check_between, check_whole
 from riskcert.learners import recipes
-from riskcert.learners.constant import Constant
 from riskcert.protocol import statement
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.certificate import Certificate
@@ -32,7 +29,7 @@ from riskcert.protocol.digest import digest_data, digest_json
 from riskcert.protocol.fingerprint import Fingerprint
 from riskcert.protocol.learner import Outputs, Predictor, Runtime, checked_outputs
 from riskcert.protocol.losses import Loss
-from riskcert.protocol.method import Controls, Method, Outcome, Step
+from riskcert.protocol.method import Controls, Method, Step
 from riskcert.protocol.rows import count_rows, take
 from riskcert.protocol.sample import CHUNK_ROWS, KeptRows, Sample
 from riskcert.protocol.scan import ChunkMap, in_session
@@ -114,10 +111,11 @@ class CertifiedEstimator(BaseEstimator, ABC):
         with method.runtime.session(environment):
             sample = raw.prepared(method.runtime)
             outcome = method.fit(sample, controls)
-            _check_stand_in(outcome)
+            check_stand_in(outcome)
             kept = raw.keep(outcome.units)
             fingerprint = Fingerprint.of(outcome.predictor, method.runtime, kept)
-            _check_restores(method.runtime, kept, outcome, fingerprint)
+            check_restores(method.runtime, kept, outcome, fingerprint)
+        fitted = Fitted.of(method, outcome.predictor, kept, fingerprint)
         certificate = Certificate(
             delta=float(self.delta),
             claims=outcome.claims,
@@ -133,11 +131,11 @@ class CertifiedEstimator(BaseEstimator, ABC):
             history=outcome.history,
             chosen_step=outcome.chosen_step,
             stop_reason=outcome.stop_reason,
-            notes=cautions + outcome.notes + _stand_in_note(outcome.predictor),
+            notes=cautions + outcome.notes + stand_in_note(outcome.predictor) + range_note(y, fitted.limits),
             environment=environment,
             versions=library_versions(resolved),
         )
-        return self.adopt(certificate, Fitted.of(method, outcome.predictor, kept, fingerprint))
+        return self.adopt(certificate, fitted)
 
     def resolved(self, task: Task, y: np.ndarray, units: int) -> Self:
         """An unfitted copy with its seed and "auto" parameters filled in: the recipe."""
@@ -252,28 +250,3 @@ def library_versions(estimator: BaseEstimator) -> dict[str, str]:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)
     return versions
-
-
-def _check_restores(runtime: Runtime, kept: KeptRows, outcome: Outcome, fingerprint: Fingerprint) -> None:
-    if fingerprint.weights:
-        restored = runtime.restore(kept.setup, kept.picked, outcome.message, fingerprint.weights)
-        if not Fingerprint.of(restored, runtime, kept).matches(fingerprint):
-            raise NotReproducibleError(
-                "The model's weights alone do not give its predictions, so a saved copy would not be the certified "
-                "predictor. Keep all that a module learns in its parameters and registered buffers."
-            )
-
-
-def _check_stand_in(outcome: Outcome) -> None:
-    predictor = outcome.predictor
-    if isinstance(predictor, Constant) and predictor.failure is not None:
-        # Unless the user cut the run short, it has had all the rows that it will get.
-        if outcome.stop_reason not in (None, "max_steps", "max_time", "interrupted") and len(outcome.units):
-            raise predictor.failure
-        warnings.warn(_stand_in_note(predictor)[0], RiskcertWarning, stacklevel=3)
-
-
-def _stand_in_note(predictor: Predictor) -> tuple[str, ...]:
-    if predictor.stand_in is None:
-        return ()
-    return (f"The certified predictor is a constant that stands in for the model, because {predictor.stand_in}",)

@@ -135,7 +135,11 @@ class _Replay:
             return Level(name, NOT_REPRODUCED, f"{error} This machine differs: {self._differences()}.")
         except RiskcertError as error:
             return Level(name, FAILED, str(error))
-        return Level(name, PASSED, detail) if detail else Level(name, NOT_NEEDED, "The bound holds for any picks.")
+        return (
+            Level(name, PASSED, detail)
+            if detail
+            else Level(name, NOT_NEEDED, "The bound does not depend on how the picks were found.")
+        )
 
     def _differences(self) -> str:
         recorded = self.certificate.environment
@@ -189,7 +193,9 @@ class _Replay:
         if not stored_rows.same_rows(stored_rows.pack(kept), self.archive.rows):
             raise RiskcertError("The rows in the archive are not the prior rows and the picks of this data.")
         self.replayed = self.method.replay(self.sample, units, self.certificate.message)
-        return None if self.replayed is None else f"The loop makes the same {len(units):,} picks in the same order."
+        if self.replayed is None or not len(units):
+            return None
+        return f"The loop makes the same {len(units):,} picks in the same order."
 
     @cached_property
     def shipped(self) -> Predictor:
