@@ -28,7 +28,8 @@ def misuse_notes(grid_size: int) -> tuple[str, ...]:
 
     An estimator is told nothing about what wraps it, so the call stack is the only place to look.
     """
-    notes, frame = {}, inspect.currentframe()
+    notes: dict[str, None] = {}
+    frame = inspect.currentframe()
     while frame is not None:
         caller = frame.f_locals.get("self") if frame.f_code.co_name == "fit" else None
         if isinstance(caller, Pipeline) and len(caller.steps) > 1:

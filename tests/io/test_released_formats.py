@@ -1,0 +1,29 @@
+"""Released archives keep opening. Never regenerate these fixtures; add a folder for a new format version."""
+
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from riskcert.cli.main import main
+from riskcert.io.archive.contents import FORMAT_VERSION
+
+ARCHIVES = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*/*.riskcert"))
+# Their replay goes through floating-point kernels, so it is exact only on the kind of processor that fitted them.
+LOAD_ONLY = ("default", "gibbs", "mlp")
+
+
+def test_there_is_a_fixture_of_the_current_format():
+    assert f"format-{FORMAT_VERSION}" in {archive.parent.name for archive in ARCHIVES}
+
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda archive: f"{archive.parent.name}/{archive.stem}")
+def test_it_predicts_as_it_did_and_verifies(archive, tmp_path):
+    if archive.stem == "mlp":
+        pytest.importorskip("torch")
+    rows, predictions = str(archive.with_name("rows.csv")), tmp_path / "predictions.csv"
+    assert main(["predict", str(archive), rows, "--out", str(predictions)]) == 0
+    assert pl.read_csv(predictions).equals(pl.read_csv(archive.with_suffix(".csv")))
+    assert main(["report", str(archive), "--out", str(tmp_path / "report.html")]) == 0
+    if archive.stem not in LOAD_ONLY:
+        assert main(["verify", str(archive), "--data", rows]) == 0
