@@ -27,7 +27,9 @@ class WrapsEstimator(CertifiedEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if hasattr(self.estimator, "__sklearn_tags__") and not isinstance(self.estimator, type):
+        if self.estimator is None:  # the default learners encode any table
+            tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        elif hasattr(self.estimator, "__sklearn_tags__") and not isinstance(self.estimator, type):
             inner = get_tags(self.estimator).input_tags
             tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
         return tags
@@ -47,6 +49,12 @@ class RegressorGoal(RegressorMixin, WrapsEstimator):
 
     def _goal_details(self) -> dict[str, Any]:
         return {"target_range": self.target_range, "tolerance": self.tolerance, "sigma": self.sigma}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # Without prior rows, the tightest bound is that of a model fitted on a handful of picks.
+        tags.regressor_tags.poor_score = self.prior_fraction == 0
+        return tags
 
     def _assume_from_targets(self, y: np.ndarray) -> None:
         """The two assumptions of Bazinet et al. (2024), on request. `Goal` lists both in the certificate."""
