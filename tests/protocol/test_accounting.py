@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from models import Nearest, WarmPerceptron, blobs, interrupt_at
+from sklearn.linear_model import LogisticRegression
 from soundness import assert_round_trip
 
 from riskcert import P2LClassifier, bounds
@@ -127,6 +128,14 @@ def test_tightest_takes_the_best_checkpoint_and_stops_when_none_can_beat_it():
     assert model.certificate_.bound == min(step.bound for step in model.history_)
     assert model.certificate_.stop_reason == "no_gain"
     assert model.certificate_.k < model.history_[-1].k
+
+
+def test_tightest_gives_up_early_on_noise(tmp_path):
+    features, labels = blobs(4000, noise=0.3)
+    model = P2LClassifier(LogisticRegression()).fit(features, labels)
+    assert (model.certificate_.stop_reason, model.certificate_.method) == ("no_progress", "holdout")
+    assert len(model.history_) == 5
+    assert_round_trip(model, features, labels, tmp_path)
 
 
 @pytest.mark.parametrize(("batch_size", "cuts"), [(1, 0), (2, 11)])

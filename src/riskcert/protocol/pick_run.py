@@ -16,6 +16,8 @@ from riskcert.protocol.pricing import Evidence, Pricing
 from riskcert.protocol.tally import Tally
 
 _CHECKPOINT_SPACING = 1.25  # with blocks, "tightest" makes a full pass whenever the picks have grown by this factor
+# With this many errors, chance cannot close the gap between the p2l bound and the hold-out's.
+_MANY_ERRORS, _TRIAL_STEPS = 400, 4
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,18 @@ class PickRun:
             return "patience"
         if self.stops.select == "tightest" and self._cannot_improve():
             return "no_gain"
+        if self.stops.select == "tightest" and self._only_noise_is_left():
+            return "no_progress"
         return "max_time" if self.stops.max_time is not None and seconds >= self.stops.max_time else None
+
+    def _only_noise_is_left(self) -> bool:
+        """Whether a trained start leaves many errors, and each pick has so far removed no more than itself."""
+        start, now = self.first.record, self.last.record
+        if self.best is not self.first or start.errors is None or now.errors is None or now.step < _TRIAL_STEPS:
+            return False
+        # A start that had few rows may just be short of them, and then later picks do help.
+        well_trained = 3 * len(self.loop.sample.setup.prior) >= self.loop.sample.n
+        return well_trained and start.errors >= _MANY_ERRORS and now.k + now.errors >= 0.98 * start.errors
 
     def _cannot_improve(self) -> bool:
         """Whether even a faultless model with one more pick would not beat the best bound so far."""

@@ -12,6 +12,7 @@ STOP_REASONS = {
     "max_picks": "The run ended at its limit on picks, with rows still wrong, as happens on noisy data.",
     "patience": "The run ended because more picks had stopped lowering the loss, as happens on noisy data.",
     "no_gain": "The run ended because it had so many picks that no later step could give a tighter bound.",
+    "no_progress": "The run ended because picks were not lowering the bound, as happens on noisy data.",
     "max_time": "The run ended at its time limit.",
     "interrupted": "The run was interrupted.",
 }
