@@ -11,6 +11,7 @@ import pytest
 import xlsxwriter
 
 from riskcert.errors import RiskcertError
+from riskcert.io.parquet_rows import ParquetRows
 from riskcert.io.sources import ReadOptions, read_dataset, read_like
 
 NAMES = ["size", "city", "seen", "ok", "label"]
@@ -121,6 +122,27 @@ def test_parquet_and_its_parts(tmp_path):
     FRAME.drop("ok").write_parquet(parts / "c.parquet")
     with pytest.raises(RiskcertError, match=r"c\.parquet.*'ok'"):
         read_dataset(parts)
+
+
+@pytest.mark.parametrize("kept_in_files", [[], ["year", "site"]])
+def test_parquet_partitioned_by_name_and_value(tmp_path, kept_in_files):
+    sites = {"New%20York": "New York", "__HIVE_DEFAULT_PARTITION__": None}
+    pieces = []
+    for year in (2023, 2024):
+        for folder, site in sites.items():
+            seen = dt.datetime(year, 3, 1, 7, 11, 13)
+            pieces.append(FRAME[:6].with_columns(seen=seen, year=year, site=pl.lit(site, pl.String)))
+            (path := tmp_path / "parts" / f"year={year}" / f"site={folder}").mkdir(parents=True)
+            pieces[-1].select(*NAMES, *kept_in_files).write_parquet(path / "0.parquet")
+    (tmp_path / "parts" / "year=2023" / "year=loop").symlink_to(tmp_path / "parts" / "year=2023")
+    pl.concat(pieces).write_csv(tmp_path / "whole.csv")
+    whole, parts = read_dataset(tmp_path / "whole.csv"), read_dataset(tmp_path / "parts")
+    on_disk = ParquetRows(tmp_path / "parts", "label")
+    assert parts.X.equals(whole.X) and parts.X.schema == whole.X.schema
+    assert on_disk.take(np.arange(24)).equals(whole.X) and on_disk.take(np.arange(1)).schema == whole.X.schema
+    assert parts.y.tolist() == on_disk.targets().tolist() == whole.y.tolist()
+    assert ParquetRows(tmp_path / "parts", "year").targets().tolist() == [2023] * 12 + [2024] * 12
+    assert any("names of the subfolders" in note for note in parts.notes) == (not kept_in_files)
 
 
 def test_a_workbook_says_which_sheet_it_used(tmp_path):

@@ -3,11 +3,13 @@
 import contextlib
 import gzip
 import io
+import os
 import struct
 import subprocess
 import sys
 import zipfile
 import zlib
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -19,7 +21,7 @@ from PIL import Image
 
 from riskcert.errors import RiskcertError
 from riskcert.io.independence import independence_warnings
-from riskcert.io.sources import ReadOptions, limits, read_dataset, read_like, reading_for_columns
+from riskcert.io.sources import ReadOptions, isolation, limits, read_dataset, read_like, reading_for_columns
 
 READINGS = [reading_for_columns([("a", "number"), ("b", "text")]), reading_for_columns(None, shape=(2,))]
 CELLS = [
@@ -129,6 +131,7 @@ def test_fuzzed_arrays_in_a_sound_zip(attempt, first, second):
 @pytest.mark.parametrize("write", [FRAME.write_csv, FRAME.write_parquet, FRAME.write_ndjson, FRAME.write_excel])
 def test_each_table_format_keeps_to_the_limits(limit, value, message, write, monkeypatch, read):
     monkeypatch.setattr(limits, limit, value)
+    monkeypatch.setattr(isolation, "decode", lambda what, decoder, *arguments: decoder(*arguments))  # sees the patch
     with pytest.raises(RiskcertError, match=f"{message}.*limit"):
         read(written(write))
 
@@ -175,6 +178,7 @@ def test_small_files_that_claim_to_be_huge_are_refused_under_a_cap(save, monkeyp
         (b"\0\0\x08\x03" + b"\xff" * 12, "header gives the shape"),
         (written(far_corner), "limit"),
         (written(one_long_string_everywhere), "times its size"),
+        (written(pl.LazyFrame().select(a=pl.repeat(None, limits.MAX_ROWS + 1)).sink_parquet), "rows"),
         (png_of_size(9_000), "pixels"),
         (png_of_size(90_000), "pixels"),
         (b"," * 2_000_000 + b"\n1\n", "columns"),
@@ -189,6 +193,22 @@ def test_small_files_that_claim_to_be_huge_are_refused_under_a_cap(save, monkeyp
     result = subprocess.run([sys.executable, "-c", CAPPED, *paths], capture_output=True, text=True, check=True)
     for line, (_, message) in zip(result.stdout.splitlines(), bombs, strict=True):
         assert message in line
+
+
+def test_a_native_decoder_can_neither_end_the_process_nor_print(capfd):
+    # A page of this file makes polars ask for 2⁶¹ bytes.
+    with pytest.raises(RiskcertError, match=r"damaged-page\.parquet: It cannot be read as Parquet"):
+        read_dataset(Path(__file__).with_name("damaged-page.parquet"))
+    with pytest.raises(RiskcertError, match="cannot be read as a table: it is damaged"):
+        isolation.decode("a table", os.abort)
+    assert isolation.decode("a table", os.write, 1, b"noise") == 5
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_native_decoder_imports_nothing_from_the_working_folder(read, save, tmp_path, monkeypatch):
+    save("raise SystemExit(1)", "polars.py")
+    monkeypatch.chdir(tmp_path)
+    assert read(written(FRAME.write_parquet)).y.tolist() == [0, 1]
 
 
 def test_a_large_gzip_within_the_limits_is_read_whole(read, monkeypatch):

@@ -32,11 +32,11 @@ def read_dates(cells: pl.Series, date_format: str | None) -> dict[str, pl.Series
         except pl.exceptions.PolarsError as error:
             raise RiskcertError(f"--date-format {date_format!r} is not a pattern such as %d/%m/%Y.") from error
         if 2 * stamps.count() > cells.count():
-            return {date_format: _days(stamps.dt.epoch("us"))}
+            return {date_format: days_of(stamps.dt.epoch("us"))}
     parts = cells.str.to_lowercase().str.extract_groups(_STAMP).struct.unnest()
     if not parts["a"].count():
         times = parts.select(_time_of_day().alias("time"))["time"].set(parts["hour"].is_null(), None)
-        return {"time": _days(times)} if times.count() else {}
+        return {"time": days_of(times)} if times.count() else {}
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
     long_year, month_named = a.str.contains("^[0-9]{4}$"), b.str.contains("^[a-z]")
     dotted = pl.col("mark") == "."  # no country writes the month first with points, and 1.2.10 is a version
@@ -54,7 +54,7 @@ def read_dates(cells: pl.Series, date_format: str | None) -> dict[str, pl.Series
     most = max(midnight.count() for midnight in readings.values())
     best: dict[str, pl.Series] = {}
     for order in sorted(readings, key=lambda order: order != date_format):
-        days = _days(readings[order] + time)
+        days = days_of(readings[order] + time)
         if most and readings[order].count() == most and not any(days.equals(other) for other in best.values()):
             best[order] = days
     return best
@@ -81,6 +81,6 @@ def _time_of_day() -> pl.Expr:
     return 1_000_000 * seconds + pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
 
 
-def _days(microseconds: pl.Series) -> pl.Series:
+def days_of(microseconds: pl.Series) -> pl.Series:
     # numpy divides exactly, where polars may multiply by a reciprocal.
     return pl.Series(np.divide(microseconds.cast(pl.Float64).to_numpy(), _MICROSECONDS_A_DAY), nan_to_null=True)

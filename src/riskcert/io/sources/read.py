@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from riskcert.errors import RiskcertError
-from riskcert.io.sources import idx, limits
+from riskcert.io.sources import idx, isolation, limits
 from riskcert.io.sources.arrays import array_dataset, array_like, table_as_arrays
 from riskcert.io.sources.dataset import Dataset, ReadOptions
 from riskcert.io.sources.dates import ORDERS
@@ -19,7 +19,7 @@ from riskcert.io.sources.files import open_zip, read_bytes
 from riskcert.io.sources.json_lines import is_json, read_json_lines
 from riskcert.io.sources.layout import to_table
 from riskcert.io.sources.npz import read_npy, read_npz
-from riskcert.io.sources.parquet import parquet_parts, read_parquet
+from riskcert.io.sources.parquet import Part, parquet_parts, read_parquet
 from riskcert.io.sources.raw import RawArrays, RawTable
 from riskcert.io.sources.record import Reading, check_reading, file_flags
 from riskcert.io.sources.tables import table_dataset, table_like
@@ -108,7 +108,7 @@ def _read_raw(path: Path, options: ReadOptions, reading: Reading | None) -> RawT
         if sets := idx.idx_sets(path):
             return idx.read_idx_folder(sets)
         if parts := parquet_parts(path):
-            return read_parquet(parts)
+            return isolation.decode("Parquet", read_parquet, parts)
         return _read_images(path, options, reading)
     data = read_bytes(path)
     if data.startswith(b"PK") and data[2:4] in (b"\x03\x04", b"\x05\x06"):
@@ -116,7 +116,7 @@ def _read_raw(path: Path, options: ReadOptions, reading: Reading | None) -> RawT
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         return _read_workbook(data, options, reading)
     if data.startswith(b"PAR1") and b"\0" in data:
-        return read_parquet([data])
+        return isolation.decode("Parquet", read_parquet, [Part(data)])
     if data.startswith(b"\x93NUMPY"):
         return read_npy(data)
     if idx.is_idx(data):
@@ -172,7 +172,8 @@ def _read_zip(data: bytes, options: ReadOptions, reading: Reading | None) -> Raw
 def _read_workbook(data: bytes, options: ReadOptions, reading: Reading | None) -> RawTable:
     from riskcert.io.sources.workbook import read_workbook
 
-    grid = read_workbook(data, options.sheet, reading and reading["dialect"].get("sheet"))
+    earlier = reading and reading["dialect"].get("sheet")
+    grid = isolation.decode("a workbook", read_workbook, data, options.sheet, earlier)
     grid.notes += _skipped_as_asked(options)
     return to_table(grid, options, _known_names(reading))
 

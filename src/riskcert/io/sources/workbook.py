@@ -6,7 +6,6 @@ import polars as pl
 
 from riskcert.errors import RiskcertError
 from riskcert.io.sources import limits
-from riskcert.io.sources.files import damaged
 from riskcert.io.sources.names import name_key
 from riskcert.io.sources.native import spell_floats
 from riskcert.io.sources.raw import Grid
@@ -15,15 +14,14 @@ from riskcert.io.sources.wording import listed, shown
 
 def read_workbook(data: bytes, wanted: str | None, earlier: object) -> Grid:
     """`earlier` is the sheet that a recorded reading used, which is preferred if this workbook has it."""
-    with damaged("a workbook"):
-        book = fastexcel.read_excel(data)
-        names = book.sheet_names
-        name = _named(names, wanted) if wanted is not None else str(earlier) if earlier in names else None
-        sheet = _load(book, name, "string") if name is not None else _first_table(book)
-        if not sheet.height or not sheet.width:
-            raise RiskcertError(f"Sheet {shown(sheet.name)} is empty. Choose one of {listed(names)} with --sheet.")
-        limits.check_shape(sheet.height, sheet.width)
-        texts, numbers = sheet.to_polars(), _load(book, sheet.name, "float").to_polars()
+    book = fastexcel.read_excel(data)
+    names = book.sheet_names
+    name = _named(names, wanted) if wanted is not None else str(earlier) if earlier in names else None
+    sheet = _load(book, name, "string") if name is not None else _first_table(book)
+    if not sheet.height or not sheet.width:
+        raise RiskcertError(f"Sheet {shown(sheet.name)} is empty. Choose one of {listed(names)} with --sheet.")
+    limits.check_shape(sheet.height, sheet.width)
+    texts, numbers = sheet.to_polars(), _load(book, sheet.name, "float").to_polars()
     cells = pl.DataFrame([_exact(text, number) for text, number in zip(texts, numbers, strict=True)])
     notes = []
     if len(names) > 1 and wanted is None:
