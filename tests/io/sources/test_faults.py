@@ -148,6 +148,11 @@ def one_long_string_everywhere(buffer):
         book.add_worksheet().write_column(0, 0, ["x" * 32_000] * 6_000)
 
 
+def one_long_text_in_parquet(dtype):
+    text = pl.Series(["x" * 100_000], dtype=dtype)
+    return written(pl.DataFrame({"a": text.gather([0] * 3_000), "y": 1}).write_parquet)
+
+
 def png_of_size(side):
     header = b"IHDR" + struct.pack(">2I5B", side, side, 8, 0, 0, 0, 0)
     return SAMPLES["png"][:12] + header + struct.pack(">I", zlib.crc32(header)) + SAMPLES["png"][33:]
@@ -179,6 +184,8 @@ def test_small_files_that_claim_to_be_huge_are_refused_under_a_cap(save, monkeyp
         (written(far_corner), "limit"),
         (written(one_long_string_everywhere), "times its size"),
         (written(pl.LazyFrame().select(a=pl.repeat(None, limits.MAX_ROWS + 1)).sink_parquet), "rows"),
+        (one_long_text_in_parquet(pl.Categorical), "times its size"),
+        (one_long_text_in_parquet(pl.String), "times its size"),
         (png_of_size(9_000), "pixels"),
         (png_of_size(90_000), "pixels"),
         (b"," * 2_000_000 + b"\n1\n", "columns"),

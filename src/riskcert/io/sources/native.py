@@ -29,7 +29,6 @@ def as_text(column: pl.Series, table: RawTable) -> pl.Series:
     sizes = text.str.len_bytes()
     if (longest := sizes.arg_max()) is not None:
         limits.check_cell(sizes[longest], table.place(longest))
-        limits.check_bytes(int(sizes.cast(pl.Int64).sum()))  # Parquet stores a repeated value once
     text = text.str.strip_chars()
     return text.set((text == "").fill_null(False), None)
 

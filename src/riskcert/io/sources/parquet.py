@@ -41,6 +41,9 @@ class Part:
         columns = self.folder_columns().items()
         return self.scan().with_columns(pl.lit(value, pl.String).alias(name) for name, value in columns)
 
+    def size(self) -> int:
+        return self.source.stat().st_size if isinstance(self.source, Path) else len(self.source)
+
     def stamp(self) -> int:
         """Changes when the file is rewritten."""
         return self.source.stat().st_mtime_ns if isinstance(self.source, Path) else 0
@@ -79,8 +82,16 @@ def read_parquet(parts: Sequence[Part]) -> RawTable:
     if not rows or not names:
         raise RiskcertError("It has no rows of data. Check the export that wrote it.")
     frame = pl.concat([part.whole().collect()[names] for part in parts], how="vertical_relaxed")
+    limits.check_unpacked(sum(map(_text_bytes, frame)), sum(part.size() for part in parts))
     notes = [f"Read {counted(len(parts), 'Parquet part')} in the order of their names."] if len(parts) > 1 else []
     if from_folders := parts[0].folder_columns():
         notes.append(f"Took the values of {listed(list(from_folders))} from the names of the subfolders.")
     columns = [column.alias(name) for column, name in zip(frame, tidy_names(names, notes), strict=True)]
     return RawTable(columns, True, np.arange(1, frame.height + 1), {"format": "parquet"}, notes, "row")
+
+
+def _text_bytes(column: pl.Series) -> int:
+    """What its texts take once spelt out. Parquet stores a repeated one once."""
+    if isinstance(column.dtype, pl.Categorical | pl.Enum):
+        return int(column.cat.len_bytes().cast(pl.Int64).sum())
+    return int(column.str.len_bytes().cast(pl.Int64).sum()) if column.dtype == pl.String else 0
