@@ -118,6 +118,16 @@ def test_sweep(run, tmp_path):
     assert run("verify", "best.riskcert", "--data", "rows.csv")[0] == 0
 
 
+@pytest.mark.parametrize("command", [("fit",), ("sweep", "grid.toml", "--jobs", 1)])
+def test_a_warning_about_the_rows_reaches_the_auditor(run, tmp_path, command):
+    (tmp_path / "grid.toml").write_text("[grid]\nseed = [1]\n")
+    header, body = (tmp_path / "rows.csv").read_text().split("\n", 1)
+    (tmp_path / "twice.csv").write_text(f"{header}\n{body * 2}")
+    assert run(*command, "twice.csv", "--learner", "tree", "--out", "m.riskcert")[0] == 0
+    notes = json.loads(run("verify", "m.riskcert", "--data", "twice.csv", "--json")[1])["notes"]
+    assert any("repeat another row" in note for note in notes)
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

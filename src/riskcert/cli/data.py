@@ -13,6 +13,7 @@ from riskcert.io.atomic import check_writable
 from riskcert.io.independence import independence_warnings
 from riskcert.io.parquet_rows import ParquetRows
 from riskcert.io.sources import Dataset, ReadOptions, check_labels, read_dataset, read_like, reading_for_columns
+from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.layout import Layout
 from riskcert.protocol.task import Task
 
@@ -26,6 +27,10 @@ class TrainingData:
     reading: Mapping[str, Any]
     test: Dataset | None = None
     warnings: tuple[str, ...] = ()
+
+    def recorded_in(self, certificate: Certificate) -> Certificate:
+        """The certificate with how the file was read, and with the warnings about it for its readers."""
+        return replace(certificate, reading=self.reading, notes=(*certificate.notes, *self.warnings))
 
 
 def read_training_data(arguments: argparse.Namespace, *, out_of_core: bool = False) -> TrainingData:

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from riskcert.cli.gate import add_result_arguments, certificate_json, check_requirement, meets_requirement
@@ -44,8 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     rival = holdout_of(model) if arguments.holdout else None
 
     _fit(model, data, arguments.scheduler, arguments.journal)
-    notes = (*model.certificate_.notes, *data.warnings)
-    certificate = model.certificate_ = dataclasses.replace(model.certificate_, reading=data.reading, notes=notes)
+    certificate = model.certificate_ = data.recorded_in(model.certificate_)
     if arguments.out:
         save(model, arguments.out)
     note(f"Saved {arguments.out}." if arguments.out else "The model is not saved; --out FILE keeps it.")

@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     folder = Path(arguments.results or f"{Path(arguments.grid).stem}-results")
     result = run_sweep(
         settings, estimators, (data.X, data.y, data.groups), folder, n_jobs=arguments.jobs,
-        scheduler=arguments.scheduler, reading=data.reading, on_finish=lambda run: note(_line(run)),
+        scheduler=arguments.scheduler, annotate=data.recorded_in, on_finish=lambda run: note(_line(run)),
     )  # fmt: skip
     if arguments.out:
         save(result.model, arguments.out)

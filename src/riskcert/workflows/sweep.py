@@ -83,7 +83,7 @@ def run_sweep(
     *,
     n_jobs: int,
     scheduler: Any,
-    reading: Mapping[str, Any] | None = None,
+    annotate: Callable[[Certificate], Certificate] = lambda certificate: certificate,
     on_finish: Callable[[Run], None] = lambda run: None,
 ) -> Sweep:
     if len({str(recipes.describe(getattr(estimator, "loss", "zero_one"))) for estimator in estimators}) > 1:
@@ -98,7 +98,7 @@ def run_sweep(
             if isinstance(result, str):
                 runs[index] = replace(runs[index], error=result)
             else:
-                result.certificate_ = replace(result.certificate_, reading=reading)
+                result.certificate_ = annotate(result.certificate_)
                 save(result, runs[index].path)
                 runs[index] = replace(runs[index], certificate=result.certificate_)
             _write_table(folder / "results.csv", runs)
