@@ -46,8 +46,7 @@ def test_the_default_learner_follows_the_kind_of_rows(shape, images, learner):
 @pytest.mark.parametrize("rows", [20, 30_000, 10**6])
 @pytest.mark.parametrize(("prior", "most_steps"), [("auto", 75), (0, 320)])
 def test_a_run_on_pure_noise_takes_few_steps(rows, prior, most_steps):
-    task = task_of(TABLE, KIND, classification=True)
-    pace = defaults.loop_defaults(task, rows, select="final", counts_errors=True, prior_fraction=prior)
+    pace = defaults.loop_defaults(rows, counts_errors=True, prior_fraction=prior)
     picks = 0
     for _ in range(most_steps):
         picks += max(pace["batch_size"], int(pace["batch_growth"] * picks))

@@ -1,4 +1,4 @@
-"""riskcert reproduce"""
+"""`riskcert reproduce`: run the paper's experiments, and print our figures beside its own."""
 
 import argparse
 from dataclasses import asdict

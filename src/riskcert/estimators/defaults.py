@@ -10,15 +10,13 @@ _SMALLEST_IMAGE_SIDE = 8
 _MANY_ROWS = 80_000
 
 
-def default_estimator(task: Task, units: int) -> Any:
+def default_estimator(task: Task) -> Any:
     shape = task.layout.shape
     is_image = len(shape) in (2, 3) and sorted(shape)[-2] >= _SMALLEST_IMAGE_SIDE
     return ImageKernelLearner() if is_image else BlendLearner()
 
 
-def loop_defaults(
-    task: Task, units: int, *, select: str, counts_errors: bool, prior_fraction: Any = "auto"
-) -> dict[str, Any]:
+def loop_defaults(units: int, *, counts_errors: bool, prior_fraction: Any) -> dict[str, Any]:
     """Settings of the pick loop, where the learner's own `loop_defaults` are silent.
 
     `counts_errors` says that the certified loss is 0 or 1, so that the loop ends by itself and p2l applies.

@@ -108,8 +108,7 @@ class GibbsClassifier(CertifiedClassifier):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The share of the posterior's weight that votes for each of `classes_`."""
-        with self._prepared_chunks(X) as chunks:
-            return np.concatenate([np.asarray(self.predictor_.scores(chunk)) for chunk in chunks])
+        return self._scores(X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

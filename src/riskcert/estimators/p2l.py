@@ -36,12 +36,10 @@ class _PickToLearnEstimator(WrapsEstimator):
 
     def resolve(self, task: Task, units: int) -> None:
         if self.estimator is None:
-            self.estimator = defaults.default_estimator(task, units)
+            self.estimator = defaults.default_estimator(task)
         learner = as_learner(self.estimator, trained_on_other_data=self.trained_on_other_data)
         counts_errors = task.is_classification or self.loss == "tolerance"
-        automatic = defaults.loop_defaults(
-            task, units, select=self.select, counts_errors=counts_errors, prior_fraction=self.prior_fraction
-        )
+        automatic = defaults.loop_defaults(units, counts_errors=counts_errors, prior_fraction=self.prior_fraction)
         for name, value in (automatic | learner.loop_defaults(task)).items():
             if _is_auto(getattr(self, name)):
                 setattr(self, name, value)

@@ -16,7 +16,7 @@ from riskcert.protocol.learner import Predictor, Runtime, Setup
 from riskcert.protocol.losses import Loss
 from riskcert.protocol.pick_to_learn import PickToLearn
 from riskcert.protocol.rows import take
-from riskcert.protocol.sample import CHUNK_ROWS, Sample
+from riskcert.protocol.sample import CHUNK_ROWS, Sample, set_aside
 from riskcert.protocol.scan import Scorer
 from riskcert.protocol.seeds import random_keys
 from riskcert.workflows.grid import with_parameters
@@ -77,7 +77,7 @@ class Contest:
         """Whether each row is in a seeded random share. A group goes whole."""
         keys = random_keys(self.model.random_state, purpose, np.arange(self._units()))
         chosen = np.zeros(len(keys), dtype=bool)
-        chosen[np.argsort(keys)[: math.floor(len(keys) * share + 1e-9)]] = True
+        chosen[np.argsort(keys)[: set_aside(len(keys), share)]] = True
         return chosen if self.groups is None else chosen[self.groups]
 
     def _rows(self, which: np.ndarray) -> tuple[Any, np.ndarray]:

@@ -17,9 +17,7 @@ def _certified(request: Request, estimator: Any) -> CertifiedEstimator:
 
 
 def _auto(request: Request) -> CertifiedEstimator:
-    return _certified(
-        request, ImageKernelLearner() if request.images else default_estimator(request.task, request.rows)
-    )
+    return _certified(request, ImageKernelLearner() if request.images else default_estimator(request.task))
 
 
 def _scikit(name: str, **parameters: Any) -> Any:

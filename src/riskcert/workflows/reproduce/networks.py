@@ -18,7 +18,7 @@ from riskcert.protocol.learner import Predictor, Setup
 from riskcert.protocol.losses import LEAST_PROBABILITY, classification_loss
 from riskcert.protocol.method import Step
 from riskcert.protocol.rows import Rows
-from riskcert.protocol.sample import Sample
+from riskcert.protocol.sample import Sample, set_aside
 from riskcert.protocol.seeds import derive_seed
 from riskcert.workflows.reproduce.data import VALIDATION_FRACTION, Split
 from riskcert.workflows.reproduce.paper import DELTA
@@ -44,7 +44,7 @@ def certified(run: Run, data: Split, progress: Callable[[Step], None]) -> Result
     settings = dict(run.settings)
     blocks, prior_fraction = settings.pop("blocks"), settings.pop("prior_fraction", 0.0)
     learner, is_pair = _WatchedLearner.paper(run.model, **settings), run.dataset != "mnist"
-    n = len(data.y) - sum(math.floor(len(data.y) * part + 1e-9) for part in (prior_fraction, VALIDATION_FRACTION))
+    n = len(data.y) - sum(set_aside(len(data.y), part) for part in (prior_fraction, VALIDATION_FRACTION))
     curve: list[tuple[int, float]] = []
     least: dict[str, Any] = {}
 
