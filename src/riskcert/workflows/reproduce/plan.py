@@ -18,7 +18,7 @@ _TREE_GRID: Grid = {
     "ccp_alpha": (0.0, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0),
     "patience": (10, 20),
 }
-_REDUCED_PAIR_GRID: Grid = {"dropout": (0.2,), "learning_rate": (1e-3,), "blocks": (16,)}
+_REDUCED_PAIR_GRID: Grid = {"dropout": (0.2,), "learning_rate": (1e-3,), "blocks": (1,)}
 GRIDS: dict[str, dict[str, Grid]] = {
     "full": {
         "tree": _TREE_GRID,
@@ -52,7 +52,7 @@ GRIDS: dict[str, dict[str, Grid]] = {
         "tree": {"max_depth": (10,), "min_samples_leaf": (1, 2, 3), "patience": (10, 20)},
         "forest": {"max_depth": (10,), "n_estimators": (50,), "patience": (10,)},
         "mlp": _REDUCED_PAIR_GRID,
-        "cnn": _REDUCED_PAIR_GRID,
+        "cnn": {**_REDUCED_PAIR_GRID, "blocks": (16,)},  # a full pass of this network is slow
         "cnn, ten classes": {
             "prior_fraction": (0.5,),
             "pretrain_epochs": (4,),
