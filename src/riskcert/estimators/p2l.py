@@ -176,3 +176,7 @@ class P2LRegressor(RegressorGoal, _PickToLearnEstimator):
         random_state: int | None = 0,
     ) -> None:
         self._keep_parameters(locals())
+
+
+def pick_to_learn(estimator: Any, task: Task) -> P2LClassifier | P2LRegressor:
+    return P2LClassifier(estimator) if task.is_classification else P2LRegressor(estimator)

@@ -5,19 +5,15 @@ from typing import Any
 
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.estimators.defaults import default_estimator
-from riskcert.estimators.p2l import P2LClassifier, P2LRegressor
+from riskcert.estimators.p2l import pick_to_learn
 from riskcert.estimators.presets import Preset, Request
 from riskcert.learners.kernel import ImageKernelLearner, KernelLearner
 from riskcert.learners.recipes import construct
 from riskcert.learners.table_encoder import TableEncoder
 
 
-def _certified(request: Request, estimator: Any) -> CertifiedEstimator:
-    return P2LClassifier(estimator) if request.task.is_classification else P2LRegressor(estimator)
-
-
 def _auto(request: Request) -> CertifiedEstimator:
-    return _certified(request, ImageKernelLearner() if request.images else default_estimator(request.task))
+    return pick_to_learn(ImageKernelLearner() if request.images else default_estimator(request.task), request.task)
 
 
 def _scikit(name: str, **parameters: Any) -> Any:
@@ -28,7 +24,7 @@ def _scikit(name: str, **parameters: Any) -> Any:
 def _encoded(model: Callable[[Request], Any], *, standardize: bool = False) -> Preset:
     def build(request: Request) -> CertifiedEstimator:
         steps = [("encode", TableEncoder(standardize=standardize)), ("model", model(request))]
-        return _certified(request, _scikit("pipeline.Pipeline", steps=steps))
+        return pick_to_learn(_scikit("pipeline.Pipeline", steps=steps), request.task)
 
     return build
 
@@ -56,8 +52,8 @@ def _svm(request: Request) -> Any:
 
 PRESETS: dict[str, Preset] = {
     "auto": _auto,
-    "kernel": lambda request: _certified(request, KernelLearner()),
-    "image-kernel": lambda request: _certified(request, ImageKernelLearner()),
+    "kernel": lambda request: pick_to_learn(KernelLearner(), request.task),
+    "image-kernel": lambda request: pick_to_learn(ImageKernelLearner(), request.task),
     "logistic": _encoded(_linear, standardize=True),
     # Pixels share one scale, and standardizing would blow up the noise of those that are nearly always blank.
     "svm": lambda request: _encoded(_svm, standardize=not request.images)(request),

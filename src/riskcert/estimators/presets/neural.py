@@ -1,7 +1,7 @@
 """The learner names mlp and cnn."""
 
 from riskcert.estimators.base import CertifiedEstimator
-from riskcert.estimators.p2l import P2LClassifier, P2LRegressor
+from riskcert.estimators.p2l import pick_to_learn
 from riskcert.estimators.presets import Preset, Request
 from riskcert.learners.neural.learner import TorchLearner
 
@@ -9,17 +9,13 @@ from riskcert.learners.neural.learner import TorchLearner
 TABLE_WIDTHS = (128, 128)
 
 
-def _certified(learner: TorchLearner, request: Request) -> CertifiedEstimator:
-    return P2LClassifier(learner) if request.task.is_classification else P2LRegressor(learner)
-
-
 def _mlp(request: Request) -> CertifiedEstimator:
     params = {"hidden_layer_sizes": TABLE_WIDTHS} if len(request.task.layout.shape) == 1 else None
-    return _certified(TorchLearner("mlp", module_params=params), request)
+    return pick_to_learn(TorchLearner("mlp", module_params=params), request.task)
 
 
 def _cnn(request: Request) -> CertifiedEstimator:
-    return _certified(TorchLearner("cnn"), request)
+    return pick_to_learn(TorchLearner("cnn"), request.task)
 
 
 PRESETS: dict[str, Preset] = {"mlp": _mlp, "cnn": _cnn}
