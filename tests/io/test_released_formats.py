@@ -1,5 +1,6 @@
 """Released archives keep opening. Never regenerate these fixtures; add a folder for a new format version."""
 
+import json
 from pathlib import Path
 
 import polars as pl
@@ -9,8 +10,7 @@ from riskcert.cli.main import main
 from riskcert.io.archive.contents import FORMAT_VERSION
 
 ARCHIVES = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*/*.riskcert"))
-# Their replay goes through floating-point kernels, so it is exact only on the kind of processor that fitted them.
-LOAD_ONLY = ("default", "gibbs", "mlp")
+MET = ("passed", "not needed")
 
 
 def test_there_is_a_fixture_of_the_current_format():
@@ -18,12 +18,19 @@ def test_there_is_a_fixture_of_the_current_format():
 
 
 @pytest.mark.parametrize("archive", ARCHIVES, ids=lambda archive: f"{archive.parent.name}/{archive.stem}")
-def test_it_predicts_as_it_did_and_verifies(archive, tmp_path):
+def test_it_predicts_as_it_did_and_verifies(archive, tmp_path, capsys):
     if archive.stem == "mlp":
         pytest.importorskip("torch")
     rows, predictions = str(archive.with_name("rows.csv")), tmp_path / "predictions.csv"
     assert main(["predict", str(archive), rows, "--out", str(predictions)]) == 0
-    assert pl.read_csv(predictions).equals(pl.read_csv(archive.with_suffix(".csv")))
+    if archive.stem != "drawn-rules":  # its predictions are drawn afresh
+        assert pl.read_csv(predictions).equals(pl.read_csv(archive.with_suffix(".csv")))
     assert main(["report", str(archive), "--out", str(tmp_path / "report.html")]) == 0
-    if archive.stem not in LOAD_ONLY:
-        assert main(["verify", str(archive), "--data", rows]) == 0
+    capsys.readouterr()
+    main(["verify", str(archive), "--data", rows, "--json"])
+    unmet = [level for level in json.loads(capsys.readouterr().out)["levels"] if level["status"] not in MET]
+    if archive.stem == "mlp" and unmet:  # PyTorch trains to the bit only on the same kind of processor
+        assert [(level["name"], level["status"]) for level in unmet] == [("predictor", "not reproduced")]
+        assert "cpu" in unmet[0]["detail"]
+    else:
+        assert unmet == []
