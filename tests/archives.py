@@ -6,7 +6,7 @@ import zipfile
 
 import safetensors.numpy
 
-from riskcert.protocol.digest import digest_json
+from riskcert.data.digest import digest_json
 
 
 def members_of(path):

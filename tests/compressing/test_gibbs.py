@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 from soundness import GridWorld, covers
 
 from riskcert import GibbsClassifier, RiskcertError
-from riskcert.protocol import gibbs_scores
+from riskcert.methods.gibbs import scores as gibbs_scores
 from riskcert.protocol.budget import Budget
 
 WORLD = GridWorld(noise=0.05)

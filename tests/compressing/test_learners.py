@@ -27,7 +27,7 @@ from riskcert import (
 from riskcert.cli.main import main
 from riskcert.estimators.inputs import task_of
 from riskcert.estimators.presets import LEARNERS, Request, preset
-from riskcert.learners.rules import thresholds
+from riskcert.methods.compression import thresholds
 
 X, Y = GridWorld(noise=0.02).draw(300, 0)
 COMPRESSING = [

@@ -22,12 +22,12 @@ from riskcert import (
 )
 from riskcert.estimators.inputs import task_of
 from riskcert.io.archive import recipe_estimator
-from riskcert.learners.perceptron import PerceptronUpdates
-from riskcert.learners.rules import thresholds
-from riskcert.learners.rules.covering import MODEL_TYPES, CoveringRules
-from riskcert.learners.rules.families import FAMILIES
-from riskcert.learners.rules.tree import TreeRules
-from riskcert.learners.voter_pool import VoterPool
+from riskcert.methods.compression import thresholds
+from riskcert.methods.compression.covering import MODEL_TYPES, CoveringRules
+from riskcert.methods.compression.perceptron import PerceptronUpdates
+from riskcert.methods.compression.tree import TreeRules
+from riskcert.methods.gibbs.families import FAMILIES
+from riskcert.methods.gibbs.pool import VoterPool
 from riskcert.protocol.sample import Sample
 
 X, Y = GridWorld(noise=0.02).draw(400, 0)

@@ -85,7 +85,7 @@ def test_a_learner_sees_no_trace_of_other_rows(monkeypatch):
 def test_early_picks_that_are_too_few_or_of_one_class(estimator, tmp_path):
     X, y = blobs(80, classes=3)
     model = P2LClassifier(estimator, batch_size=3, **PAPER).fit(X, y)
-    assert model.predictor_.stand_in is None
+    assert model.predictor_.fallback is None
     assert not unpicked(model, model.predict(X) != y).any()
     assert_round_trip(model, X, y, tmp_path)
 

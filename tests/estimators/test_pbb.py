@@ -12,9 +12,9 @@ from soundness import GridWorld, covers
 
 from riskcert import RiskcertError, load, save, verify
 from riskcert.cli.main import main
-from riskcert.protocol import pac_bayes
-from riskcert.protocol.digest import digest_arrays
-from riskcert.protocol.pac_bayes import gaussian_kl
+from riskcert.data.digest import digest_arrays
+from riskcert.methods import pac_bayes
+from riskcert.methods.pac_bayes import gaussian_kl
 from riskcert.protocol.tally import Tally
 
 torch = pytest.importorskip("torch")

@@ -15,8 +15,8 @@ from riskcert import P2LClassifier, bounds
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Scale
 from riskcert.protocol.seeds import derive_seed, random_keys
-from riskcert.protocol.statement import amount, confidence
 from riskcert.protocol.tally import Tally
+from riskcert.report.wording import amount, confidence
 
 SHARES = {"holdout": 2, "end": 5, "steps": 2, "compression": 1}
 X, Y = blobs(300)

@@ -13,16 +13,16 @@ from soundness import assert_unpicked_rows_do_not_matter
 
 from riskcert import P2LClassifier, P2LRegressor
 from riskcert.estimators.inputs import task_of
+from riskcert.methods.pick_to_learn.loop import PickLoop, PickRules
+from riskcert.methods.pick_to_learn.ranking import RANKINGS
 from riskcert.protocol import sample as sample_module
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.goal import Goal
-from riskcert.protocol.pick_loop import PickLoop, PickRules
-from riskcert.protocol.ranking import RANKINGS
 from riskcert.protocol.sample import Sample
 
 
 def picks_of(learner, sample, rules, goal):
-    loop = PickLoop(learner, sample, rules, goal.yardstick(sample.setup, Budget.of(0.1)), learner.start(sample.setup))
+    loop = PickLoop(learner, sample, rules, goal.criteria(sample.setup, Budget.of(0.1)), learner.start(sample.setup))
     stage = loop.first
     while len(batch := loop.look(stage).batch):
         stage = loop.advance(stage, batch)

@@ -8,14 +8,14 @@ from typing import Any
 
 from riskcert.cli.output import note
 from riskcert.cli.reading import read_options
+from riskcert.data.layout import Layout
+from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.io.atomic import check_writable
 from riskcert.io.independence import independence_warnings
 from riskcert.io.parquet_rows import ParquetRows
 from riskcert.io.sources import Dataset, ReadOptions, check_labels, read_dataset, read_like, reading_for_columns
 from riskcert.protocol.certificate import Certificate
-from riskcert.protocol.layout import Layout
-from riskcert.protocol.task import Task
 
 
 @dataclass(frozen=True, eq=False)

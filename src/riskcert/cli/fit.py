@@ -30,8 +30,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from riskcert.cli.data import check_output, read_test_set, read_training_data
     from riskcert.io.archive import save
-    from riskcert.protocol.statement import amount
     from riskcert.report.terminal import rules_of, summary
+    from riskcert.report.wording import amount
     from riskcert.workflows.holdout import holdout_of
 
     check_output(arguments.out, arguments.data, arguments.test, arguments.journal)

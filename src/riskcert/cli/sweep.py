@@ -69,7 +69,7 @@ def _setting(run: "Run") -> str:
 
 
 def _line(run: "Run") -> str:
-    from riskcert.protocol.statement import amount
+    from riskcert.report.wording import amount
 
     if run.certificate is None:
         return f"{'failed':>8}  {_setting(run)}: {run.error}"

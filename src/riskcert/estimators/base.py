@@ -17,23 +17,23 @@ from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from riskcert.data.digest import digest_data, digest_json
+from riskcert.data.rows import count_rows, take
+from riskcert.data.task import Task
 from riskcert.estimators import inputs
-from riskcert.estimators.cautions import check_restores, check_stand_in, misuse_notes, range_note, stand_in_note
+from riskcert.estimators.cautions import check_fallback, check_restores, fallback_note, misuse_notes, range_note
 from riskcert.estimators.journal import JournalFile
 from riskcert.estimators.parameters import check_between, check_whole
 from riskcert.learners import recipes
-from riskcert.protocol import statement
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.certificate import Certificate
-from riskcert.protocol.digest import digest_data, digest_json
 from riskcert.protocol.fingerprint import Fingerprint
 from riskcert.protocol.learner import Outputs, Predictor, Runtime, checked_outputs
 from riskcert.protocol.losses import Loss
 from riskcert.protocol.method import Controls, Method, Step
-from riskcert.protocol.rows import count_rows, take
 from riskcert.protocol.sample import CHUNK_ROWS, KeptRows, Sample
 from riskcert.protocol.scan import ChunkMap, in_session
-from riskcert.protocol.task import Task
+from riskcert.report import wording as statement
 
 _ALWAYS_RECORDED = ("riskcert", "numpy", "scipy", "scikit-learn")
 
@@ -111,7 +111,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
         with method.runtime.session(environment):
             sample = raw.prepared(method.runtime)
             outcome = method.fit(sample, controls)
-            check_stand_in(outcome)
+            check_fallback(outcome)
             kept = raw.keep(outcome.units)
             fingerprint = Fingerprint.of(outcome.predictor, method.runtime, kept)
             check_restores(method.runtime, kept, outcome, fingerprint)
@@ -131,9 +131,10 @@ class CertifiedEstimator(BaseEstimator, ABC):
             history=outcome.history,
             chosen_step=outcome.chosen_step,
             stop_reason=outcome.stop_reason,
-            notes=cautions + outcome.notes + stand_in_note(outcome.predictor) + range_note(y, fitted.limits),
+            notes=cautions + outcome.notes + fallback_note(outcome.predictor) + range_note(y, fitted.limits),
             environment=environment,
             versions=library_versions(resolved),
+            protocol_version=2,
         )
         return self.adopt(certificate, fitted)
 

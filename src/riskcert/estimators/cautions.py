@@ -52,13 +52,13 @@ def check_restores(runtime: Runtime, kept: KeptRows, outcome: Outcome, fingerpri
             )
 
 
-def check_stand_in(outcome: Outcome) -> None:
+def check_fallback(outcome: Outcome) -> None:
     predictor = outcome.predictor
     if isinstance(predictor, Constant) and predictor.failure is not None:
         # Unless the user cut the run short, it has had all the rows that it will get.
         if outcome.stop_reason not in (None, "max_steps", "max_time", "interrupted") and len(outcome.units):
             raise predictor.failure
-        warnings.warn(stand_in_note(predictor)[0], RiskcertWarning, stacklevel=3)
+        warnings.warn(fallback_note(predictor)[0], RiskcertWarning, stacklevel=3)
 
 
 def range_note(y: np.ndarray, limits: tuple[float, float] | None) -> tuple[str, ...]:
@@ -71,7 +71,7 @@ def range_note(y: np.ndarray, limits: tuple[float, float] | None) -> tuple[str, 
     return (note,)
 
 
-def stand_in_note(predictor: Predictor) -> tuple[str, ...]:
-    if predictor.stand_in is None:
+def fallback_note(predictor: Predictor) -> tuple[str, ...]:
+    if predictor.fallback is None:
         return ()
-    return (f"The certified predictor is a constant that stands in for the model, because {predictor.stand_in}",)
+    return (f"The certified predictor is a constant that stands in for the model, because {predictor.fallback}",)

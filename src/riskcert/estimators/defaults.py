@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from riskcert.data.task import Task
 from riskcert.learners.kernel import BlendLearner, ImageKernelLearner
-from riskcert.protocol.task import Task
 
 _SMALLEST_IMAGE_SIDE = 8
 # Beyond this the loop keeps nothing between passes over the rows, so it has to make few of them.

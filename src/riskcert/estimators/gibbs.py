@@ -8,19 +8,19 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 from sklearn.utils import Tags, get_tags
 
+from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedClassifier
 from riskcert.estimators.parameters import check_between, check_choice, check_whole
-from riskcert.learners.refit import Refit
-from riskcert.learners.rules.families import FAMILIES
 from riskcert.learners.scikit import as_learner
 from riskcert.learners.table_encoder import TableEncoder
-from riskcert.learners.voter_pool import VoterPool
+from riskcert.methods.compression.refit import Refit
+from riskcert.methods.gibbs.families import FAMILIES
+from riskcert.methods.gibbs.method import SHARES, Gibbs
+from riskcert.methods.gibbs.pool import VoterPool
+from riskcert.methods.gibbs.voters import Family
 from riskcert.protocol.budget import Budget
-from riskcert.protocol.gibbs import SHARES, Gibbs
-from riskcert.protocol.gibbs_voters import Family
 from riskcert.protocol.method import Method
-from riskcert.protocol.task import Task
 
 _AUTOMATIC_SIZES = (0.15, 0.2, 0.25, 0.3, 0.4)
 _LARGEST_AUTOMATIC_SET = 3000

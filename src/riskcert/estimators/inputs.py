@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils.validation import column_or_1d
 
+from riskcert.data.layout import Layout
+from riskcert.data.rows import RowSource, count_rows, is_pandas, is_polars
+from riskcert.data.task import SLICE, Task
 from riskcert.errors import RiskcertError
-from riskcert.protocol.layout import Layout
-from riskcert.protocol.rows import RowSource, count_rows, is_pandas, is_polars
-from riskcert.protocol.task import SLICE, Task
 
 
 class DatasetRows(RowSource):

@@ -4,18 +4,18 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators import defaults
 from riskcert.estimators.goals import ClassifierGoal, RegressorGoal, WrapsEstimator
 from riskcert.estimators.parameters import check_between, check_choice, check_whole
 from riskcert.learners.scikit import as_learner
+from riskcert.methods.pick_to_learn.loop import PickRules
+from riskcert.methods.pick_to_learn.method import PickToLearn
+from riskcert.methods.pick_to_learn.ranking import check_ranking
+from riskcert.methods.pick_to_learn.run import StopRules
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.method import Method
-from riskcert.protocol.pick_loop import PickRules
-from riskcert.protocol.pick_run import StopRules
-from riskcert.protocol.pick_to_learn import PickToLearn
-from riskcert.protocol.ranking import check_ranking
-from riskcert.protocol.task import Task
 
 _MOST_BLOCKS = 4096
 

@@ -1,12 +1,12 @@
 """The perceptron, certified by the rows that caused an update."""
 
+from riskcert.data.task import Task
 from riskcert.estimators.compressing import CompressingClassifier
 from riskcert.estimators.parameters import check_between, check_choice, check_whole
-from riskcert.learners.perceptron import PerceptronUpdates
+from riskcert.methods.compression.method import Compression
+from riskcert.methods.compression.perceptron import PerceptronUpdates
 from riskcert.protocol.budget import Budget
-from riskcert.protocol.compression import Compression
 from riskcert.protocol.method import Method
-from riskcert.protocol.task import Task
 
 _MOST_UPDATES = 100_000  # loading an archive repeats them
 

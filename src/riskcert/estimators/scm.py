@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 
+from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators.compressing import RuleClassifier
 from riskcert.estimators.parameters import check_between, check_choice, check_whole
-from riskcert.learners.rules.covering import MODEL_TYPES, CoveringRules
-from riskcert.learners.rules.covering_search import search_cover
+from riskcert.methods.compression.covering import MODEL_TYPES, CoveringRules
+from riskcert.methods.compression.row_messages import MessagePosterior, RowCompression
+from riskcert.methods.compression.search.covering import search_cover
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.method import Method
-from riskcert.protocol.row_compression import MessagePosterior, RowCompression
-from riskcert.protocol.task import Task
 
 _MOST_RULES = 1000  # which keeps the rounding of a product over rules within what `MessagePosterior` allows for
 

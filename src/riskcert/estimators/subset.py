@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import is_regressor
 
+from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators.goals import ClassifierGoal, RegressorGoal, WrapsEstimator
-from riskcert.learners.refit import Refit
 from riskcert.learners.scikit import as_learner
-from riskcert.learners.subset_search import SubsetSearch
+from riskcert.methods.compression.method import Compression, Search, SearchSpace
+from riskcert.methods.compression.refit import Refit
+from riskcert.methods.compression.search.subsets import SubsetSearch
 from riskcert.protocol.budget import Budget
-from riskcert.protocol.compression import Compression, Search, SearchSpace
 from riskcert.protocol.losses import REGRESSION_LOSSES
 from riskcert.protocol.method import Method
-from riskcert.protocol.task import Task
 
 
 class _SubsetEstimator(WrapsEstimator):

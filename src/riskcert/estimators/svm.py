@@ -6,16 +6,16 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 from sklearn.utils import Tags
 
+from riskcert.data.task import Task
 from riskcert.estimators.compressing import CompressingClassifier
 from riskcert.estimators.parameters import check_choice
-from riskcert.learners.refit import Refit
 from riskcert.learners.scikit import ScikitLearner
-from riskcert.learners.support_vectors import search_support
 from riskcert.learners.table_encoder import TableEncoder
+from riskcert.methods.compression.method import Compression
+from riskcert.methods.compression.refit import Refit
+from riskcert.methods.compression.search.support_vectors import search_support
 from riskcert.protocol.budget import Budget
-from riskcert.protocol.compression import Compression
 from riskcert.protocol.method import Method
-from riskcert.protocol.task import Task
 
 
 class CompressedSVC(CompressingClassifier):

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from riskcert.data.rows import RowSource
 from riskcert.errors import RiskcertError
 from riskcert.io.sources.dates import days_of
 from riskcert.io.sources.files import damaged
 from riskcert.io.sources.labels import label_array
 from riskcert.io.sources.parquet import Part, column_names, parquet_parts
-from riskcert.protocol.rows import RowSource
 
 _WINDOW_ROWS = 1 << 16
 

@@ -1,22 +1,21 @@
-"""The stand-in for a model that cannot be fitted yet."""
+"""The fallback for a model that cannot be fitted yet."""
 
 from typing import Any
 
 import numpy as np
 
+from riskcert.data.rows import count_rows
+from riskcert.data.task import Task
 from riskcert.protocol.learner import Outputs, Predictor
-from riskcert.protocol.rows import count_rows
-from riskcert.protocol.task import Task
 
 
 class Constant(Predictor):
     """Predicts the commonest class of `y`, or its mean; with no rows, the first class or zero."""
 
     probabilistic = True
-    failure: Exception | None = None  # what the model raised, if it was tried
 
     def __init__(self, task: Task, y: np.ndarray, why: str = "it has no rows to learn from") -> None:
-        self.stand_in = why
+        self.fallback = why
         self.probabilities: np.ndarray | None = None
         if task.classes is None:
             self.value: float = float(y.mean()) if len(y) else 0.0

@@ -12,13 +12,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
+from riskcert.data.rows import Rows, count_rows, is_pandas, take
+from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.learners.constant import Constant
 from riskcert.learners.fitted import fitted_parts
 from riskcert.protocol.learner import Learner, Outputs, Predictor, Setup
-from riskcert.protocol.rows import Rows, count_rows, is_pandas, take
 from riskcert.protocol.seeds import derive_seed
-from riskcert.protocol.task import Task
 
 # An estimator that still fails with this many rows, of every class, is not just short of rows.
 _ENOUGH_ROWS = 300
@@ -81,9 +81,9 @@ class ScikitLearner(Learner):
             enough = len(rows) >= _ENOUGH_ROWS * (1 if classes_seen else 20)
             if enough or type(error).__name__ == "InvalidParameterError" or isinstance(error, MemoryError):
                 raise _failure(model, f"be fitted on {len(rows)} rows", error) from error
-            stand_in = Constant(task, rows.y, f"fitting it on {len(rows)} rows failed: {error}")
-            stand_in.failure = _failure(model, f"be fitted on {len(rows)} sample(s)", error)
-            return stand_in
+            fallback = Constant(task, rows.y, f"fitting it on {len(rows)} rows failed: {error}")
+            fallback.failure = _failure(model, f"be fitted on {len(rows)} sample(s)", error)
+            return fallback
         predictor = ScikitPredictor(model, task, rows.X)
         predictor.nbytes = self._size(model, len(rows))
         return predictor
@@ -94,7 +94,7 @@ class ScikitLearner(Learner):
             try:
                 size = len(pickle.dumps(model))
             except (pickle.PicklingError, AttributeError, TypeError):
-                size = self.shelf_bytes // 64
+                size = self.cache_bytes // 64
             self._sizes[rows.bit_length()] = size // rows + 1
         return self._sizes[rows.bit_length()] * rows
 

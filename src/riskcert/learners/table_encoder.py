@@ -11,10 +11,10 @@ import scipy.sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from riskcert.data.columns import plain_column
+from riskcert.data.layout import Layout
+from riskcert.data.rows import is_pandas, is_polars
 from riskcert.errors import RiskcertError
-from riskcert.protocol.columns import plain_column
-from riskcert.protocol.layout import Layout
-from riskcert.protocol.rows import is_pandas, is_polars
 
 _LARGEST = 1e30  # trees add up their input in float32
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
-from riskcert.protocol import statement
+from riskcert.data.digest import digest_json
+from riskcert.data.layout import Column, Layout
+from riskcert.data.task import Task
 from riskcert.protocol.claim import Claim, Scale
-from riskcert.protocol.digest import digest_json
-from riskcert.protocol.layout import Column, Layout
 from riskcert.protocol.method import Step
-from riskcert.protocol.scope import scope_sentences
-from riskcert.protocol.task import Task
+from riskcert.report import wording as statement
+from riskcert.report.scope import scope_sentences
 
 HEADLINE_FIELDS = ("bound", "delta", "loss", "method", "n", "k", "empirical_loss")
 
@@ -42,6 +42,7 @@ class Certificate:
     environment: Mapping[str, Any]
     versions: Mapping[str, str]
     reading: Mapping[str, Any] | None = None  # how the data file was read
+    protocol_version: int = 1
 
     @property
     def bound(self) -> float:
@@ -139,7 +140,7 @@ class Certificate:
             "history": tuple(Step(**step) for step in document["history"]),
             **{name: tuple(document[name]) for name in ("assumptions", "picks", "notes")},
         }
-        return cls(**{field.name: rebuilt.get(field.name, document[field.name]) for field in fields(cls)})
+        return cls(**{field.name: rebuilt.get(field.name, document.get(field.name, 1)) for field in fields(cls)})
 
 
 def _tuple(values: list[Any] | None) -> tuple[Any, ...] | None:

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from riskcert.protocol.columns import plain_column
-from riskcert.protocol.digest import digest_arrays
+from riskcert.data.columns import plain_column
+from riskcert.data.digest import digest_arrays
+from riskcert.data.rows import join
 from riskcert.protocol.learner import Predictor, Runtime
-from riskcert.protocol.rows import join
 from riskcert.protocol.sample import KeptRows
 
 _PROBE_ROWS = 64

@@ -29,7 +29,7 @@ class Quantity:
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class Criteria:
     """A goal with its ranges worked out. The first quantity is the headline."""
 
     quantities: tuple[Quantity, ...]
@@ -47,7 +47,7 @@ class Goal:
     tolerance: float | None = None
     sigma: float | None = None
 
-    def yardstick(self, setup: Setup, budget: Budget) -> Yardstick:
+    def criteria(self, setup: Setup, budget: Budget) -> Criteria:
         names = [self.loss, *self.also]
         known = losses.CLASSIFICATION_LOSSES if setup.task.is_classification else losses.REGRESSION_LOSSES
         for name in names:
@@ -72,7 +72,7 @@ class Goal:
                 Quantity(errors, shares["classes"].one_of(len(classes)), f"error rate on class {label!r}", index)
                 for index, label in enumerate(classes)
             ]
-        return Yardstick(tuple(quantities), limits, tolerance, assumptions)
+        return Criteria(tuple(quantities), limits, tolerance, assumptions)
 
     def _loss(
         self, name: str | CustomLoss, setup: Setup, limits: tuple[float, float] | None, tolerance: float | None

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data.rows import Rows, take
 from riskcert.errors import NotReproducibleError, RiskcertError
-from riskcert.protocol.goal import Yardstick
+from riskcert.protocol.goal import Criteria
 from riskcert.protocol.learner import Outputs, Predictor
-from riskcert.protocol.rows import Rows, take
 from riskcert.protocol.sample import Sample
 from riskcert.protocol.scan import Scorer
 
@@ -33,12 +33,12 @@ def check_same_refit(first: Predictor, second: Predictor, X: Any) -> None:
         )
 
 
-def check_row_by_row(predictor: Predictor, yardstick: Yardstick, rows: Rows) -> None:
+def check_row_by_row(predictor: Predictor, criteria: Criteria, rows: Rows) -> None:
     """Refuse a predictor or loss whose value on a row depends on the other rows that it is given."""
-    scorer = Scorer(predictor, yardstick, rows.positions[:0])
+    scorer = Scorer(predictor, criteria, rows.positions[:0])
     together = scorer.outputs(rows.X)
-    losses = [quantity.loss.scaled(together, rows.y) for quantity in yardstick.quantities]
-    soft = any(quantity.loss.needs_probabilities for quantity in yardstick.quantities)
+    losses = [quantity.loss.scaled(together, rows.y) for quantity in criteria.quantities]
+    soft = any(quantity.loss.needs_probabilities for quantity in criteria.quantities)
 
     def changes(part: np.ndarray) -> int:
         return _count_changes(scorer.outputs(take(rows.X, part)), together, part, soft)
@@ -49,7 +49,7 @@ def check_row_by_row(predictor: Predictor, yardstick: Yardstick, rows: Rows) -> 
     loss_changes = 0
     for one in singles:
         kept = Outputs(together.prediction[one], None if together.scores is None else together.scores[one])
-        alone = [quantity.loss.scaled(kept, rows.y[one]) for quantity in yardstick.quantities]
+        alone = [quantity.loss.scaled(kept, rows.y[one]) for quantity in criteria.quantities]
         loss_changes += not np.allclose(alone, [values[one] for values in losses], rtol=1e-6, atol=1e-9)
     # A few changes may be ties that rounding broke the other way.
     if sum(map(changes, singles)) > 1 or sum(map(changes, alike)) > 1 + len(rows) // 32:

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from riskcert.data.rows import Rows, count_rows
+from riskcert.data.task import Task
 from riskcert.errors import ArchiveError, RiskcertError
-from riskcert.protocol.rows import Rows, count_rows
-from riskcert.protocol.task import Task
+
+VERSION = 2
 
 _sessions_lock = threading.Lock()
 _open_sessions: list[Any] = []
@@ -28,6 +30,7 @@ class Setup:
     n: int  # the number of certified rows, or of groups
     prior: Rows
     validation: Rows
+    version: int = VERSION  # 1 while an archive of that format is rebuilt, whose arithmetic must not change
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,8 @@ class Predictor(ABC):
     """A fixed function of one row. It is never changed once built."""
 
     probabilistic = False  # whether the scores are probabilities
-    stand_in: str | None = None  # why this is a constant and not the user's model, if it is
+    fallback: str | None = None  # why this is a constant and not the user's model, if it is
+    failure: Exception | None = None  # what the model raised, if that is why
     nbytes = 0  # roughly the memory that keeping it takes
 
     @abstractmethod
@@ -109,7 +113,7 @@ class Learner(Runtime, ABC):
     pretrained = False  # whether `start` gives a trained model even without prior rows
     deterministic = False  # whether tests show that it refits identically, so that no fit need check it again
     exact_memo = False  # whether outputs are the same to the bit with a memo; if not, the final count is redone
-    shelf_bytes = 64 << 20  # memory for past predictors, which spare the end-of-fit replay from refitting them
+    cache_bytes = 64 << 20  # memory for past predictors, which spare the end-of-fit replay from refitting them
 
     @abstractmethod
     def start(self, setup: Setup) -> Predictor:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.protocol.claim import Scale
 from riskcert.protocol.learner import Outputs
-from riskcert.protocol.task import Task
 
 LEAST_PROBABILITY = 1e-5
 CLASSIFICATION_LOSSES = ("zero_one", "cross_entropy", "brier")

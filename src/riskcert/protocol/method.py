@@ -7,12 +7,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from riskcert.data.rows import Rows
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Claim
-from riskcert.protocol.goal import Goal, Yardstick
+from riskcert.protocol.goal import Criteria, Goal
 from riskcert.protocol.learner import Predictor, Runtime, Setup
 from riskcert.protocol.losses import Loss, classification_loss
-from riskcert.protocol.rows import Rows
 from riskcert.protocol.sample import Sample
 from riskcert.protocol.scan import ChunkMap
 
@@ -105,14 +105,14 @@ class GoalMethod(Method):
     goal: Goal
     budget: Budget
 
-    def yardstick(self, setup: Setup) -> Yardstick:
-        return self.goal.yardstick(setup, self.budget)
+    def criteria(self, setup: Setup) -> Criteria:
+        return self.goal.criteria(setup, self.budget)
 
     def limits(self, setup: Setup) -> tuple[float, float] | None:
-        return self.yardstick(setup).limits
+        return self.criteria(setup).limits
 
     def headline_loss(self, setup: Setup) -> Loss:
-        return self.yardstick(setup).quantities[0].loss
+        return self.criteria(setup).quantities[0].loss
 
     def assumptions(self, setup: Setup) -> tuple[str, ...]:
-        return self.yardstick(setup).assumptions + self.runtime.assumptions()
+        return self.criteria(setup).assumptions + self.runtime.assumptions()

@@ -12,11 +12,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from riskcert.data.rows import Rows, RowSource, take
+from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.protocol.learner import Runtime, Setup
-from riskcert.protocol.rows import Rows, RowSource, take
 from riskcert.protocol.seeds import random_keys
-from riskcert.protocol.task import Task
 
 CHUNK_ROWS = 8192
 _MOST_CACHED_ROWS = 80_000
@@ -74,6 +74,8 @@ class _PreparedRows(RowSource):
 
 
 class Sample:
+    version = 2
+
     def __init__(
         self,
         X: Any,
@@ -146,7 +148,7 @@ class Sample:
         prior, validation = (
             self.rows(units[np.argsort(self.tags(units))]) for units in (self._prior_units, self._validation_units)
         )
-        return Setup(self.task, self.seed, self.n, prior, validation)
+        return Setup(self.task, self.seed, self.n, prior, validation, self.version)
 
     def keep(self, units: np.ndarray) -> KeptRows:
         return KeptRows(self.setup, self.rows(units))

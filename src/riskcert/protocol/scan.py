@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from riskcert.data.rows import Rows, take
 from riskcert.errors import RiskcertError
-from riskcert.protocol.goal import Yardstick
+from riskcert.methods.pick_to_learn.ranking import Ranking, priorities
+from riskcert.protocol.goal import Criteria
 from riskcert.protocol.learner import Outputs, Predictor, Runtime, checked_outputs
-from riskcert.protocol.ranking import Ranking, priorities
-from riskcert.protocol.rows import Rows, take
 from riskcert.protocol.sample import Chunk, Sample
 from riskcert.protocol.tally import Tally
 
@@ -51,7 +51,7 @@ class Scorer:
     """Scores one chunk. It holds no unpicked row, so it is small enough to send to another machine."""
 
     predictor: Predictor
-    yardstick: Yardstick
+    criteria: Criteria
     picked_units: np.ndarray
     wanted: int = 0  # how many of the top inappropriate units to find
     ranking: Ranking = "tag"
@@ -59,7 +59,7 @@ class Scorer:
     use_memo: bool = False
 
     def __call__(self, chunk: Chunk) -> Scan:
-        nothing = Scan.empty(len(self.yardstick.quantities))
+        nothing = Scan.empty(len(self.criteria.quantities))
         unpicked = ~np.isin(chunk.units, self.picked_units)
         if not unpicked.any():
             return nothing
@@ -71,8 +71,8 @@ class Scorer:
 
     def outputs(self, X: Any, memo: dict[Any, Any] | None = None) -> Outputs:
         """The predictor's outputs, with probabilities if some loss needs them."""
-        outputs = checked_outputs(self.predictor, X, self.yardstick.limits, memo)
-        soft = [quantity.loss.name for quantity in self.yardstick.quantities if quantity.loss.needs_probabilities]
+        outputs = checked_outputs(self.predictor, X, self.criteria.limits, memo)
+        soft = [quantity.loss.name for quantity in self.criteria.quantities if quantity.loss.needs_probabilities]
         if soft and not self.predictor.probabilistic:
             raise RiskcertError(
                 f"The loss {soft[0]!r} needs class probabilities, and this model gives none. "
@@ -81,7 +81,7 @@ class Scorer:
         return replace(outputs, scores=self.predictor.scores(X)) if soft and outputs.scores is None else outputs
 
     def _tally(self, index: int, outputs: Outputs, chunk: Chunk, unpicked: np.ndarray) -> Tally:
-        quantity = self.yardstick.quantities[index]
+        quantity = self.criteria.quantities[index]
         values = quantity.loss.scaled(outputs, chunk.y)
         if chunk.starts is not None:
             values = np.add.reduceat(values, chunk.starts) / np.diff(chunk.starts, append=len(values))
@@ -96,7 +96,7 @@ class Scorer:
         unit_of_row = np.arange(len(chunk.y))
         if chunk.starts is not None:
             unit_of_row = np.searchsorted(chunk.starts, unit_of_row, side="right") - 1
-        inappropriate = np.abs(outputs.prediction - chunk.y) > (self.yardstick.tolerance or 0)
+        inappropriate = np.abs(outputs.prediction - chunk.y) > (self.criteria.tolerance or 0)
         which = np.flatnonzero(inappropriate & unpicked[unit_of_row])
         if not len(which):
             return scan
@@ -137,7 +137,7 @@ def _score_in_session(
 
 def scan_block(sample: Sample, scorer: Scorer, block: int = 0, blocks: int = 1, chunk_map: ChunkMap = map) -> Scan:
     chunks = (sample.chunk(index, block, blocks) for index in range(sample.chunk_count(blocks)))
-    total = Scan.empty(len(scorer.yardstick.quantities))
+    total = Scan.empty(len(scorer.criteria.quantities))
     for scan in chunk_map(scorer, chunks):
         total = (total + scan).top(scorer.wanted)
     return total
@@ -146,12 +146,12 @@ def scan_block(sample: Sample, scorer: Scorer, block: int = 0, blocks: int = 1, 
 def tally_unpicked(
     sample: Sample,
     predictor: Predictor,
-    yardstick: Yardstick,
+    criteria: Criteria,
     picked_units: np.ndarray,
     blocks: int = 1,
     chunk_map: ChunkMap = map,
 ) -> tuple[Tally, ...]:
     """Each quantity's losses over all unpicked units, by the predictor as it ships."""
-    scorer = Scorer(predictor, yardstick, picked_units)
+    scorer = Scorer(predictor, criteria, picked_units)
     scans = (scan_block(sample, scorer, block, blocks, chunk_map) for block in range(blocks))
-    return sum(scans, Scan.empty(len(yardstick.quantities))).tallies
+    return sum(scans, Scan.empty(len(criteria.quantities))).tallies

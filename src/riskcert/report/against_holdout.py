@@ -5,7 +5,7 @@ import bisect
 from riskcert import bounds
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.sample import set_aside
-from riskcert.protocol.statement import amount
+from riskcert.report.wording import amount
 from riskcert.workflows.holdout import HELD_OUT
 
 

@@ -3,7 +3,7 @@
 import textwrap
 from typing import TYPE_CHECKING
 
-from riskcert.protocol.statement import STOP_REASONS, amount, confidence
+from riskcert.report.wording import STOP_REASONS, amount, confidence
 from riskcert.workflows.compare import Comparison, Entry
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.io.atomic import write_text
 from riskcert.learners.recipes import needs_code
-from riskcert.protocol import statement
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.sample import KeptRows
+from riskcert.report import wording as statement
 from riskcert.report.against_holdout import holdout_sentences
 from riskcert.report.picked_rows import picked_rows
 from riskcert.report.plots import plot_bound_parts, plot_run

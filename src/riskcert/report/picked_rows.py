@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 from PIL import Image
 
-from riskcert.protocol.columns import plain_column
+from riskcert.data.columns import plain_column
 from riskcert.protocol.sample import KeptRows
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS, _THUMBNAIL = 200, 40, 300, 96

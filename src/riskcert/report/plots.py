@@ -10,8 +10,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from riskcert.errors import RiskcertError
 from riskcert.protocol.certificate import Certificate
-from riskcert.protocol.statement import amount
 from riskcert.report.bound_parts import bound_parts
+from riskcert.report.wording import amount
 
 BLUE, GREY, ORANGE = "#1f5fa8", "#6b7280", "#c2570c"
 _LOG_SCALE_FROM = 8  # early steps can be this many times worse than the chosen one before the axis turns logarithmic

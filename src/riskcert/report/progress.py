@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from riskcert.protocol.method import Step
-from riskcert.protocol.statement import amount
+from riskcert.report.wording import amount
 
 _SECONDS_BETWEEN_LINES = 5.0
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from riskcert.protocol.statement import amount
 from riskcert.report.plots import Plot
-from riskcert.workflows.reproduce.paper import TABLES, Table
+from riskcert.report.wording import amount
+from riskcert.workflows.reproduce.paper import TABLES, PaperTable
 from riskcert.workflows.reproduce.summary import Figures, Reproduction, Row
 
 _COLUMNS = {
@@ -52,7 +52,7 @@ def markdown(reproduction: Reproduction) -> str:
     return "\n".join(lines).rstrip() + "\n"
 
 
-def _table(table: Table, rows: list[Row]) -> list[str]:
+def _table(table: PaperTable, rows: list[Row]) -> list[str]:
     columns = {name: label for name, label in _COLUMNS.items() if any(name in row.paper for row in rows)}
     if table.view != "least_kl":
         columns["certificate"] = "Given the range" if "linear_bound" in columns else "Certificate"
@@ -66,7 +66,7 @@ def _table(table: Table, rows: list[Row]) -> list[str]:
     return [f"| {' | '.join(map(str.ljust, line, widths))} |" for line in cells]
 
 
-def _cell(figures: Figures, name: str, table: Table, *, spread: bool) -> str:
+def _cell(figures: Figures, name: str, table: PaperTable, *, spread: bool) -> str:
     if name not in figures:
         return ""
     mean, deviation = figures[name]

@@ -8,14 +8,14 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from riskcert import bounds
+from riskcert.data.rows import take
 from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs
 from riskcert.estimators.base import CertifiedEstimator
-from riskcert.protocol.goal import Yardstick
+from riskcert.methods.pick_to_learn.method import PickToLearn
+from riskcert.protocol.goal import Criteria
 from riskcert.protocol.learner import Predictor, Runtime, Setup
 from riskcert.protocol.losses import Loss
-from riskcert.protocol.pick_to_learn import PickToLearn
-from riskcert.protocol.rows import take
 from riskcert.protocol.sample import CHUNK_ROWS, Sample, set_aside
 from riskcert.protocol.scan import Scorer
 from riskcert.protocol.seeds import random_keys
@@ -120,7 +120,7 @@ class PickContest(Contest):
             sample = self._prepare(sample, method.runtime)
             predictor = _trained(method, sample.setup)
             claim = method.measure(sample, predictor, _NO_PICKS, _STEP_ZERO)[0]
-            loss = self._test_loss(method.runtime, predictor, method.yardstick(sample.setup))
+            loss = self._test_loss(method.runtime, predictor, method.criteria(sample.setup))
         return Result(test_loss=loss, training_share=share, bound=claim.bound, method=claim.method, n=claim.n, k=0)
 
     def uncertified(self) -> Result:
@@ -130,7 +130,7 @@ class PickContest(Contest):
             sample = self._prepare(sample, method.runtime)
             everything = sample.setup.prior + sample.rows(sample.certified_units())
             setup = replace(sample.setup, prior=everything.in_tag_order())
-            loss = self._test_loss(method.runtime, _trained(method, setup), method.yardstick(setup))
+            loss = self._test_loss(method.runtime, _trained(method, setup), method.criteria(setup))
         return Result(test_loss=loss, training_share=1.0)
 
     def _split(self, share: float) -> tuple[PickToLearn, Sample]:
@@ -147,8 +147,8 @@ class PickContest(Contest):
         sample.X = self._prepared
         return sample
 
-    def _test_loss(self, runtime: Runtime, predictor: Predictor, yardstick: Yardstick) -> float:
-        scorer, loss = Scorer(predictor, yardstick, _NO_PICKS), yardstick.quantities[0].loss
+    def _test_loss(self, runtime: Runtime, predictor: Predictor, criteria: Criteria) -> float:
+        scorer, loss = Scorer(predictor, criteria, _NO_PICKS), criteria.quantities[0].loss
         known, total = _known_rows(self.test_y, self.task.classes), 0.0
         for start in range(0, len(known), CHUNK_ROWS):
             rows = known[start : start + CHUNK_ROWS]
@@ -166,7 +166,7 @@ def _fit(model: Any, X: Any, y: np.ndarray, groups: np.ndarray | None) -> Any:
 
 def _trained(method: PickToLearn, setup: Setup) -> Predictor:
     predictor = method.runtime.start(setup)
-    if predictor.stand_in:
+    if predictor.fallback:
         raise RiskcertError(f"The learner could not be trained on {len(setup.prior)} rows.")
     return predictor
 

@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 from sklearn.base import is_classifier
 
+from riskcert.data.digest import digest_data, digest_json
 from riskcert.errors import ArchiveError, RiskcertError
 from riskcert.estimators import inputs
 from riskcert.estimators.base import CertifiedEstimator
@@ -21,7 +22,6 @@ from riskcert.io.atomic import write_text
 from riskcert.io.csv_output import csv_text
 from riskcert.learners import recipes
 from riskcert.protocol.certificate import Certificate
-from riskcert.protocol.digest import digest_data, digest_json
 from riskcert.workflows.cluster import connect
 from riskcert.workflows.grid import Grid, grid_estimators, grid_settings, with_parameters
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data.digest import digest_data
+from riskcert.data.layout import Layout
 from riskcert.errors import MissingExtraError, NotReproducibleError, RiskcertError
 from riskcert.estimators import inputs
 from riskcert.estimators.base import CertifiedEstimator
@@ -18,9 +20,7 @@ from riskcert.io.archive.loading import changed_versions, stored_predictor
 from riskcert.io.archive.recipe_cost import check_recipe_cost
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.claim import Claim
-from riskcert.protocol.digest import digest_data
 from riskcert.protocol.fingerprint import Fingerprint
-from riskcert.protocol.layout import Layout
 from riskcert.protocol.learner import Predictor
 from riskcert.protocol.method import Method
 from riskcert.protocol.sample import KeptRows, Sample
@@ -176,6 +176,7 @@ class _Replay:
         if digest_data(X, y, groups) != certificate.data_digest:
             raise RiskcertError("The digest differs: a value, a label or the order of the rows is not as certified.")
         self.raw = self.estimator.split(X, y, task, groups)
+        self.raw.version = certificate.protocol_version
         if certificate.groups not in (None, self.raw.units):
             raise RiskcertError(f"The data has {self.raw.units} groups, not {certificate.groups}.")
         return f"The {len(y):,} rows match the digest." + (f" {unused:,} more columns are not used." if unused else "")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from riskcert.errors import RiskcertError, import_extra
 
 if TYPE_CHECKING:
+    from riskcert.data.task import Task
     from riskcert.estimators.base import CertifiedEstimator
-    from riskcert.protocol.task import Task
 
 # name: (the module here whose PRESETS has it, the extra that it needs)
 LEARNERS = {

@@ -12,13 +12,13 @@ from typing import Any
 
 import safetensors.numpy
 
+from riskcert.data.digest import digest_json
 from riskcert.errors import ArchiveError, RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.io.archive import container, stored_rows
 from riskcert.io.archive.container import CERTIFICATE, PREDICTOR, ROWS, TEXTS
 from riskcert.io.sources.record import check_reading
 from riskcert.protocol.certificate import HEADLINE_FIELDS, Certificate
-from riskcert.protocol.digest import digest_json
 from riskcert.protocol.fingerprint import Fingerprint
 from riskcert.protocol.sample import KeptRows
 
@@ -40,7 +40,7 @@ class Archive:
     def kept_rows(self) -> KeptRows:
         with malformed("stored rows"):
             seed = self.certificate.recipe["parameters"]["random_state"]
-            return stored_rows.unpack(*self.rows, self.certificate.task, seed)
+            return stored_rows.unpack(*self.rows, self.certificate.task, seed, self.certificate.protocol_version)
 
 
 def save(model: CertifiedEstimator, path: str | os.PathLike[str]) -> None:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from riskcert.data.columns import plain_column
+from riskcert.data.layout import Layout
+from riskcert.data.rows import Rows
+from riskcert.data.task import Task
 from riskcert.errors import ArchiveError
-from riskcert.protocol.columns import plain_column
-from riskcert.protocol.layout import Layout
 from riskcert.protocol.learner import Setup
-from riskcert.protocol.rows import Rows
 from riskcert.protocol.sample import KeptRows
-from riskcert.protocol.task import Task
 
 Arrays = dict[str, np.ndarray]
 Texts = dict[str, list[Any]]
@@ -59,7 +59,7 @@ def _cell(stored: Any) -> Any:
     return float(stored[0]) if isinstance(stored, list) else stored
 
 
-def unpack(arrays: Arrays, texts: Texts, task: Task, seed: int) -> KeptRows:
+def unpack(arrays: Arrays, texts: Texts, task: Task, seed: int, version: int) -> KeptRows:
     n, *sizes = arrays["counts"].tolist()
     total = len(arrays["y"])
     parts = arrays | {name: np.fromiter(map(_cell, cells), object, len(cells)) for name, cells in texts.items()}
@@ -67,7 +67,7 @@ def unpack(arrays: Arrays, texts: Texts, task: Task, seed: int) -> KeptRows:
     if min(sizes) < 0 or sum(sizes) != total or rows.X.shape[0] != total:
         raise ValueError("its counts of rows disagree")
     prior, validation, picked = (rows.take(part) for part in np.split(np.arange(total), np.cumsum(sizes)[:-1]))
-    return KeptRows(Setup(task, seed, n, prior, validation), picked)
+    return KeptRows(Setup(task, seed, n, prior, validation, version), picked)
 
 
 def _features(parts: Arrays, layout: Layout, rows: int) -> Any:

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from riskcert.data.rows import Rows, take
+from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.learners.constant import Constant
 from riskcert.learners.kernel import prior
 from riskcert.learners.kernel.expansion import SHAPES, Kernel
+from riskcert.learners.kernel.geometry import Geometry, Style
 from riskcert.learners.kernel.image_features import as_images, image_features
 from riskcert.learners.kernel.machine import Base, Lesson, Machine
-from riskcert.learners.kernel.metric import Metric, Style
 from riskcert.learners.kernel.ridge import GAMMAS, RIDGES
 from riskcert.learners.table_encoder import TableEncoder
 from riskcert.protocol.learner import Learner, Predictor, Setup
-from riskcert.protocol.rows import Rows, take
 from riskcert.protocol.seeds import derive_seed
-from riskcert.protocol.task import Task
 
 _FEWEST_PRIOR_ROWS = 2
 _CACHE_BYTES = 1 << 29  # for the kernel columns of all certified rows
@@ -42,7 +42,7 @@ class _MachineLearner(Learner, BaseEstimator):
     max_centres: int
 
     @abstractmethod
-    def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.Fitted: ...
+    def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.PriorFit: ...
 
     @abstractmethod
     def _blank(self, picked: Rows, classes: int) -> tuple[Base, Lesson]:
@@ -88,10 +88,10 @@ class _MachineLearner(Learner, BaseEstimator):
         fitted = self._fit(picked, setup, trees=False)
         return _machine(setup, replace(fitted.base, expansions=()), Lesson(fitted.best.kernel, fitted.best.ridge), None)
 
-    def _search(self, shapes: tuple[str, ...], gammas: tuple[float, ...], ridges: tuple[float, ...]) -> prior.Search:
+    def _search(self, shapes: tuple[str, ...], gammas: tuple[float, ...], ridges: tuple[float, ...]) -> prior.Settings:
         gammas = gammas if self.gamma is None else (float(self.gamma),)
         kernels = tuple(Kernel(shape, gamma) for shape in shapes for gamma in gammas)
-        return prior.Search(kernels, ridges if self.ridge is None else (float(self.ridge),), int(self.max_centres))
+        return prior.Settings(kernels, ridges if self.ridge is None else (float(self.ridge),), int(self.max_centres))
 
     def _check_parameters(self) -> None:
         for name in ("gamma", "ridge"):
@@ -138,14 +138,14 @@ class KernelLearner(_MachineLearner):
         if self.kernel not in ("auto", *SHAPES):
             raise RiskcertError(f"kernel must be one of 'auto', 'rbf', 'matern', not {self.kernel!r}.")
 
-    def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.Fitted:
+    def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.PriorFit:
         search = self._search(SHAPES if self.kernel == "auto" else (self.kernel,), GAMMAS, RIDGES)
         search = replace(search, trees=trees and self._blends_trees)
         return prior.fit_table(rows, _count_classes(setup.task), search, derive_seed(setup.seed, "kernel"))
 
     def _blank(self, picked: Rows, classes: int) -> tuple[Base, Lesson]:
         encoder = TableEncoder().fit(picked.X)
-        base = Base(np.zeros(classes), encoder, Metric.fit(encoder.transform(picked.X), Style()))
+        base = Base(np.zeros(classes), encoder, Geometry.fit(encoder.transform(picked.X), Style()))
         kernel = Kernel("rbf" if self.kernel == "auto" else self.kernel, self.gamma or 0.6)
         return base, Lesson(kernel, self.ridge or 0.25, margin=1.0, push=_PUSH)
 
@@ -191,7 +191,7 @@ class ImageKernelLearner(_MachineLearner):
     def prepare(self, X: Any) -> np.ndarray:
         return image_features(as_images(X, self.image_shape), align=bool(self.align))
 
-    def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.Fitted:
+    def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.PriorFit:
         # The few rows that tune favour wider kernels and smaller ridges than suit the many that train.
         search = self._search(("rbf",), (1.0, 2.0), tuple(ridge for ridge in RIDGES if ridge >= 0.01))
         return prior.fit_points(rows, _count_classes(setup.task), search)

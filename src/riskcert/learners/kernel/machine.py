@@ -9,7 +9,7 @@ import scipy.linalg
 
 from riskcert.errors import ArchiveError
 from riskcert.learners.kernel.expansion import SHAPES, ColumnCache, Expansion, Kernel, Points, snap_weights
-from riskcert.learners.kernel.metric import Metric
+from riskcert.learners.kernel.geometry import Geometry
 from riskcert.learners.table_encoder import TableEncoder
 from riskcert.protocol.learner import Outputs, Predictor
 
@@ -22,13 +22,13 @@ class Base:
 
     offset: np.ndarray  # one number for each class, or one for a real target
     encoder: TableEncoder | None = None
-    metric: Metric | None = None
+    geometry: Geometry | None = None
     expansions: tuple[Expansion, ...] = ()
     terms: tuple[Term, ...] = ()  # further scores, from the encoded rows
 
     def __call__(self, X: Any) -> tuple[Points, np.ndarray]:
         matrix = X if self.encoder is None else self.encoder.transform(X)
-        points = Points.of(matrix) if self.metric is None else self.metric(matrix)
+        points = Points.of(matrix) if self.geometry is None else self.geometry(matrix)
         scores = np.tile(self.offset, (len(points), 1))
         for expansion in self.expansions:
             scores += expansion(points)

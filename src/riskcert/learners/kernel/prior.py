@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from riskcert.data.rows import Rows
 from riskcert.learners.kernel.expansion import Expansion, Kernel, Points, snap_weights
+from riskcert.learners.kernel.geometry import Geometry, column_importances
 from riskcert.learners.kernel.machine import Base, Lesson, softmax
-from riskcert.learners.kernel.metric import Metric, column_importances
 from riskcert.learners.kernel.ridge import MOST_ROWS, Trial, choose_style, fit_ridge, tune
 from riskcert.learners.table_encoder import TableEncoder
-from riskcert.protocol.rows import Rows
 
 _MOST_CELLS = 1 << 26  # of the encoded prior rows, which is half a gigabyte
 _ENCODER_ROWS = 100_000
@@ -18,7 +18,7 @@ _SHARPNESSES = np.geomspace(1, 32, 21)
 
 
 @dataclass(frozen=True)
-class Search:
+class Settings:
     """The settings that the prior rows choose among."""
 
     kernels: tuple[Kernel, ...]
@@ -28,22 +28,22 @@ class Search:
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class PriorFit:
     base: Base
     points: Points  # of the first rows
     held_out: np.ndarray  # scores of the first rows, by models that did not see them
     best: Trial
 
 
-def fit_points(rows: Rows, classes: int | None, search: Search) -> Fitted:
+def fit_points(rows: Rows, classes: int | None, search: Settings) -> PriorFit:
     points, targets = Points.of(rows.X[:MOST_ROWS]), _targets(rows.y[:MOST_ROWS], classes)
     offset = targets.mean(axis=0)
     best = tune(points, targets - offset, search.kernels, search.ridges)
     expansion = fit_ridge(points, targets - offset, best.kernel, best.ridge, search.most_centres)
-    return Fitted(Base(offset, expansions=(expansion,)), points, best.left_out + offset, best)
+    return PriorFit(Base(offset, expansions=(expansion,)), points, best.left_out + offset, best)
 
 
-def fit_table(rows: Rows, classes: int | None, search: Search, seed: int) -> Fitted:
+def fit_table(rows: Rows, classes: int | None, search: Settings, seed: int) -> PriorFit:
     encoder = TableEncoder().fit(_first(rows, min(_ENCODER_ROWS, _MOST_CELLS // _width(rows))).X)
     rows = _first(rows, _MOST_CELLS // max(encoder.transform(_first(rows, 1).X).shape[1], classes or 1))
     matrix, targets = encoder.transform(rows.X), _targets(rows.y, classes)
@@ -51,20 +51,20 @@ def fit_table(rows: Rows, classes: int | None, search: Search, seed: int) -> Fit
     centred = targets - offset
     style = choose_style(matrix, centred, seed)
 
-    def fit_metric(which: np.ndarray | slice) -> Metric:
+    def fit_geometry(which: np.ndarray | slice) -> Geometry:
         importances = column_importances(matrix[which], centred[which], seed) if style.weighted else None
-        return Metric.fit(matrix[which], style, importances)
+        return Geometry.fit(matrix[which], style, importances)
 
-    metric = fit_metric(slice(MOST_ROWS))
-    points = metric(matrix[:MOST_ROWS])
+    geometry = fit_geometry(slice(MOST_ROWS))
+    points = geometry(matrix[:MOST_ROWS])
     best = tune(points, centred, search.kernels, search.ridges)
 
     def kernel_scores(train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        own = fit_metric(train)
+        own = fit_geometry(train)
         fitted = fit_ridge(own(matrix[train]), centred[train], best.kernel, best.ridge, search.most_centres)
         return offset + fitted(own(matrix[test]))
 
-    base, weight, held_out = Base(offset, encoder, metric), 1.0, best.left_out + offset
+    base, weight, held_out = Base(offset, encoder, geometry), 1.0, best.left_out + offset
     if search.trees:
         from riskcert.learners.kernel.blend import blend  # its trees are slow to import
 
@@ -74,10 +74,10 @@ def fit_table(rows: Rows, classes: int | None, search: Search, seed: int) -> Fit
     if weight:
         whole = fit_ridge(points, centred[:MOST_ROWS], best.kernel, best.ridge, search.most_centres)
         base = replace(base, expansions=(Expansion(whole.kernel, whole.centres, snap_weights(weight * whole.weights)),))
-    return Fitted(base, points, held_out, best)
+    return PriorFit(base, points, held_out, best)
 
 
-def local_lesson(fitted: Fitted, y: np.ndarray, classes: int | None) -> Lesson:
+def local_lesson(fitted: PriorFit, y: np.ndarray, classes: int | None) -> Lesson:
     """Where errors are rare, each marks a region that the prior rows missed. Where they are common most are noise,
     so a correction is narrow and weak, to leave the neighbours alone."""
     if classes is None:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.linalg
 
 from riskcert.learners.kernel.expansion import Expansion, Kernel, Points, snap_weights
-from riskcert.learners.kernel.metric import STYLES, Metric, Style, column_importances
+from riskcert.learners.kernel.geometry import STYLES, Geometry, Style, column_importances
 
 GAMMAS = (0.1, 0.3, 1.0, 3.0, 10.0)
 RIDGES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)
@@ -50,7 +50,7 @@ def choose_style(matrix: np.ndarray, targets: np.ndarray, seed: int) -> Style:
     importances = column_importances(matrix[judged:], targets[judged:], seed)
 
     def error(style: Style) -> float:
-        points = Metric.fit(matrix[: 4 * _TUNING_ROWS], style, importances)(matrix[:judged])
+        points = Geometry.fit(matrix[: 4 * _TUNING_ROWS], style, importances)(matrix[:judged])
         return tune(points, targets[:judged], [Kernel("matern", 1.0)]).error
 
     return min(STYLES, key=error)

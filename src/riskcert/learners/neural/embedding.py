@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from riskcert.data.digest import digest_json
 from riskcert.errors import RiskcertError
 from riskcert.learners.neural import runtime
 from riskcert.learners.neural.embedding_cache import EmbeddingCache
 from riskcert.learners.neural.pretrained import Pretrained
-from riskcert.protocol.digest import digest_json
 
 TEXTS_AT_ONCE = 64  # between two writes to the cache
 

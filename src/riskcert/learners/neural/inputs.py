@@ -9,9 +9,9 @@ import scipy.sparse
 import torch
 from torch import Tensor, nn
 
+from riskcert.data.rows import take
 from riskcert.errors import RiskcertError
 from riskcert.learners.table_encoder import TableEncoder
-from riskcert.protocol.rows import take
 
 # A spread taken from a few picks can put other rows thousands of spreads away, where a network's output is noise.
 MOST_SPREADS = 20

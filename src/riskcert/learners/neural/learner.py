@@ -10,6 +10,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
+from riskcert.data.digest import digest_arrays
+from riskcert.data.rows import Rows
+from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.learners.neural import architectures, checks, network, runtime
 from riskcert.learners.neural.augmentation import random_affine
@@ -17,11 +20,8 @@ from riskcert.learners.neural.inputs import ImageInputs, Inputs, RawInputs, Tabl
 from riskcert.learners.neural.parameters import check_parameters
 from riskcert.learners.neural.predictor import ClassHead, Head, TorchPredictor, ValueHead
 from riskcert.learners.neural.training import Augment, Trainer
-from riskcert.protocol.digest import digest_arrays
 from riskcert.protocol.learner import Learner, Predictor, Setup
-from riskcert.protocol.rows import Rows
 from riskcert.protocol.seeds import derive_seed
-from riskcert.protocol.task import Task
 
 BUILT_IN: dict[str, Callable[..., nn.Module]] = {"mlp": architectures.mlp, "cnn": architectures.cnn}
 # Adam moves every weight by about the learning rate, so this over √weights is the rate for steps of one length.
@@ -57,7 +57,7 @@ class TorchLearner(Learner, BaseEstimator):
     order_dependent = True
     exact_memo = True
     probabilistic = True
-    shelf_bytes = 2 << 30
+    cache_bytes = 2 << 30
 
     def __init__(
         self,

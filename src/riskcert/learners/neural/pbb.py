@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from riskcert.data.rows import Rows
 from riskcert.errors import RiskcertError
 from riskcert.learners.neural import runtime
 from riskcert.learners.neural.inputs import ImageInputs, Inputs, RawInputs, TableInputs
@@ -17,10 +18,9 @@ from riskcert.learners.neural.pbb_network import GaussianNetwork, gaussian_layer
 from riskcert.learners.neural.pbb_training import Momentum, PosteriorTraining
 from riskcert.learners.neural.predictor import ClassHead, Head, TorchPredictor
 from riskcert.learners.neural.training import Trainer
+from riskcert.methods.pac_bayes import PosteriorLearner, RandomisedPredictor
 from riskcert.protocol.learner import Predictor, Setup
 from riskcert.protocol.method import Step
-from riskcert.protocol.pac_bayes import PosteriorLearner, RandomisedPredictor
-from riskcert.protocol.rows import Rows
 from riskcert.protocol.seeds import derive_seed
 
 # The automatic σ₀ of a layer is this over √(inputs of one unit).
@@ -99,11 +99,11 @@ class BackpropLearner(PosteriorLearner):
         return GaussianNetwork(base, means, sigmas)
 
     def posterior(
-        self, setup: Setup, prior: RandomisedPredictor, rows: Rows, delta: float, progress: Callable[[Step], None]
+        self, setup: Setup, prior: RandomisedPredictor, rows: Rows, nats: float, progress: Callable[[Step], None]
     ) -> RandomisedPredictor:
         assert isinstance(prior, GaussianNetwork)
         with runtime.seeded(derive_seed(setup.seed, "posterior"), prior.base.device):
-            return self.training.run(prior, rows, setup.n, delta, progress)
+            return self.training.run(prior, rows, setup.n, nats, progress)
 
     def restore(
         self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]

@@ -22,12 +22,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from riskcert.data.rows import count_rows
 from riskcert.errors import RiskcertError
 from riskcert.learners.neural import network
 from riskcert.learners.neural.predictor import TorchPredictor
+from riskcert.methods.pac_bayes import Gaussians, RandomisedPredictor, Sampler
 from riskcert.protocol.learner import Outputs
-from riskcert.protocol.pac_bayes import Gaussians, RandomisedPredictor, Sampler
-from riskcert.protocol.rows import count_rows
 
 Weights = Mapping[str, Tensor]  # by names such as "0.weight" and "0.bias"
 LayerCall = Callable[[str, Any, Tensor], Tensor]

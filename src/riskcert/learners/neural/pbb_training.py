@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from riskcert.data.rows import Rows
 from riskcert.learners.neural.pbb_network import GaussianNetwork, forward_with
 from riskcert.protocol.losses import LEAST_PROBABILITY
 from riskcert.protocol.method import Step
-from riskcert.protocol.rows import Rows
 
 OBJECTIVES = ("quadratic", "classic", "lambda")
 LARGEST_LOSS = -math.log(LEAST_PROBABILITY)
@@ -59,7 +59,7 @@ class PosteriorTraining:
     loss_scale: float
 
     def run(
-        self, prior: GaussianNetwork, rows: Rows, n: int, delta: float, progress: Callable[[Step], None]
+        self, prior: GaussianNetwork, rows: Rows, n: int, nats: float, progress: Callable[[Step], None]
     ) -> GaussianNetwork:
         """A weight is its prior mean + σ₀ (shift + exp(log_ratio) ε). Draws come from the global generator."""
         base, scales = prior.base, {name: float(sigma.flatten()[0]) for name, sigma in prior.sigmas.items()}
@@ -90,7 +90,7 @@ class PosteriorTraining:
                     losses = functional.cross_entropy(logits, y[batch], reduction="none")
                     loss = losses.clamp(max=LARGEST_LOSS).mean() / self.loss_scale
                     usual_loss = (loss if usual_loss is None else usual_loss.lerp(loss, LOSS_SMOOTHING)).detach()
-                    complexity = (divergence + math.log(2 * math.sqrt(n)) - math.log(delta)) / n
+                    complexity = (divergence + nats) / n
                     value = objective(self.objective, loss, complexity, usual_loss)
                     value.backward(inputs=[weight for weight, _ in moving])
                 # The noise of the last steps stays in the KL, so the automatic rate falls to zero.

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from riskcert.data.rows import Rows, count_rows
 from riskcert.errors import RiskcertError
 from riskcert.learners.neural import network
 from riskcert.learners.neural.checks import unchanged
 from riskcert.learners.neural.inputs import Inputs
 from riskcert.protocol.learner import Outputs, Predictor
-from riskcert.protocol.rows import Rows, count_rows
 
 # Scaled rows are four to eight times the size of byte images, so only this many batches of them exist at once.
 BATCHES_AT_ONCE = 16

@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from sklearn.base import BaseEstimator
 
+from riskcert.data.rows import Rows
+from riskcert.data.task import Task
 from riskcert.errors import ArchiveError, RiskcertError
 from riskcert.learners.constant import Constant
 from riskcert.learners.neural import pretrained, runtime
@@ -20,8 +22,6 @@ from riskcert.learners.neural.linear_head import LinearHead
 from riskcert.learners.neural.pretrained import TEXT_ENCODER
 from riskcert.learners.neural.texts import check_counts, texts_of
 from riskcert.protocol.learner import Learner, Predictor, Setup
-from riskcert.protocol.rows import Rows
-from riskcert.protocol.task import Task
 
 _E5 = re.compile(r"\be5\b")
 # The encoder stays loaded between calls, and out of the learner, which is cloned and pickled.

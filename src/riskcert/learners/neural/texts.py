@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from riskcert.data.columns import column_names, plain_column
 from riskcert.errors import RiskcertError
-from riskcert.protocol.columns import column_names, plain_column
 
 
 def texts_of(X: Any) -> list[str]:

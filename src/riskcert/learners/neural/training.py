@@ -12,11 +12,11 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from riskcert.data.rows import Rows
 from riskcert.errors import RiskcertError
 from riskcert.learners.neural import network
 from riskcert.learners.neural.adam import Adam
 from riskcert.learners.neural.predictor import TorchPredictor
-from riskcert.protocol.rows import Rows
 
 Augment = Callable[[Tensor], Tensor]
 Batch = tuple[Tensor, Tensor]

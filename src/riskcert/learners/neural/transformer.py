@@ -11,6 +11,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
+from riskcert.data.rows import Rows
+from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.learners.neural import network, pretrained, runtime
 from riskcert.learners.neural.inputs import RawInputs, mean_and_spread
@@ -19,9 +21,7 @@ from riskcert.learners.neural.pretrained import TRANSFORMER
 from riskcert.learners.neural.texts import check_counts, texts_of
 from riskcert.learners.neural.training import Trainer
 from riskcert.protocol.learner import Learner, Predictor, Setup
-from riskcert.protocol.rows import Rows
 from riskcert.protocol.seeds import derive_seed
-from riskcert.protocol.task import Task
 
 PADDING = -1
 GPU_BATCH = 64
@@ -42,7 +42,7 @@ class TransformerLearner(Learner, BaseEstimator):
     order_dependent = True
     exact_memo = True
     probabilistic = True
-    shelf_bytes = 4 << 30
+    cache_bytes = 4 << 30
 
     def __init__(
         self,

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from riskcert.data.rows import take
 from riskcert.errors import RiskcertError
 from riskcert.io.downloads import fetch
-from riskcert.protocol.rows import take
 from riskcert.protocol.seeds import random_keys
 from riskcert.workflows.reproduce.paper import PAIRS, REGRESSION_SETS
 

@@ -15,7 +15,7 @@ FIGURES = {1: ("mnist49", "mnist56"), 2: ("mnist08", "mnist17", "mnist23")}  # b
 
 
 @dataclass(frozen=True)
-class Table:
+class PaperTable:
     title: str
     models: tuple[str, ...]
     datasets: tuple[str, ...]
@@ -25,14 +25,14 @@ class Table:
 
 
 TABLES = {
-    1: Table("CNN on MNIST pairs, last step", ("cnn",), PAIRS, "final", "p2l_bound"),
-    2: Table("CNN on MNIST pairs, step with the least kl bound", ("cnn",), PAIRS, "least_kl", "kl_bound"),
-    3: Table("Ten classes, cross-entropy", ("cnn", "pbb"), ("mnist",), "cross_entropy", "kl_bound", False),
-    6: Table("MLP on MNIST pairs, last step", ("mlp",), PAIRS, "final", "p2l_bound"),
-    7: Table("MLP on MNIST pairs, step with the least kl bound", ("mlp",), PAIRS, "least_kl", "kl_bound"),
-    8: Table("Ten classes, error rate", ("cnn", "pbb"), ("mnist",), "final", "kl_bound"),
-    9: Table("Random forests, RMSE", ("forest",), REGRESSION_SETS, "final", "kl_bound", False),
-    10: Table("Decision trees, RMSE", ("tree",), REGRESSION_SETS, "final", "kl_bound", False),
+    1: PaperTable("CNN on MNIST pairs, last step", ("cnn",), PAIRS, "final", "p2l_bound"),
+    2: PaperTable("CNN on MNIST pairs, step with the least kl bound", ("cnn",), PAIRS, "least_kl", "kl_bound"),
+    3: PaperTable("Ten classes, cross-entropy", ("cnn", "pbb"), ("mnist",), "cross_entropy", "kl_bound", False),
+    6: PaperTable("MLP on MNIST pairs, last step", ("mlp",), PAIRS, "final", "p2l_bound"),
+    7: PaperTable("MLP on MNIST pairs, step with the least kl bound", ("mlp",), PAIRS, "least_kl", "kl_bound"),
+    8: PaperTable("Ten classes, error rate", ("cnn", "pbb"), ("mnist",), "final", "kl_bound"),
+    9: PaperTable("Random forests, RMSE", ("forest",), REGRESSION_SETS, "final", "kl_bound", False),
+    10: PaperTable("Decision trees, RMSE", ("tree",), REGRESSION_SETS, "final", "kl_bound", False),
 }
 
 

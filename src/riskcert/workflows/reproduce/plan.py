@@ -70,7 +70,7 @@ _LOOP_ONLY = ("patience", "blocks", "prior_fraction", "pretrain_epochs", "pretra
 
 
 @dataclass(frozen=True)
-class Run:
+class Experiment:
     """One fit. A baseline is the same model trained on all training rows, with no certificate."""
 
     model: str
@@ -104,9 +104,9 @@ class Experiment:
                 grid["max_epochs"] = (_BASELINE_EPOCHS[self.preset][self.dataset == "mnist"],)
         return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
 
-    def runs(self, seed: int, *, baseline: bool) -> list[Run]:
+    def runs(self, seed: int, *, baseline: bool) -> list[Experiment]:
         points = self.points(baseline=baseline)
-        return [Run(self.model, self.dataset, point, seed, baseline, len(points)) for point in points]
+        return [Experiment(self.model, self.dataset, point, seed, baseline, len(points)) for point in points]
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Plan:
     figures: tuple[int, ...]
     experiments: tuple[Experiment, ...]
 
-    def runs(self) -> Iterator[Run]:
+    def runs(self) -> Iterator[Experiment]:
         """The quick regressions first. Then every row gets its first seed before any row gets a second."""
         quick = [experiment for experiment in self.experiments if experiment.dataset in REGRESSION_SETS]
         for group in (quick, [experiment for experiment in self.experiments if experiment not in quick]):

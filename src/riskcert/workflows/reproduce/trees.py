@@ -9,19 +9,19 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
 from riskcert import bounds
+from riskcert.data.layout import Layout
+from riskcert.data.rows import take
+from riskcert.data.task import Task
 from riskcert.estimators.p2l import P2LRegressor
 from riskcert.learners.table_encoder import TableEncoder
-from riskcert.protocol.layout import Layout
-from riskcert.protocol.rows import take
 from riskcert.protocol.sample import Sample
-from riskcert.protocol.task import Task
 from riskcert.workflows.reproduce.data import VALIDATION_FRACTION, Split
 from riskcert.workflows.reproduce.paper import DELTA, published
-from riskcert.workflows.reproduce.plan import Run
+from riskcert.workflows.reproduce.plan import Experiment
 from riskcert.workflows.reproduce.store import Result
 
 
-def certified(run: Run, data: Split) -> Result:
+def certified(run: Experiment, data: Split) -> Result:
     low, high = published()["target_ranges"][run.dataset]
     model = P2LRegressor(
         _model(run, data), loss="rmse", target_range={"assumed": (low, high)},  # type: ignore[arg-type]
@@ -49,7 +49,7 @@ def certified(run: Run, data: Split) -> Result:
     return {"n": n, "final": final}
 
 
-def baseline(run: Run, data: Split) -> Result:
+def baseline(run: Experiment, data: Split) -> Result:
     task = Task(Layout.of(data.X))
     sample = Sample(data.X, data.y, task, seed=run.seed, validation_fraction=VALIDATION_FRACTION)
     training, validation = sample.certified_units(), sample.setup.validation
@@ -58,7 +58,7 @@ def baseline(run: Run, data: Split) -> Result:
     return {"final": dict(zip(("validation_loss", "test_loss"), losses, strict=True))}
 
 
-def _model(run: Run, data: Split) -> Any:
+def _model(run: Experiment, data: Split) -> Any:
     settings = {name: value for name, value in run.settings.items() if name != "patience"}
     model = (RandomForestRegressor if run.model == "forest" else DecisionTreeRegressor)(
         random_state=run.seed, **settings

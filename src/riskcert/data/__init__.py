@@ -1,0 +1,1 @@
+"""Rows in any container, the kinds of their columns, the task, and digests of values."""

@@ -1,0 +1,53 @@
+"""What is predicted from what: the label set and the layout of the features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from riskcert.data.layout import Layout
+from riskcert.errors import RiskcertError
+
+SLICE = 1 << 16  # labels are handled this many at a time, to keep temporary arrays small
+
+
+@dataclass(frozen=True)
+class Task:
+    layout: Layout
+    classes: tuple[Any, ...] | None = None  # sorted; None for regression
+    label_dtype: str | None = None
+
+    @property
+    def is_classification(self) -> bool:
+        return self.classes is not None
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """The classes as an array, so that `labels[indices]` gives the user's own labels."""
+        return np.array(self.classes, dtype=self.label_dtype)
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        """Labels as class indices, or real targets as float64."""
+        if not self.is_classification:
+            return np.asarray(y, dtype=np.float64)
+        numbered = len(y) > SLICE and y.dtype == np.int64 and self.classes == tuple(range(len(self.labels)))
+        if numbered and y.min() >= 0 and y.max() < len(self.labels):
+            return y  # a copy would be the only memory that grows with the rows
+        return np.concatenate([self._indices(y[start : start + SLICE]) for start in range(0, len(y) + 1, SLICE)])
+
+    def _indices(self, y: np.ndarray) -> np.ndarray:
+        try:
+            indices = np.minimum(np.searchsorted(self.labels, y), len(self.labels) - 1)
+            unknown = self.labels[indices] != y
+        except TypeError:
+            unknown = np.ones(len(y), dtype=bool)
+        if unknown.any():
+            raise RiskcertError(
+                f"The label {y[unknown][:1].tolist()[0]!r} is not one of the classes {list(self.labels[:20].tolist())}."
+                " Spell the labels as in the training data."
+            )
+        return indices
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        return self.labels[values] if self.is_classification else values

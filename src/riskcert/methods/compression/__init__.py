@@ -1,0 +1,1 @@
+"""Compression sets with messages: what a message means, and what it costs."""

@@ -1,0 +1,92 @@
+"""Certifies a compression set and message found in any way. The compression bounds hold for all of them at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riskcert.data.rows import Rows
+from riskcert.protocol import guards
+from riskcert.protocol.budget import Budget
+from riskcert.protocol.claim import Claim
+from riskcert.protocol.goal import Criteria, Goal
+from riskcert.protocol.learner import Predictor, Runtime, Setup
+from riskcert.protocol.method import Controls, GoalMethod, Outcome, Step
+from riskcert.protocol.pricing import Evidence, Pricing
+from riskcert.protocol.sample import Sample
+from riskcert.protocol.scan import tally_unpicked
+from riskcert.protocol.tally import Tally
+
+
+class Reconstruction(Runtime, ABC):
+    """The part that a certificate trusts: how picks and a message make a predictor, and what the message costs."""
+
+    @abstractmethod
+    def rebuild(self, setup: Setup, picked: Rows, message: Mapping[str, Any]) -> Predictor:
+        """The predictor for these picks, in tag order. Refuse any message that `message_nats` does not price."""
+
+    def message_nats(self, setup: Setup, k: int, message: Mapping[str, Any]) -> float:
+        """-ln P(message), rounded up, where P sums to at most 1 over the messages allowed with k picks."""
+        return 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class SearchSpace:
+    """What a search for a compression set is given. It may look at every row, since the bound pays for any result."""
+
+    sample: Sample
+    criteria: Criteria
+    pricing: Pricing
+    progress: Callable[[Step], None]
+
+    def price(self, tally: Tally, message_nats: float = 0.0) -> Claim:
+        """The headline claim for a candidate whose unpicked units have this tally."""
+        evidence = Evidence(self.sample.n - tally.units, message_nats)
+        return self.pricing.claim(self.criteria.quantities[0], tally, evidence)
+
+    def tally(self, predictor: Predictor, units: np.ndarray) -> Tally:
+        return tally_unpicked(self.sample, predictor, self.criteria, units)[0]
+
+
+Search = Callable[[SearchSpace], tuple[np.ndarray, dict[str, Any]]]
+"""Finds distinct certified units and a JSON message. Nothing else of its work reaches the predictor."""
+
+
+@dataclass
+class Compression(GoalMethod):
+    runtime: Reconstruction
+    search: Search
+    goal: Goal
+    budget: Budget
+    bound: str = "auto"
+
+    def fit(self, sample: Sample, controls: Controls) -> Outcome:
+        criteria = self.criteria(sample.setup)
+        history: list[Step] = []
+
+        def note(step: Step) -> None:
+            history.append(step)
+            controls.progress(step)
+
+        found, message = self.search(SearchSpace(sample, criteria, Pricing(sample, bound=self.bound), note))
+        units = np.asarray(found, dtype=np.int64)
+        sample.check_picks(units)
+        predictor, again = (self.rebuild(sample.setup, sample.rows(units), message) for _ in range(2))
+        guards.check_same_refit(predictor, again, guards.probe_rows(sample).X)
+        claims = self.measure(sample, predictor, units, message)
+        note(Step(len(history), len(units), claims[0].empirical_loss, None, claims[0].bound, claims[0].method))
+        return Outcome(predictor, units, message, claims, tuple(history), len(history) - 1)
+
+    def rebuild(self, setup: Setup, picked: Rows, message: Mapping[str, Any]) -> Predictor:
+        return self.runtime.rebuild(setup, picked.in_tag_order(), message)
+
+    def measure(
+        self, sample: Sample, predictor: Predictor, units: np.ndarray, message: Mapping[str, Any]
+    ) -> tuple[Claim, ...]:
+        criteria = self.criteria(sample.setup)
+        guards.check_row_by_row(predictor, criteria, guards.probe_rows(sample))
+        evidence = Evidence(len(units), self.runtime.message_nats(sample.setup, len(units), message))
+        tallies = tally_unpicked(sample, predictor, criteria, units)
+        return Pricing(sample, bound=self.bound).claims(criteria.quantities, tallies, evidence)

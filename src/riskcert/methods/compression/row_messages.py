@@ -1,0 +1,64 @@
+"""Compression whose message names picked rows, with one message or with a posterior over messages."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from riskcert import bounds
+from riskcert.errors import RiskcertError
+from riskcert.methods.compression.method import Compression
+from riskcert.protocol.claim import Claim
+from riskcert.protocol.learner import Predictor
+from riskcert.protocol.method import Controls, Outcome
+from riskcert.protocol.pricing import sum_up
+from riskcert.protocol.sample import Sample
+from riskcert.protocol.tally import Tally
+
+# A predictor's probabilities must be this close to those with which it draws.
+_PROBABILITY_ERROR = 2.0**-40
+
+
+def refuse_groups(sample: Sample) -> None:
+    if sample.groups is not None:
+        raise RiskcertError(
+            "This estimator's bound counts rows, so it cannot be used with groups. "
+            "Keep one row of each group, or use P2LClassifier, which takes groups."
+        )
+
+
+class RowCompression(Compression):
+    """The price of such a message counts picked rows, whereas with groups k counts groups."""
+
+    def fit(self, sample: Sample, controls: Controls) -> Outcome:
+        refuse_groups(sample)
+        return super().fit(sample, controls)
+
+    def measure(
+        self, sample: Sample, predictor: Predictor, units: np.ndarray, message: Mapping[str, Any]
+    ) -> tuple[Claim, ...]:
+        refuse_groups(sample)
+        return super().measure(sample, predictor, units, message)
+
+
+class MessagePosterior(RowCompression):
+    """One compression set, and a message drawn afresh for every row: Theorem 4 of Laviolette and Marchand (2005).
+
+    The stored message describes the posterior, and `message_nats` is its divergence from the message prior. The
+    predictor's scores are the probabilities with which it predicts each class. All voters have one size, so Q̄ is Q.
+    """
+
+    def measure(
+        self, sample: Sample, predictor: Predictor, units: np.ndarray, message: Mapping[str, Any]
+    ) -> tuple[Claim, ...]:
+        refuse_groups(sample)
+        n, k, tally = sample.n, len(units), Tally()
+        for chunk in map(sample.chunk, range(sample.chunk_count(1))):
+            if len(unpicked := np.flatnonzero(~np.isin(chunk.units, units))):
+                right = np.asarray(predictor.scores(chunk.features()))[unpicked, chunk.y[unpicked]]
+                tally += Tally.of_losses(np.minimum(1.0, 1 - right + _PROBABILITY_ERROR), bounded=True)
+        nats = sum_up(bounds.log_choose(n, k), -bounds.log_zeta(k), self.runtime.message_nats(sample.setup, k, message))
+        evidence = {"gibbs_risk": tally.mean, "kl_divergence": nats, "mean_size": k}
+        arguments = {"n": n, **evidence, "delta": self.budget.delta}
+        measured = round(tally.mean, 10)
+        return (Claim.compute("gibbs", arguments, n=n, k=k, empirical_loss=measured, predictor="the Gibbs classifier"),)

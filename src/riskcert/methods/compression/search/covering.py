@@ -1,0 +1,166 @@
+"""Finds the rules of a set covering machine: greedy covers for several penalties, of which the bound chooses one.
+
+A disjunction is the negation of a conjunction of negated rules, so the search knows only conjunctions: `kept` is the
+class of the rows that pass every test.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from riskcert.methods.compression.cells import Cells, CellTable, distance_scales
+from riskcert.methods.compression.covering import MODEL_TYPES, CoveringRules
+from riskcert.methods.compression.method import SearchSpace
+from riskcert.methods.compression.search.bins import Bins
+from riskcert.methods.compression.search.estimate import Estimate, size_nats
+from riskcert.methods.compression.search.naming import Columns, Draft
+from riskcert.methods.compression.search.widening import Widened
+
+# Small tables get a wider beam and more finalists, and balls more centres, within these amounts of work.
+_BEAM_CELLS, _WIDEST_BEAM = 4_000_000, 8
+_FINALIST_ROWS, _MOST_FINALISTS = 200_000, 16
+_CENTRE_CELLS, _MOST_CENTRES = 200_000_000, 512
+
+
+@dataclass(frozen=True, eq=False)
+class Cover:
+    rules: tuple[tuple[int, bool], ...]  # a test of `Bins`, and whether a row must pass it or fail it
+    rows: np.ndarray  # those that meet every rule
+    totals: np.ndarray  # their number in each class
+    counts: np.ndarray  # how many of each class pass each test
+
+    def extended(self, bins: Bins, test: int, passing: bool) -> "Cover":
+        stays = bins.passes(test, self.rows) == passing
+        rows, gone = self.rows[stays], self.rows[~stays]
+        # Counting the smaller side keeps a whole cover within one pass over the table.
+        counts = bins.counts(rows) if len(rows) < len(gone) else self.counts - bins.counts(gone)
+        return Cover((*self.rules, (test, passing)), rows, np.bincount(bins.y[rows], minlength=2), counts)
+
+
+class CoverDraft(Draft):
+    def __init__(self, search: "_Covers", kept: int, rules: Sequence[tuple[int, bool]]) -> None:
+        super().__init__(search.columns, [search.bins.test(test) for test, _ in rules], search.estimate)
+        self.search, self.kept, self.passing = search, kept, [passing for _, passing in rules]
+        self.positive = search.bins.y == kept
+
+    def wrong(self) -> np.ndarray:
+        meets = np.ones(len(self.positive), dtype=bool)
+        for passes, passing in zip(self.passes, self.passing, strict=True):
+            meets &= passes if passing else ~passes
+        return meets != self.positive
+
+    def picks(self) -> list[int]:
+        return sorted({*self.rows, *(self.features if self.search.balls else ())})
+
+    def tests(self) -> list[tuple[int, int, bool]]:
+        return list(zip(self.rows, self.features, self.passing, strict=True))
+
+    def message_nats(self, k: int) -> float:
+        return self.search.message_nats(k, len(self.rows))
+
+
+class _Covers:
+    def __init__(self, space: SearchSpace, language: CoveringRules) -> None:
+        sample = space.sample
+        units = sample.certified_units()
+        self.rows = sample.rows(units[np.argsort(sample.tags(units))])
+        self.balls, self.max_rules, self.estimate = language.balls, language.max_rules, Estimate.of(space)
+        table = CellTable(self.rows.X)
+        self.width, read = table.width, table.column
+        if self.balls:
+            scales = distance_scales(sample.setup.prior, table.width)
+            self.width = min(table.rows, _MOST_CENTRES, max(32, _CENTRE_CELLS // (table.rows * table.width)))
+
+            def read(feature: int) -> Cells:
+                return Cells.of_numbers(table.squared_distances(table.row(feature), scales))
+
+        else:
+            table.read_all()
+        self.columns, self.bins = Columns(read), Bins(read, self.width, self.rows.y, 2)
+        everything = np.arange(sample.n)
+        self.root = Cover((), everything, np.bincount(self.rows.y, minlength=2), self.bins.counts(everything))
+        self.found: dict[tuple[int, frozenset[tuple[int, bool]]], tuple[float, tuple[tuple[int, bool], ...]]] = {}
+        self.least = 1.0
+
+    def message_nats(self, k: int, rules: int) -> float:
+        options = 2 * k * (k if self.balls else self.width)
+        return math.log(math.comb(options, min(rules, options))) + size_nats(rules)
+
+    def _bound(self, rules: int, errors: int, rows_per_rule: float = 1.0) -> float:
+        k = math.ceil(rules * rows_per_rule * (1 + self.balls))
+        return self.estimate.bound(k, errors, self.message_nats(k, rules))
+
+    def explore(self, kept: int, penalty: float) -> None:
+        """Note every cover in a beam that ranks them by rows still to cover, plus `penalty` for each row given up."""
+        width = int(np.clip(_BEAM_CELLS // (self.bins.width * max(self.estimate.n, 2048)), 1, _WIDEST_BEAM))
+        beam = [self.root]
+        while beam:
+            for cover in beam:
+                bound = self._bound(len(cover.rules), self._given_up(cover, kept) + cover.totals[1 - kept])
+                self.found.setdefault((kept, frozenset(cover.rules)), (bound, cover.rules))
+                self.least = min(self.least, bound)
+            steps = sorted(self._steps(beam, kept, penalty, width), key=lambda step: step[0])
+            distinct = {frozenset((*beam[at].rules, rule)): (beam[at], rule) for _, at, rule in steps}
+            beam = [cover.extended(self.bins, *rule) for cover, rule in list(distinct.values())[:width]]
+
+    def _given_up(self, cover: Cover, kept: int) -> int:
+        return int(self.root.totals[kept] - cover.totals[kept])
+
+    def _steps(
+        self, beam: list[Cover], kept: int, penalty: float, width: int
+    ) -> Iterator[tuple[float, int, tuple[int, bool]]]:
+        for at, cover in enumerate(beam):
+            given_up, rules = self._given_up(cover, kept), len(cover.rules) + 1
+            if rules > self.max_rules or self._bound(rules, given_up, 0.5) >= self.least:
+                continue
+            # A rule's usefulness: the rows that it covers, less the penalty for those that it gives up.
+            of_passing = cover.counts[1 - kept] - penalty * cover.counts[kept]
+            of_all = cover.totals[1 - kept] - penalty * cover.totals[kept]
+            useful = np.where(self.bins.exists, [of_passing, of_all - of_passing], 0).ravel()
+            for _ in range(width):
+                best = int(np.argmax(useful))
+                if useful[best] <= 0:
+                    break
+                passing, test = divmod(best, len(of_passing))
+                yield cover.totals[1 - kept] + penalty * given_up - useful[best], at, (test, bool(passing))
+                # Neighbouring thresholds would fill the beam with one rule.
+                useful[passing * len(of_passing) :][self.bins.like(test)] = 0
+
+    def finalists(self) -> Iterator[CoverDraft]:
+        ranked = sorted(self.found.items(), key=lambda item: item[1][0])
+        for (kept, _), (_, rules) in ranked[: int(np.clip(_FINALIST_ROWS // self.estimate.n, 2, _MOST_FINALISTS))]:
+            draft = CoverDraft(self, kept, rules)
+            draft.refine()
+            draft.share_rows()
+            yield draft
+
+
+def search_cover(
+    language: CoveringRules, penalties: Sequence[float], space: SearchSpace
+) -> tuple[np.ndarray, dict[str, Any]]:
+    covers = _Covers(space, language)
+    for model_type in language.model_types:
+        for penalty in penalties:
+            covers.explore(int(model_type == "conjunction"), penalty)
+    if language.soft:
+        width = None if language.balls else covers.width
+        drafts = (
+            Widened(covers.columns, covers.estimate, d.tests(), covers.rows.y, d.kept, width)
+            for d in covers.finalists()
+        )
+        widened = min(drafts, key=Widened.bound)
+        kept, hard, soft = widened.kept, widened.hard, widened.soft
+    else:
+        draft = min(covers.finalists(), key=CoverDraft.bound)
+        kept, hard, soft = draft.kept, draft.tests(), {}
+    centres = [rule[1] for rule in hard] + [feature for feature, _ in soft] if language.balls else []
+    picks = sorted({*(rule[0] for rule in hard), *centres})
+    source = picks.index if language.balls else int
+    rules = dict.fromkeys((picks.index(row), source(at), int(passing == kept)) for row, at, passing in hard)
+    message: dict[str, Any] = {"model_type": MODEL_TYPES[1 - kept], "rules": list(map(list, rules))}
+    if language.soft:
+        message["soft_rules"] = [[source(at), int(passing == kept), *ends] for (at, passing), ends in soft.items()]
+    return covers.rows.positions[picks], message

@@ -1,0 +1,1 @@
+"""Pick-to-Learn. `run` steers training, and no certificate rests on it."""
