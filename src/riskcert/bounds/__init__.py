@@ -4,14 +4,16 @@ A result is never below the exact value, and within 1e-7 of it relatively. Argum
 `RiskcertError`. To audit the package, start with `exact.py`.
 """
 
-from riskcert.bounds.bets import STAKES, betting
+from riskcert.bounds.bets import STAKES, betting, stable
 from riskcert.bounds.cost import log_choose, log_zeta
 from riskcert.bounds.custom import comparator
 from riskcert.bounds.divergence import kl_inverse
 from riskcert.bounds.exact import BOUNDS, proves
 from riskcert.bounds.mean_loss import catoni, chernoff, kl, sub_gaussian
-from riskcert.bounds.pac_bayes import gibbs, gibbs_consistent, pac_bayes_monte_carlo, tandem
+from riskcert.bounds.pac_bayes import gibbs, gibbs_catoni, gibbs_consistent, pac_bayes_monte_carlo, tandem
+from riskcert.bounds.pairs import u_statistic
 from riskcert.bounds.planning import PLANNING_METHODS, rows_needed
+from riskcert.bounds.stakes import stakes_for
 from riskcert.bounds.zero_one import binomial_approximation, binomial_point, binomial_tail, holdout, p2l
 
 __all__ = [
@@ -26,6 +28,7 @@ __all__ = [
     "chernoff",
     "comparator",
     "gibbs",
+    "gibbs_catoni",
     "gibbs_consistent",
     "holdout",
     "kl",
@@ -36,6 +39,9 @@ __all__ = [
     "pac_bayes_monte_carlo",
     "proves",
     "rows_needed",
+    "stable",
+    "stakes_for",
     "sub_gaussian",
     "tandem",
+    "u_statistic",
 ]

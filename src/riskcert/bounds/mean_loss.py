@@ -10,6 +10,11 @@ from riskcert.bounds.domain import number, positive
 from riskcert.bounds.exact import VACUOUS, Exact, Formula, bound
 
 
+def catoni_limit(mean: float, budget: arb, slope: arb) -> Exact:
+    """[1 - exp(-slope·mean - budget)] / [1 - exp(-slope)], or 1 if that is less."""
+    return Formula((-slope * mean - budget).expm1() / (-slope).expm1())
+
+
 @bound
 def kl(*, n: int, k: int, mean_loss: float, delta: float, message_nats: float = 0.0) -> Exact:
     """Upper limit on the risk of a sample-compressed predictor, for a loss in [0, 1]. `chernoff` is always tighter.
@@ -49,7 +54,7 @@ def catoni(*, n: int, k: int, mean_loss: float, delta: float, c: float, message_
     mean, slope = number("mean_loss", mean_loss, 0, 1), arb(positive("c", c))
     if unpicked == 0:
         return VACUOUS
-    return Formula((-slope * mean - cost / unpicked).expm1() / (-slope).expm1())
+    return catoni_limit(mean, cost / unpicked, slope)
 
 
 @bound

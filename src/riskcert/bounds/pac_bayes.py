@@ -4,8 +4,9 @@ from flint import arb
 
 from riskcert.bounds.cost import confidence_nats
 from riskcert.bounds.divergence import kl_limit
-from riskcert.bounds.domain import count, number
+from riskcert.bounds.domain import count, number, positive
 from riskcert.bounds.exact import VACUOUS, Exact, Formula, bound
+from riskcert.bounds.mean_loss import catoni_limit
 
 
 def _maurer_budget(n: int, divergence: arb, delta: float) -> arb:
@@ -34,6 +35,15 @@ def gibbs(*, n: int, gibbs_risk: float, kl_divergence: float, mean_size: float, 
     risk = number("gibbs_risk", gibbs_risk, 0, 1)
     budget = _gibbs_budget(n, number("kl_divergence", kl_divergence, 0), mean_size, delta)
     return VACUOUS if budget is None else kl_limit(risk, budget)
+
+
+@bound
+def gibbs_catoni(*, n: int, gibbs_risk: float, kl_divergence: float, mean_size: float, delta: float, c: float) -> Exact:
+    """`gibbs` without its ln(n + 1), for a c that is fixed in advance."""
+    n = count("n", n)
+    risk, size = number("gibbs_risk", gibbs_risk, 0, 1), number("mean_size", mean_size, 0, n)
+    nats, slope = number("kl_divergence", kl_divergence, 0) + confidence_nats(delta), arb(positive("c", c))
+    return catoni_limit(risk, nats / (n - arb(size)), slope) if size < n else VACUOUS
 
 
 @bound

@@ -20,6 +20,8 @@ _SQRT_2 = 1.4142135623730951
 _BLOCK = 1024
 # The relative error of `log1p`. A count of its roundings gives under 20·ROUNDOFF; the series' remainder is under 1.
 LOG_ERROR = 64 * ROUNDOFF
+# Above this stake a factor can be so near 0 that 1 + gain, in floats, has few correct digits.
+STEEP = 0.98
 
 
 def log1p(values: Floats) -> Floats:
@@ -44,10 +46,23 @@ def blocks(losses: Floats, counts: Floats) -> Iterator[tuple[Floats, Floats]]:
 
 
 def log_wealth(losses: Floats, counts: Floats, mean: float, stakes: Floats) -> list[arb]:
-    """The log-wealth at each stake in (0, 1), for 0 < mean < 1."""
+    """The log-wealth at each stake in [0, 1), for 0 < mean < 1."""
     # A gain takes four roundings and is at least -stake, so its logarithm's relative error grows by 1/(1 - stake).
     gains = ((np.outer(stakes / (1 - mean), mean - block), weights) for block, weights in blocks(losses, counts))
     return _sum_logs(gains, 8 * ROUNDOFF / (1 - stakes))
+
+
+def log_wealth_steep(losses: Floats, counts: Floats, mean: float, stake: float) -> arb:
+    """The log-wealth at one stake in (STEEP, 1). The factors near 0 are worked out in balls, one at a time."""
+    gains = stake / (1 - mean) * (mean - losses)
+    safe = gains > -STEEP
+    total = arb(0)
+    if safe.any():
+        runs = ((block[None], weights) for block, weights in blocks(gains[safe], counts[safe]))
+        (total,) = _sum_logs(runs, np.array([8 * ROUNDOFF / (1 - STEEP)]))
+    for loss, repeats in zip(losses[~safe].tolist(), counts[~safe].tolist(), strict=True):
+        total += repeats * (1 - arb(stake) + stake * (1 - arb(loss)) / (1 - arb(mean))).log()
+    return total
 
 
 def log_wealth_all_in(losses: Floats, counts: Floats, mean: float) -> arb:
