@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from riskcert.io.sources import ReadOptions
 
+_WITHOUT_A_FLAG = ("side", "features", "label_features")
+
 
 def add_reading_arguments(parser: argparse.ArgumentParser, *, task: bool) -> None:
     """`task` adds the flags that define what is learned, which a saved model already records."""
@@ -42,7 +44,8 @@ def add_reading_arguments(parser: argparse.ArgumentParser, *, task: bool) -> Non
 def read_options(arguments: argparse.Namespace) -> "ReadOptions":
     from riskcert.io.sources import ReadOptions  # loads polars, which --help should not wait for
 
-    given = {field.name: getattr(arguments, field.name, None) for field in dataclasses.fields(ReadOptions)}
+    flags = [field.name for field in dataclasses.fields(ReadOptions) if field.name not in _WITHOUT_A_FLAG]
+    given = {name: getattr(arguments, name, None) for name in flags}
     return ReadOptions(**{name: _frozen(value) for name, value in given.items() if value is not None})
 
 

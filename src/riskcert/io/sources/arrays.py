@@ -11,11 +11,11 @@ from riskcert.io.sources import limits
 from riskcert.io.sources.cells import CellReader
 from riskcert.io.sources.dataset import Dataset, ReadOptions
 from riskcert.io.sources.labels import class_mask, label_array
-from riskcert.io.sources.names import placeholder
+from riskcert.io.sources.names import find_column, placeholder
 from riskcert.io.sources.raw import RawArrays, RawTable
-from riskcert.io.sources.record import Reading, new_reading
-from riskcert.io.sources.tables import choose_roles, drop_spacers, read_column, table_dataset, table_like
-from riskcert.io.sources.wording import counted
+from riskcert.io.sources.record import Reading, feature_names, new_reading
+from riskcert.io.sources.tables import choose_roles, drop_spacers, read_column, read_side, table_dataset, table_like
+from riskcert.io.sources.wording import counted, listed
 
 
 def array_dataset(raw: RawArrays, options: ReadOptions) -> Dataset:
@@ -23,9 +23,11 @@ def array_dataset(raw: RawArrays, options: ReadOptions) -> Dataset:
         raise RiskcertError("It holds no labels. Save them beside the data: numpy.savez(path, X=X, y=y).")
     if options.drop or (options.group and raw.groups is None):
         raise RiskcertError("It has no columns, so --drop and --group do not apply. Save the data as a table.")
+    if options.features is not None or options.label_features:
+        raise RiskcertError("It has no named columns to give the model. Save the data as a table.")
     if raw.X.dtype.kind == "U":  # texts
         named = replace(options, target="y", group=None if raw.groups is None else "groups")
-        dataset = table_dataset(_as_table(raw, None), named)
+        dataset = _with_side(table_dataset(_as_table(raw, None), replace(named, side=())), raw, options)
     else:
         X = _channels_last(raw)
         images = X.dtype.kind in "iu" and X.ndim > 2 and X.shape[3:] in ((), (3,)) and _are_bytes(X)
@@ -35,9 +37,14 @@ def array_dataset(raw: RawArrays, options: ReadOptions) -> Dataset:
     if raw.test is None:
         return dataset
     try:
-        return replace(dataset, test=array_like(raw.test, dataset.reading, options, labelled=True))
+        return replace(dataset, test=carried_test_set(raw.test, dataset.reading, options))
     except RiskcertError as error:
         raise RiskcertError(f"In its test set: {error}") from None
+
+
+def carried_test_set(raw: RawArrays, reading: Reading, options: ReadOptions) -> Dataset:
+    """The test set that a file carries. No claim is made on it, so it may lack side arrays."""
+    return array_like(raw, reading, replace(options, side=list(raw.side)), labelled=True)
 
 
 def array_like(raw: RawArrays, reading: Reading, options: ReadOptions, *, labelled: bool) -> Dataset:
@@ -45,7 +52,8 @@ def array_like(raw: RawArrays, reading: Reading, options: ReadOptions, *, labell
         raise RiskcertError("It holds no labels. An npz needs an array y, and images need one subfolder per class.")
     if reading["kind"] == "table":
         named = replace(options, target="y", group=None if raw.groups is None else "groups")
-        features = [entry for entry in reading["columns"] if entry["role"] == "feature"]
+        entries = {entry["name"]: entry for entry in reading["columns"]}
+        features = [entries[name] for name in feature_names(reading)]
         table = _as_table(raw, [entry["name"] for entry in features])
         others = [
             entry | {"name": table.names[len(features) + (entry["role"] == "group")]}
@@ -54,8 +62,9 @@ def array_like(raw: RawArrays, reading: Reading, options: ReadOptions, *, labell
         ]
         # An array cannot say that its numbers are dates, so they are taken as days since 1970.
         plain = [{key: value for key, value in entry.items() if key != "dates"} for entry in features]
-        dataset = table_like(table, reading | {"columns": plain + others, "header": True}, named, labelled=labelled)
-        return replace(dataset, reading=reading | {"dialect": raw.dialect})
+        as_named = reading | {"columns": plain + others, "header": True}
+        dataset = table_like(table, as_named, replace(named, side=()), labelled=labelled)
+        return _with_side(replace(dataset, reading=reading | {"dialect": raw.dialect}), raw, options)
     return _build(raw, reading | {"dialect": raw.dialect}, options, labelled=labelled, all_classes=False)
 
 
@@ -77,7 +86,12 @@ def table_as_arrays(table: RawTable, reading: Reading, options: ReadOptions, *, 
         else None
         for role, kind in (("target", "text" if reading.get("target_kind") == "text" else None), ("group", None))
     )
-    raw = RawArrays(X, y, table.dialect, groups, [*table.notes, *reader.notes()])
+    columns = {column.name: column for column in table.columns}
+    side = {
+        asked: label_array(read_side(reader, columns[find_column(table.names, asked, "The column")], None).values)
+        for asked in options.side
+    }
+    raw = RawArrays(X, y, table.dialect, groups, [*table.notes, *reader.notes()], side=side)
     return array_like(raw, reading, replace(options, label_map=()), labelled=labelled)
 
 
@@ -95,7 +109,7 @@ def _as_table(raw: RawArrays, names: list[str] | None) -> RawTable:
 
 
 def _series(name: str, values: np.ndarray) -> pl.Series:
-    if values.dtype.kind == "U":
+    if values.dtype.kind in "UO":
         return pl.Series(name, values.tolist(), pl.String)
     return pl.Series(name, values.astype(np.float64) if values.dtype.kind == "f" else values)
 
@@ -127,7 +141,24 @@ def _build(raw: RawArrays, reading: Reading, options: ReadOptions, *, labelled: 
             mask = class_mask(y, options.classes, notes, all_present=all_classes)
             X, y, groups = X[mask], label_array(target.values.filter(mask)), None if groups is None else groups[mask]
             files = files and tuple(name for name, kept in zip(files, mask, strict=True) if kept)
-    return Dataset(X, y, groups, reading["kind"], tuple(notes), reading, files=files)
+    return _with_side(Dataset(X, y, groups, reading["kind"], tuple(notes), reading, files=files), raw, options)
+
+
+def _with_side(dataset: Dataset, raw: RawArrays, options: ReadOptions) -> Dataset:
+    if not options.side:
+        return dataset
+    if absent := [asked for asked in options.side if asked not in raw.side]:
+        raise RiskcertError(f"It has no column or array {listed(absent)}. Save it in an npz beside X, or use a table.")
+    reader = CellReader(RawTable([], True, np.arange(1, len(raw.X) + 1), raw.dialect, line_word="row"), options)
+    kinds = dataset.reading.get("side") or {}
+    read = {asked: read_side(reader, _series(asked, raw.side[asked]), kinds.get(asked)) for asked in options.side}
+    kept = np.ones(len(raw.X), bool)
+    if len(dataset.X) < len(raw.X) and raw.y is not None:
+        kind = "text" if dataset.y is not None and dataset.y.dtype.kind == "U" else None
+        y = label_array(read_side(reader, _series("y", raw.y), kind, labels=True).values)
+        kept = class_mask(y, options.classes, [], all_present=False)
+    side = {asked: label_array(result.values.filter(kept)) for asked, result in read.items()}
+    return replace(dataset, side=side, reading={"side": {a: r.kind for a, r in read.items()}} | dataset.reading)
 
 
 def _conform(raw: RawArrays, reading: Reading) -> np.ndarray:

@@ -48,7 +48,7 @@ class CellReader:
         self._remarks: dict[str, list[str]] = defaultdict(list)
 
     def notes(self) -> list[str]:
-        return [remark.replace("{}", listed(names), 1) for remark, names in self._remarks.items()]
+        return [remark.replace("{}", listed(dict.fromkeys(names)), 1) for remark, names in self._remarks.items()]
 
     def read(self, column: pl.Series, kind: str | None, *, dates: str | None = None, label: bool = False) -> Typed:
         """`kind` is required if given, and `dates` is how an earlier file wrote this column. A label is no date."""

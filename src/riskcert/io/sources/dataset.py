@@ -33,6 +33,9 @@ class ReadOptions:
     number: Sequence[str] = ()
     label_map: Sequence[tuple[str, str]] = ()
     image_size: tuple[int, int] | None = None
+    side: Sequence[str] = ()
+    features: Sequence[str] | None = None
+    label_features: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,3 +55,4 @@ class Dataset:
     reading: dict[str, Any] = field(default_factory=dict)
     test: "Dataset | None" = None
     files: tuple[str, ...] | None = None
+    side: dict[str, np.ndarray] = field(default_factory=dict)

@@ -12,12 +12,15 @@ from riskcert.io.sources.wording import listed, typed
 
 
 def label_array(values: pl.Series) -> np.ndarray:
-    """int64 if every value is whole, else float64, else str."""
+    """int64 if every value is whole, else float64, else str. With gaps, float64 with NaN or objects with None."""
     if values.dtype == pl.String:
-        longest = values.str.len_chars().to_numpy().max(initial=0)
+        if values.null_count():
+            return values.to_numpy()
+        distinct = values.unique()
+        longest = distinct.str.len_chars().to_numpy().max(initial=0)
         if longest > 200 and longest * len(values) > 100_000_000:  # numpy pads every label to the longest
-            raise RiskcertError(f"Column {values.name!r} holds long texts, not labels. Choose another with --target.")
-        return values.to_numpy().astype(str)
+            raise RiskcertError(f"Column {values.name!r} holds long texts, not labels. Choose another column.")
+        return distinct.to_numpy().astype(str)[values.cast(pl.Enum(distinct)).to_physical().to_numpy()]
     numbers = values.to_numpy()
     whole = (np.abs(numbers) <= 2**53).all() and (numbers == np.round(numbers)).all()
     return numbers.astype(np.int64 if whole else np.float64)

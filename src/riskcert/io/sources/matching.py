@@ -12,24 +12,39 @@ from riskcert.io.sources.raw import RawTable
 from riskcert.io.sources.record import Reading
 from riskcert.io.sources.wording import counted, listed, shown
 
-Match = list[tuple[dict[str, Any], pl.Series]]  # a recorded column, and the table's column that stands for it
+Pair = tuple[dict[str, Any], pl.Series]  # a recorded column, and the table's column that stands for it
+Match = list[Pair]
 
 
-def match_columns(table: RawTable, reading: Reading, options: ReadOptions, *, labelled: bool) -> Match:
-    """The features in recorded order and, if `labelled`, the target and group."""
+def match_columns(
+    table: RawTable, reading: Reading, options: ReadOptions, *, labelled: bool
+) -> tuple[Match, dict[str, Pair]]:
+    """The features and, if `labelled`, the target and group. Then the side columns, by the names asked for."""
     recorded = reading["columns"]
     roles = ("feature", "target", "group") if labelled else ("feature",)
     by_name = table.has_header and reading.get("header")
     found = _by_name(table, recorded, roles) if by_name else _by_position(table, recorded, options, roles)
     match = [(entry, found[entry["name"]]) for entry in recorded if entry["role"] in roles and entry["name"] in found]
-    taken = {column.name for column in found.values()}
+    side = {asked: _side_column(table, reading, found, asked) for asked in options.side}
+    taken = {column.name for column in (*found.values(), *(column for _, column in side.values()))}
     spare = [column for column in table.columns if column.name not in taken and column.count()]
     if labelled:
         match += _unrecorded_roles(table, recorded, match, spare, options)
     used = {column.name for _, column in match}
     if extra := [column.name for column in spare if column.name not in used]:
         table.notes.append(f"Ignored {listed(extra)}, which the model does not use.")
-    return match
+    return match, side
+
+
+def _side_column(table: RawTable, reading: Reading, found: dict[str, pl.Series], asked: str) -> Pair:
+    """A recorded one is looked up among the recorded columns, so that a position means what it did then."""
+    entries = {entry["name"]: entry for entry in reading["columns"]}
+    if asked in (reading.get("side") or ()):
+        name = find_column(list(entries), asked, "The recorded column")
+        if name not in found:
+            raise RiskcertError(f"It lacks the column {shown(name)}, which a claim needs. Add or rename it.")
+        return entries[name], found[name]
+    return {}, table.columns[table.names.index(find_column(table.names, asked, "The column"))]
 
 
 def _by_name(table: RawTable, recorded: list[dict[str, Any]], roles: tuple[str, ...]) -> dict[str, pl.Series]:

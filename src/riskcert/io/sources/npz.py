@@ -46,7 +46,9 @@ def read_npz(data: bytes, options: ReadOptions) -> RawArrays:
         labels = find((options.target,) if options.target else (), *forms) or find(_LABELS, *forms)
         groups = find((options.group,) if options.group else (), *forms)
         y, group_ids = (name and _one_per_row(load(name), name, len(X)) for name in (labels, groups))
-        return RawArrays(X, y, {"format": "npz", "arrays": [features, labels]}, group_ids)  # type: ignore[arg-type]
+        beside = {asked: find((asked,), *forms) for asked in options.side}
+        side = {asked: _one_per_row(load(name), name, len(X)) for asked, name in beside.items() if name}
+        return RawArrays(X, y, {"format": "npz", "arrays": [features, labels]}, group_ids, side=side)  # type: ignore[arg-type]
 
     raw = part("{}", "{}_train", "train_{}", "{}train")
     test = part("{}_test", "test_{}", "{}test")

@@ -49,3 +49,4 @@ class RawArrays:
     notes: list[str] = field(default_factory=list)
     test: "RawArrays | None" = None
     files: tuple[str, ...] | None = None
+    side: dict[str, np.ndarray] = field(default_factory=dict)

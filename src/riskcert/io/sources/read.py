@@ -10,7 +10,7 @@ from pathlib import Path
 
 from riskcert.errors import RiskcertError
 from riskcert.io.sources import idx, isolation, limits
-from riskcert.io.sources.arrays import array_dataset, array_like, table_as_arrays
+from riskcert.io.sources.arrays import array_dataset, array_like, carried_test_set, table_as_arrays
 from riskcert.io.sources.dataset import Dataset, ReadOptions
 from riskcert.io.sources.dates import ORDERS
 from riskcert.io.sources.decoding import to_utf8
@@ -67,6 +67,7 @@ def read_like(
         group=options.group or reading.get("group"),
         label_map=[*map(tuple, reading["label_map"]), *options.label_map],
         missing=reading.get("missing") if options.missing is None else options.missing,
+        side=list(dict.fromkeys([*((labelled and reading.get("side")) or ()), *options.side])),
     )
     with _naming(path):
         earlier = reading["dialect"]
@@ -80,7 +81,7 @@ def read_like(
         dataset = array_like(raw, reading, options, labelled=labelled)
         if raw.test is None or not labelled:
             return dataset
-        return replace(dataset, test=array_like(raw.test, reading, options, labelled=True))
+        return replace(dataset, test=carried_test_set(raw.test, reading, options))
 
 
 def _fingerprint(path: Path) -> str | None:

@@ -58,6 +58,11 @@ def reading_for_columns(
     return check_reading(reading | {"missing_text": sorted(MISSING_TEXT - {"?"})})
 
 
+def feature_names(reading: Reading) -> list[str]:
+    """A table's features, in the order in which the model takes them."""
+    return list(reading.get("features") or (e["name"] for e in reading["columns"] if e["role"] == "feature"))
+
+
 def check_reading(reading: Any) -> Reading:
     """A record may come from anyone's archive, so check its form before following it."""
 
@@ -71,6 +76,7 @@ def check_reading(reading: Any) -> Reading:
             and entry.get("role") in ("feature", "target", "group", "dropped")
             and (entry["role"] == "dropped" or entry.get("kind") in ("number", "text"))
             and isinstance(entry.get("dates", ""), str)
+            and isinstance(entry.get("labels", False), bool)
         )
 
     def columns(value: Any) -> bool:
@@ -78,6 +84,13 @@ def check_reading(reading: Any) -> Reading:
             return value is None
         whole = isinstance(value, list) and all(map(column, value))
         return whole and len({e["name"] for e in value}) == len(value) and any(e["role"] == "feature" for e in value)
+
+    def features(value: Any) -> bool:
+        named = [entry["name"] for entry in reading.get("columns") or () if entry["role"] == "feature"]
+        return texts(value) and sorted(value) == sorted(named)
+
+    def side(value: Any) -> bool:
+        return isinstance(value, dict) and texts(list(value)) and all(k in ("number", "text") for k in value.values())
 
     def flags(value: Any) -> bool:
         typed = isinstance(value, dict) and all(type(item) in _FILE_FLAGS.get(name, ()) for name, item in value.items())
@@ -94,6 +107,8 @@ def check_reading(reading: Any) -> Reading:
         "missing": lambda value: value is None or texts(value),
         "missing_text": lambda value: value is None or texts(value),
         "columns": columns,
+        "features": lambda value: value is None or features(value),
+        "side": lambda value: value is None or side(value),
         "shape": lambda value: value is None or shape(value),
         "target_kind": lambda value: value in (None, "number", "text"),
         "group": lambda value: value is None or isinstance(value, str),
