@@ -80,6 +80,8 @@ def test_limiting_cases():
     assert bounds.sub_gaussian(**everything, mean_loss=0, sigma=1, lam=1) == math.inf
     assert not bounds.proves("sub_gaussian", 1e300, {**everything, "mean_loss": 0, "sigma": 1, "lam": 1})
     assert bounds.holdout(n=5, errors=2, delta=1) == bounds.p2l(n=5, k=0, delta=1) == 0
+    assert bounds.u_statistic(n=0, mean_loss=0, delta=0.01) == 1
+    assert bounds.gibbs_catoni(n=5, gibbs_risk=0, kl_divergence=0, mean_size=5, delta=0.01, c=1) == 1
     assert bounds.kl_inverse(mean=0.3, budget=0) == 0.3
 
 
@@ -105,6 +107,24 @@ def test_betting_covers_a_rare_large_loss_at_every_rate():
         assert binom.pmf(rare, n, rate)[limits < 0.1 + 0.9 * rate].sum() <= delta * 6 / math.pi**2
 
 
+@pytest.mark.parametrize(
+    ("k", "delta", "value"),
+    [(0, 0.01, 0.08645917369222066), (7, 0.01, 0.1265676968191519), (100, 1e-30, 0.3901919957987159)],
+)
+def test_betting_keeps_the_values_that_certificates_record(k, delta, value):
+    found = bounds.betting(n=1010 + k, k=k, losses=[1 / 32, 1 / 8, 1 / 2], counts=[600, 390, 20], delta=delta)
+    assert found == pytest.approx(value, rel=1e-13)
+
+
+def test_u_statistic_covers_the_auc_of_a_score_that_is_noisy_for_the_rare_class_only():
+    # Each positive row ranks below all the negative rows or above them all, so more negative rows tell nothing.
+    positives, delta = 40, 0.1
+    wrong = np.arange(positives + 1)
+    limits = np.array([bounds.u_statistic(n=positives, mean_loss=j / positives, delta=delta) for j in wrong])
+    failures = [binom.pmf(wrong, positives, rate)[limits < rate].sum() for rate in np.linspace(0.001, 0.999, 999)]
+    assert 0.9 * delta < max(failures) <= delta
+
+
 def test_betting_adapts_to_a_low_variance_and_adds_up_long_inputs():
     losses = np.random.default_rng(0).beta(60, 240, 3000)
     value = bounds.betting(n=3000, k=0, losses=losses, delta=0.01)
@@ -113,7 +133,7 @@ def test_betting_adapts_to_a_low_variance_and_adds_up_long_inputs():
     assert np.exp(logs).mean() == pytest.approx(math.pi**2 / 6 / 0.01, rel=1e-6)
 
 
-@pytest.mark.parametrize(("method", "k"), [("holdout", 0), ("p2l", 3), ("binomial_tail", 3), ("kl", 3)])
+@pytest.mark.parametrize(("method", "k"), [("holdout", 0), ("p2l", 3), ("binomial_tail", 3), ("kl", 3), ("stable", 3)])
 @pytest.mark.parametrize("percent", [0, 7])
 def test_rows_needed_is_the_first_size_that_meets_the_target(method, k, percent):
     def limit(n):
@@ -123,6 +143,7 @@ def test_rows_needed_is_the_first_size_that_meets_the_target(method, k, percent)
             "p2l": {"k": k + errors},
             "binomial_tail": {"k": k, "errors": errors},
             "kl": {"k": k, "mean_loss": percent / 100},
+            "stable": {"k": k, "losses": [0, 1], "counts": [n - k - errors, errors]},
         }
         return bounds.BOUNDS[method](n=n, delta=0.05, **arguments[method])
 

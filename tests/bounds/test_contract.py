@@ -148,6 +148,50 @@ def test_betting(histogram, delta, message):
     check("betting", rich, n=n, k=0, losses=losses, counts=counts, delta=delta, message_nats=message)
 
 
+@given(
+    st.lists(st.tuples(units, st.sampled_from([1, 20, 10**4, 10**8])), min_size=1, max_size=4),
+    st.sampled_from([0, 0, 1, 30, 10**6]),
+    deltas,
+    st.lists(
+        st.tuples(units | st.sampled_from([0.99, 1 - 1e-9]), st.sampled_from([0.0, 1e-300, 2**-20, 0.125, 0.25])),
+        min_size=1,
+        max_size=4,
+    ),
+)
+@example([(0.0, 10**9)], 0, 1 - 2**-53, [(0.3, 0.5), (1.0, 0.5)])
+@example([(0.0, 10**9), (1.0, 1)], 2, 0.01, [(1 - 2**-53, 1.0)])
+@example([(0.1, 10**4), (1 - 2**-53, 20), (0.995, 20)], 0, 0.01, [(1 - 1e-9, 0.5), (0.99, 1e-300), (1.0, 0.5)])
+@example([(0.2, 100)], 0, 1.0, [(0.0, 0.5), (0.4, 0.5)])
+@example([(0.2, 100)], 3, 0.01, [(0.4, 0.25), (0.4, 0.25), (1.0, 0.5)])
+def test_stable(histogram, k, delta, portfolio):
+    (losses, counts), (stakes, weights) = zip(*histogram, strict=True), zip(*portfolio, strict=True)
+
+    def rich(mean):
+        total = mp.fsum(
+            weight
+            * (1 - mp.mpf(stake)) ** k
+            * mp.fprod((1 - mp.mpf(stake) + stake * (1 - mp.mpf(x)) / (1 - mean)) ** count for x, count in histogram)
+            for stake, weight in portfolio
+        )
+        return total * delta >= 1
+
+    arguments = {"losses": losses, "counts": counts, "stakes": stakes, "weights": weights}
+    check("stable", rich, n=sum(counts) + k, k=k, delta=delta, **arguments)
+
+
+@given(rows, units, st.floats(0, 1e3), deltas, st.sampled_from([1e-9, 0.5, 6.0, 1e3]))
+def test_gibbs_catoni(n, q, nats, delta, c):
+    exact = mp.expm1(-c * mp.mpf(q) - (nats - mp.log(delta)) / (n * 0.75)) / mp.expm1(-c)
+    check(
+        "gibbs_catoni", lambda r: r >= exact, n=n, gibbs_risk=q, kl_divergence=nats, mean_size=n / 4, delta=delta, c=c
+    )
+
+
+@given(rows, units, deltas)
+def test_u_statistic(n, q, delta):
+    check("u_statistic", lambda r: n * divergence(q, r) >= -mp.log(delta), n=n, mean_loss=q, delta=delta)
+
+
 def test_the_logarithm_that_betting_relies_on_is_well_within_its_allowance():
     near_edges = np.outer([0.5, 1, 2], math.sqrt(2) + np.linspace(-1e-3, 1e-3, 101)).ravel() - 1
     values = np.concatenate([np.geomspace(1e-200, 1e17, 300), -np.geomspace(1e-200, 1 - 2**-53, 300), near_edges])

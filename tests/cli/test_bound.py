@@ -54,6 +54,38 @@ def test_rows(command):
     assert command("rows --target 0.02 --k 10 --json")["method"] == "p2l"
 
 
+def test_stable_takes_stakes_and_weights_and_says_when_it_holds(command):
+    flags = "--n 342 --k 10 --losses 0 --counts 332 --stakes 0.03125 0.25 0.75 1 --weights 0.125 0.25 0.5 0.125"
+    assert "at most 0.0730433," in command(f"stable {flags}")
+    for line in flags, f"stable {flags}":
+        assert "stable holds for stable schemes only" in command(line)
+    assert "stable" not in command(f"{flags.split(' --stakes')[0]} --message-nats 3 --json")["bounds"]
+    assert "u_statistic" not in command("--n 342 --k 10 --mean-loss 0.1 --json")["bounds"]
+
+
+def test_rows_for_an_error_rate_keep_their_fields(command):
+    record = command("rows --target 0.02 --error-rate 0.01 --k 10 --method binomial-tail --json")
+    assert record["arguments"] == {
+        "target": 0.02,
+        "error_rate": 0.01,
+        "k": 10,
+        "method": "binomial_tail",
+        "delta": 0.01,
+    }
+    assert record["rows"] == bounds.rows_needed(**record["arguments"])
+
+
+def test_rows_for_a_claim(command):
+    line = "rows --claim recall --target 0.8 --expected 0.9 --claims 2 --two-sided"
+    printed = command(f"{line} --prevalence 0.05")
+    assert printed.startswith("127 positive rows certify recall at least 0.8")
+    assert "2540 rows in all" in printed
+    assert "Give --prevalence" in command(line)
+    record = command(f"{line} --json")
+    assert (record["rows"], record["rows_of_kind"], record["delta"], record["side"]) == (None, 127, 0.0025, "at_least")
+    assert "worst case" in command("rows --claim difference --target 0.05 --expected -0.01")
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -65,6 +97,11 @@ def test_rows(command):
         ("--n 10 --k 1 --sigma 1", "takes --sigma"),
         ("holdout --n 10 --errors 1.5", "whole number"),
         ("rows --target 0.02 --error-rate 0.02", "above the error rate"),
+        ("rows --target 0.02 --error-rate 2", "error_rate must"),
+        ("rows --claim recall", "rows needs --target"),
+        ("rows --claim recall --target 0.8 --error-rate 0.1", "with --expected"),
+        ("holdout --n 10 --errors 1 --claim recall", "does not take --claim"),
+        ("stable --n 1 --k 0 --losses 0 --stakes 0.5 0.6 --weights 1 1", "sum to at most 1"),
     ],
 )
 def test_bad_flags_get_a_clear_error(command, line, message):

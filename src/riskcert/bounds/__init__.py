@@ -2,9 +2,24 @@
 
 A result is never below the exact value, and within 1e-7 of it relatively. Arguments outside a bound's domain raise
 `RiskcertError`. To audit the package, start with `exact.py`.
+
+Attributes
+----------
+BOUNDS : Mapping[str, Callable[..., float]]
+    Each bound that `proves` knows, by name: all but `comparator`.
+PLANNING_METHODS : tuple of str
+    The bounds that `rows_needed` plans for.
+STAKES : tuple of float
+    The stakes of `betting`, which `stable` uses by default.
+
+Examples
+--------
+>>> round(BOUNDS["holdout"](n=1000, errors=0, delta=0.01), 4)
+0.0046
 """
 
 from riskcert.bounds.bets import STAKES, betting, stable
+from riskcert.bounds.claim_planning import ClaimRows, rows_for_claim
 from riskcert.bounds.cost import log_choose, log_zeta
 from riskcert.bounds.custom import comparator
 from riskcert.bounds.divergence import kl_inverse
@@ -20,6 +35,7 @@ __all__ = [
     "BOUNDS",
     "PLANNING_METHODS",
     "STAKES",
+    "ClaimRows",
     "betting",
     "binomial_approximation",
     "binomial_point",
@@ -38,6 +54,7 @@ __all__ = [
     "p2l",
     "pac_bayes_monte_carlo",
     "proves",
+    "rows_for_claim",
     "rows_needed",
     "stable",
     "stakes_for",

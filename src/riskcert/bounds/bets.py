@@ -28,6 +28,36 @@ def betting(
     Holds for all compression sets and messages at once, with probability 1 - delta. Rounded up.
     The caller promises that rows are i.i.d. and that `losses` are those of the n - k unpicked rows: one each, or, with
     `counts`, each value with the number of rows that have it.
+
+    Parameters
+    ----------
+    n : int
+        Certified rows, the picked ones included.
+    k : int
+        Picked rows, from 0 to n.
+    losses : array-like of float
+        The losses of the n - k unpicked rows, in [0, 1].
+    delta : float
+        Probability that the bound fails, in (0, 1].
+    message_nats : float, default=0.0
+        Minus the logarithm of the prior probability of the message.
+    counts : array-like of int, optional
+        How many rows have each loss. By default one each.
+
+    Returns
+    -------
+    float
+        The upper limit, rounded up. At most 1.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain.
+
+    Examples
+    --------
+    >>> round(betting(n=1000, k=20, losses=[0.05, 0.1], counts=[500, 480], delta=0.01), 4)
+    0.1727
     """
     unpicked, cost = compression_cost(n, k, delta, message_nats)
     values, repeats = histogram(losses, counts, unpicked)
@@ -47,7 +77,47 @@ def stable(
     stakes: ArrayLike | None = None,
     weights: ArrayLike | None = None,
 ) -> Exact:
-    """Upper limit on the risk of the predictor of a stable scheme, for a loss in [0, 1]."""
+    """Upper limit on the risk of the predictor of a stable scheme, for a loss in [0, 1].
+
+    The smallest μ at which Σ w·(1 - λ)^k·Π [1 + λ(μ - x)/(1 - μ)], over the stakes λ with their weights w and the
+    losses x, reaches 1/delta. A pick counts as one row of loss 1. With k = 0 it is a hold-out bound.
+    Holds with probability 1 - delta. Rounded up. The proof is in docs/stable.md.
+    The caller promises that rows are i.i.d., that `losses` are those of the n - k unpicked rows, that the stakes and
+    weights were chosen without the n rows, and that the scheme is **stable**: every subset of the rows that includes
+    the picks gives the same predictor. The bound is false for other schemes, such as a searched subset.
+
+    Parameters
+    ----------
+    n : int
+        Certified rows, the picked ones included. With none unpicked, the bound is 1.
+    k : int
+        Picked rows, from 0 to n.
+    losses : array-like of float
+        The losses of the n - k unpicked rows, in [0, 1].
+    delta : float
+        Probability that the bound fails, in (0, 1].
+    counts : array-like of int, optional
+        How many rows have each loss. By default one each.
+    stakes : array-like of float, optional
+        In [0, 1]. By default `STAKES`. `stakes_for` places them from a forecast.
+    weights : array-like of float, optional
+        One for each stake, none negative, that sum to at most 1. By default equal.
+
+    Returns
+    -------
+    float
+        The upper limit, rounded up. At most 1.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain.
+
+    Examples
+    --------
+    >>> round(stable(n=342, k=10, losses=[0], counts=[332], delta=0.01, stakes=[0.5]), 4)
+    0.066
+    """
     n = count("n", n)
     k, goal = count("k", k, 0, n), confidence_nats(delta)
     values, repeats = histogram(losses, counts, n - k)

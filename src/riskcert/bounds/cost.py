@@ -32,13 +32,57 @@ def compression_cost(n: int, k: int, delta: float, message_nats: float) -> tuple
 
 
 def log_choose(n: int, k: int) -> float:
-    """ln C(n, k), rounded up."""
+    """ln C(n, k), rounded up.
+
+    Parameters
+    ----------
+    n : int
+        Things to choose among, from 0 to 2**63.
+    k : int
+        Things chosen, from 0 to n.
+
+    Returns
+    -------
+    float
+        In nats, never below the exact value.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain.
+
+    Examples
+    --------
+    >>> round(log_choose(10, 3), 4)
+    4.7875
+    """
     n = count("n", n, 0, _MAX_CHOICES)
     with working_precision():
         return float_above(log_choose_ball(n, count("k", k, 0, n)))
 
 
 def log_zeta(k: int) -> float:
-    """ln ζ(k), rounded down. The weights ζ(k) = 6 / (π² (k+1)²) sum to 1 over k = 0, 1, 2, ..."""
+    """ln ζ(k), rounded down. The weights ζ(k) = 6 / (π² (k+1)²) sum to 1 over k = 0, 1, 2, ...
+
+    Parameters
+    ----------
+    k : int
+        From 0 to 2**63.
+
+    Returns
+    -------
+    float
+        In nats, never above the exact value.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain.
+
+    Examples
+    --------
+    >>> round(log_zeta(0), 4)
+    -0.4977
+    """
     with working_precision():
         return -float_above(_size_nats(count("k", k, 0, _MAX_CHOICES)))

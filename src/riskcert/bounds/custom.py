@@ -30,6 +30,41 @@ def comparator(
     Theorem 3. The caller promises that rows are i.i.d., that `mean_loss` is over the m = n - k unpicked rows, that the
     risk is at most `upper` (which may be infinite), that ln E exp(m·function(mean loss, risk)) ≤ log_moment for every
     predictor, and that `function` does not fall as p rises from `mean_loss`. It is never called at either end.
+
+    Parameters
+    ----------
+    n : int
+        Certified rows, the picked ones included.
+    k : int
+        Picked rows, from 0 to n.
+    mean_loss : float
+        Mean loss on the n - k unpicked rows.
+    delta : float
+        Probability that the bound fails, in (0, 1].
+    function : callable
+        Takes the mean loss and a risk, and returns a float.
+    log_moment : float
+        An upper limit on ln E exp(m·function(mean loss, risk)).
+    message_nats : float, default=0.0
+        Minus the logarithm of the prior probability of the message.
+    upper : float, default=1.0
+        The largest possible risk. May be infinite.
+
+    Returns
+    -------
+    float
+        The upper limit, raised by 5e-8 relatively. At most `upper`.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain, or `function` returns NaN.
+
+    Examples
+    --------
+    >>> linear = lambda mean, risk: risk - mean
+    >>> round(comparator(n=800, k=0, mean_loss=0.1, delta=0.01, function=linear, log_moment=800 / 8), 4)
+    0.2314
     """
     upper = math.inf if upper == math.inf else number("upper", upper)
     mean, log_moment = number("mean_loss", mean_loss, high=upper), number("log_moment", log_moment)

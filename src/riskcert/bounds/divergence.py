@@ -24,6 +24,29 @@ def kl_limit(mean: float, budget: arb, scale: int = 1) -> Exact:
 
 
 def kl_inverse(*, mean: float, budget: float) -> float:
-    """The largest p in [mean, 1] with kl(mean, p) ≤ budget. Rounded up."""
+    """The largest p in [mean, 1] with kl(mean, p) ≤ budget. Rounded up.
+
+    Parameters
+    ----------
+    mean : float
+        In [0, 1].
+    budget : float
+        The divergence allowed, in nats. At least 0.
+
+    Returns
+    -------
+    float
+        That p, rounded up.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain.
+
+    Examples
+    --------
+    >>> round(kl_inverse(mean=0.1, budget=0.01), 4)
+    0.1477
+    """
     with working_precision():
         return kl_limit(number("mean", mean, 0, 1), arb(number("budget", budget, 0))).round_up()

@@ -115,6 +115,31 @@ def proves(method: str, value: float, arguments: Mapping[str, Any]) -> bool:
     """Whether ball arithmetic proves that `value` is at or above the exact bound `method` at these arguments.
 
     False means "not proved": the value is too low, or too close to the exact bound to tell.
+
+    Parameters
+    ----------
+    method : str
+        A name in `BOUNDS`.
+    value : float
+        The limit that is claimed.
+    arguments : mapping of str to object
+        The bound's keyword arguments.
+
+    Returns
+    -------
+    bool
+        Whether it is proved.
+
+    Raises
+    ------
+    RiskcertError
+        If there is no such bound, the arguments are not its own or are outside its domain, or `value` is NaN.
+
+    Examples
+    --------
+    >>> arguments = {"n": 1000, "errors": 0, "delta": 0.01}
+    >>> proves("holdout", 0.0046, arguments), proves("holdout", 0.0045, arguments)
+    (True, False)
     """
     if not isinstance(method, str) or method not in _definitions:
         raise RiskcertError(f"There is no bound named {method!r}. Choose one of: {', '.join(sorted(_definitions))}.")

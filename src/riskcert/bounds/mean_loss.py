@@ -22,6 +22,34 @@ def kl(*, n: int, k: int, mean_loss: float, delta: float, message_nats: float = 
     Holds for all compression sets and messages at once, with probability 1 - delta. Rounded up.
     The caller promises that rows are i.i.d. and that `mean_loss` is over the n - k unpicked rows.
     Bazinet et al. (2024), Corollary 4.
+
+    Parameters
+    ----------
+    n : int
+        Certified rows, the picked ones included.
+    k : int
+        Picked rows, from 0 to n.
+    mean_loss : float
+        Mean loss on the n - k unpicked rows, in [0, 1].
+    delta : float
+        Probability that the bound fails, in (0, 1].
+    message_nats : float, default=0.0
+        Minus the logarithm of the prior probability of the message.
+
+    Returns
+    -------
+    float
+        The upper limit, rounded up. At most 1.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain.
+
+    Examples
+    --------
+    >>> round(kl(n=1000, k=20, mean_loss=0.05, delta=0.01), 4)
+    0.22
     """
     unpicked, cost = compression_cost(n, k, delta, message_nats)
     mean = number("mean_loss", mean_loss, 0, 1)
@@ -37,6 +65,34 @@ def chernoff(*, n: int, k: int, mean_loss: float, delta: float, message_nats: fl
     Holds for all compression sets and messages at once, with probability 1 - delta. Rounded up.
     The caller promises that rows are i.i.d. and that `mean_loss` is over the n - k unpicked rows.
     Hoeffding (1963), Theorem 1, for each compression set and message.
+
+    Parameters
+    ----------
+    n : int
+        Certified rows, the picked ones included.
+    k : int
+        Picked rows, from 0 to n.
+    mean_loss : float
+        Mean loss on the n - k unpicked rows, in [0, 1].
+    delta : float
+        Probability that the bound fails, in (0, 1].
+    message_nats : float, default=0.0
+        Minus the logarithm of the prior probability of the message.
+
+    Returns
+    -------
+    float
+        The upper limit, rounded up. At most 1.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain.
+
+    Examples
+    --------
+    >>> round(chernoff(n=1000, k=20, mean_loss=0.05, delta=0.01), 4)
+    0.2157
     """
     unpicked, cost = compression_cost(n, k, delta, message_nats)
     mean = number("mean_loss", mean_loss, 0, 1)
@@ -49,6 +105,36 @@ def catoni(*, n: int, k: int, mean_loss: float, delta: float, c: float, message_
 
     Holds for all compression sets and messages at once, with probability 1 - delta. Rounded up.
     The caller promises what `chernoff` asks, and that c was fixed before the data were seen.
+
+    Parameters
+    ----------
+    n : int
+        Certified rows, the picked ones included.
+    k : int
+        Picked rows, from 0 to n.
+    mean_loss : float
+        Mean loss on the n - k unpicked rows, in [0, 1].
+    delta : float
+        Probability that the bound fails, in (0, 1].
+    c : float
+        Above 0. A larger value suits a smaller risk.
+    message_nats : float, default=0.0
+        Minus the logarithm of the prior probability of the message.
+
+    Returns
+    -------
+    float
+        The upper limit, rounded up. At most 1.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain.
+
+    Examples
+    --------
+    >>> round(catoni(n=1000, k=20, mean_loss=0.05, delta=0.01, c=2), 4)
+    0.2181
     """
     unpicked, cost = compression_cost(n, k, delta, message_nats)
     mean, slope = number("mean_loss", mean_loss, 0, 1), arb(positive("c", c))
@@ -66,6 +152,38 @@ def sub_gaussian(
     Holds for all compression sets and messages at once, with probability 1 - delta. Rounded up.
     The caller promises that rows are i.i.d., that `mean_loss` is over the n - k unpicked rows, that every predictor's
     loss is sigma-sub-Gaussian, and that lam was fixed before the data were seen. Bazinet et al. (2024), Corollary 5.
+
+    Parameters
+    ----------
+    n : int
+        Certified rows, the picked ones included.
+    k : int
+        Picked rows, from 0 to n.
+    mean_loss : float
+        Mean loss on the n - k unpicked rows.
+    delta : float
+        Probability that the bound fails, in (0, 1].
+    sigma : float
+        Sub-Gaussian scale of the loss.
+    lam : float
+        Above 0. Trades the variance term against the cost.
+    message_nats : float, default=0.0
+        Minus the logarithm of the prior probability of the message.
+
+    Returns
+    -------
+    float
+        The upper limit, rounded up.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain.
+
+    Examples
+    --------
+    >>> round(sub_gaussian(n=1000, k=20, mean_loss=3, delta=0.01, sigma=1, lam=0.5), 4)
+    3.468
     """
     unpicked, cost = compression_cost(n, k, delta, message_nats)
     mean, spread, slope = number("mean_loss", mean_loss), arb(number("sigma", sigma, 0)), arb(positive("lam", lam))

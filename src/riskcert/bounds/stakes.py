@@ -23,7 +23,43 @@ _BINS = 256
 def stakes_for(
     *, n: int, k: float, losses: ArrayLike, delta: float, counts: ArrayLike | None = None
 ) -> tuple[list[float], list[float]]:
-    """Stakes and weights for `stable`, placed where a forecast of the losses and the picks says that they do best."""
+    """Stakes and weights for `stable`, placed where a forecast of the losses and the picks says that they do best.
+
+    Seven eighths of the weight lie around the best stake, and the rest is spread widely in case the forecast misleads.
+    A forecast that is empty, or that promises no bound below 1, gives an even spread.
+    A wrong forecast costs tightness only, but the caller promises that it was made without the certified rows.
+
+    Parameters
+    ----------
+    n : int
+        Rows that will be certified, the picked ones included.
+    k : float
+        Picks that are expected.
+    losses : array-like of float
+        A sample, of any size, that stands for the losses of the unpicked rows. In [0, 1].
+    delta : float
+        The delta that `stable` will be given.
+    counts : array-like of int, optional
+        How often each loss occurs in the sample. By default once.
+
+    Returns
+    -------
+    stakes : list of float
+        Rising, and rounded to two significant digits.
+    weights : list of float
+        Multiples of 1/64 that sum to 1.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain.
+
+    Examples
+    --------
+    >>> stakes, weights = stakes_for(n=342, k=10, losses=[0], delta=0.01)
+    >>> stakes[weights.index(max(weights))], sum(weights)
+    (0.57, 1.0)
+    """
     n = count("n", n)
     picks, nats = min(number("k", k, 0), n), -math.log(probability("delta", delta))
     values, repeats = histogram(losses, counts, None)

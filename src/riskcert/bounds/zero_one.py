@@ -28,6 +28,30 @@ def holdout(*, n: int, errors: int, delta: float) -> Exact:
 
     Holds with probability 1 - delta. Rounded up.
     The caller promises that rows are i.i.d. and that the predictor was fixed before they were seen.
+
+    Parameters
+    ----------
+    n : int
+        Held-out rows, at least 1.
+    errors : int
+        Errors on them.
+    delta : float
+        Probability that the bound fails, in (0, 1].
+
+    Returns
+    -------
+    float
+        The upper limit, rounded up. At most 1.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain.
+
+    Examples
+    --------
+    >>> round(holdout(n=1000, errors=5, delta=0.01), 4)
+    0.0131
     """
     return _tail_inversion(count("n", n, 1), errors, confidence_nats(delta))
 
@@ -39,6 +63,34 @@ def binomial_tail(*, n: int, k: int, errors: int, delta: float, message_nats: fl
     Holds for all compression sets and messages at once, with probability 1 - delta. Rounded up.
     The caller promises that rows are i.i.d. and that `errors` is counted on the n - k unpicked rows.
     Bazinet et al. (2024), Theorem 1, with n - k trials.
+
+    Parameters
+    ----------
+    n : int
+        Certified rows, the picked ones included.
+    k : int
+        Picked rows, from 0 to n.
+    errors : int
+        Errors on the n - k unpicked rows.
+    delta : float
+        Probability that the bound fails, in (0, 1].
+    message_nats : float, default=0.0
+        Minus the logarithm of the prior probability of the message.
+
+    Returns
+    -------
+    float
+        The upper limit, rounded up. At most 1.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain.
+
+    Examples
+    --------
+    >>> round(binomial_tail(n=1000, k=20, errors=5, delta=0.01), 4)
+    0.1212
     """
     unpicked, cost = compression_cost(n, k, delta, message_nats)
     return _tail_inversion(unpicked, errors, cost)
@@ -49,6 +101,34 @@ def binomial_approximation(*, n: int, k: int, errors: int, delta: float, message
     """A closed form above `binomial_tail`, equal to it when there are no errors.
 
     Same guarantee and promises. Rounded up. Bazinet et al. (2024), Corollary 6.
+
+    Parameters
+    ----------
+    n : int
+        Certified rows, the picked ones included.
+    k : int
+        Picked rows, from 0 to n.
+    errors : int
+        Errors on the n - k unpicked rows.
+    delta : float
+        Probability that the bound fails, in (0, 1].
+    message_nats : float, default=0.0
+        Minus the logarithm of the prior probability of the message.
+
+    Returns
+    -------
+    float
+        The upper limit, rounded up. At most 1.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain.
+
+    Examples
+    --------
+    >>> round(binomial_approximation(n=1000, k=20, errors=5, delta=0.01), 4)
+    0.1306
     """
     unpicked, cost = compression_cost(n, k, delta, message_nats)
     errors = count("errors", errors, 0, unpicked)
@@ -62,6 +142,34 @@ def binomial_point(*, n: int, k: int, errors: int, delta: float, message_nats: f
     """Like `binomial_tail`, but inverts the probability of exactly `errors` errors and pays ln(n + 1) for it.
 
     Same guarantee and promises. Rounded up. Laviolette and Marchand (2005), Theorem 10.
+
+    Parameters
+    ----------
+    n : int
+        Certified rows, the picked ones included.
+    k : int
+        Picked rows, from 0 to n.
+    errors : int
+        Errors on the n - k unpicked rows.
+    delta : float
+        Probability that the bound fails, in (0, 1].
+    message_nats : float, default=0.0
+        Minus the logarithm of the prior probability of the message.
+
+    Returns
+    -------
+    float
+        The upper limit, rounded up. At most 1.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain.
+
+    Examples
+    --------
+    >>> round(binomial_point(n=1000, k=20, errors=5, delta=0.01), 4)
+    0.1276
     """
     unpicked, cost = compression_cost(n, k, delta, message_nats)
     errors = count("errors", errors, 0, unpicked)
@@ -82,6 +190,32 @@ def p2l(*, n: int, k: int, delta: float, two_sided: bool = False) -> Exact:
     looser form that Bazinet et al. (2024) print as Theorem 2.
     The caller promises that rows are i.i.d., that the picks have the preference property and rebuild the predictor,
     and that k counts the picked rows **plus the errors left** on the others.
+
+    Parameters
+    ----------
+    n : int
+        Certified rows, the picked ones included.
+    k : int
+        Picked rows plus the errors left, from 0 to n.
+    delta : float
+        Probability that the bound fails, in (0, 1].
+    two_sided : bool, default=False
+        Whether to give the looser form.
+
+    Returns
+    -------
+    float
+        The upper limit, rounded up. At most 1.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain.
+
+    Examples
+    --------
+    >>> round(p2l(n=10597, k=92, delta=0.01), 4)
+    0.0123
     """
     n, k = sizes(n, k)
     confidence = confidence_nats(delta)

@@ -1,23 +1,27 @@
 """`riskcert bound`: a calculator for the bounds, and for the rows that a target needs."""
 
 import argparse
+import dataclasses
 import inspect
 import json
 import math
 from collections.abc import Callable, Iterable
 from decimal import ROUND_CEILING, Context, Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from riskcert.errors import RiskcertError
+
+if TYPE_CHECKING:
+    from riskcert.bounds import ClaimRows
 
 _NUMBERS = {
     "n": "certified rows, the picked ones included",
     "k": "picked rows; for p2l, picked rows plus errors left",
     "errors": "errors on the unpicked rows",
-    "mean_loss": "mean loss on the unpicked rows",
+    "mean_loss": "mean loss on the unpicked rows; for u_statistic, 1 - AUC",
     "delta": "probability that the bound fails (default 0.01)",
     "message_nats": "length of the message, in nats",
-    "c": "catoni's parameter",
+    "c": "the parameter of catoni and gibbs_catoni",
     "sigma": "sub-Gaussian scale of the loss",
     "lam": "sub_gaussian's parameter",
     "gibbs_risk": "empirical risk of the Gibbs classifier",
@@ -27,10 +31,25 @@ _NUMBERS = {
     "draws": "Monte Carlo draws",
     "delta_draws": "probability that the Monte Carlo estimate fails",
     "tandem_loss": "how often two voters err together",
-    "target": "for rows: the bound to reach",
+    "target": "for rows: the limit to certify, in the claim's own terms (a recall's is its lower limit)",
     "error_rate": "for rows: the error rate you expect (default 0)",
+    "expected": "for rows: the value you expect to measure, in the claim's own terms (default: no errors)",
+    "prevalence": "for rows: the share of rows that are labelled positive",
+    "share": "for rows: the share of all rows that the claim is about, such as a subgroup or the predicted positives",
+    "claims": "for rows: how many claims share delta equally (default 1)",
+    "disagreement": "for rows --claim difference: the share of rows on which just one model errs (default 1)",
 }
-_LISTS = {"losses": "for betting: the unpicked rows' losses", "counts": "for betting: how many rows have each loss"}
+_LISTS = {
+    "losses": "for betting and stable: the unpicked rows' losses",
+    "counts": "for betting and stable: how many rows have each loss",
+    "stakes": "for stable: stakes between 0 and 1, fixed before the rows were seen (default: those of betting)",
+    "weights": "for stable: a weight for each stake, which sum to at most 1 (default: equal)",
+}
+# What a comparison must say of the bounds that would be false for most predictors.
+_CAVEATS = {
+    "stable": "stable holds for stable schemes only, such as Pick-to-Learn or a hold-out: not for a searched subset.",
+    "u_statistic": "u_statistic holds on hold-out rows only. For 1 - AUC, n counts the rarer class.",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,13 +62,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(_flags([name]), type=number, metavar="X", help=meaning)
     for name, meaning in _LISTS.items():
         parser.add_argument(_flags([name]), type=number, nargs="+", metavar="X", help=meaning)
-    parser.add_argument("--two-sided", action="store_true", default=None, help="for p2l: the looser, two-sided form")
-    parser.add_argument("--method", help="for rows: the bound to plan for (default holdout, or p2l with --k)")
+    parser.add_argument(
+        "--two-sided",
+        action="store_true",
+        default=None,
+        help="for p2l: the looser, two-sided form; for rows: an interval, which takes two shares of delta",
+    )
+    parser.add_argument(
+        "--claim",
+        metavar="NAME",
+        help="for rows: error (the default), accuracy, recall, false_alarms, specificity, precision, npv, f1, "
+        "balanced_error, auc, coverage or difference",
+    )
+    parser.add_argument("--method", help="for rows: the bound to plan for (default holdout, or with --k p2l or stable)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    names = [*_NUMBERS, *_LISTS, "two_sided", "method"]
+    names = [*_NUMBERS, *_LISTS, "two_sided", "method", "claim"]
     given = {name: getattr(arguments, name) for name in names if getattr(arguments, name) is not None}
     given.setdefault("delta", 0.01)
     if arguments.name is None:
@@ -77,22 +107,43 @@ def _single(name: str, given: dict[str, Any]) -> tuple[dict[str, Any], str]:
     value = BOUNDS[name](**given)
     failure = " + ".join(str(given[share]) for share in ("delta", "delta_draws") if share in given)
     text = f"{name}: risk at most {_rounded_up(value)}, except with probability {failure}"
+    if name in _CAVEATS:
+        text += "\n" + _CAVEATS[name]
     return {"method": name, "bound": _finite(value), "arguments": given}, text
 
 
 def _plan(given: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    from riskcert.bounds import rows_needed
+    from riskcert.bounds import domain, rows_for_claim
 
-    _check_flags("rows", rows_needed, given)
-    given = {"error_rate": 0, "method": "p2l" if given.get("k") else "holdout", **given}
-    method = given["method"] = given["method"].replace("-", "_")
-    rows = rows_needed(**given)
+    given |= {name: given[name].replace("-", "_") for name in ("claim", "method") if name in given}
+    claim, asked = given.get("claim", "error"), dict(given)
+    if "error_rate" in given:
+        if claim != "error" or "expected" in given:
+            raise RiskcertError(f"Leave out --error-rate, and give the {claim} that you expect with --expected.")
+        asked["expected"] = domain.number("error_rate", asked.pop("error_rate"), 0, 1)
+    _check_flags("rows", rows_for_claim, asked)
+    need = rows_for_claim(**asked)
+    supposed = "error_rate" if claim == "error" and "expected" not in given else "expected"
+    arguments = {**given, supposed: need.expected, "method": need.method}
+    return {"claim": claim, **dataclasses.asdict(need), "arguments": arguments}, _plan_text(claim, need, given)
+
+
+def _plan_text(claim: str, need: "ClaimRows", given: dict[str, Any]) -> str:
     picked = f", {given['k']} of them picked," if given.get("k") else ""
-    text = (
-        f"{rows} rows{picked} certify {given['target']} by {method} at delta {given['delta']}, "
-        f"if the error rate you observe is {given['error_rate']}"
-    )
-    return {"method": method, "rows": rows, "arguments": given}, text
+    lines = [
+        f"{need.rows_of_kind} {need.kind}{picked} certify {claim} {need.side.replace('_', ' ')} {given['target']} "
+        f"by {need.method} at delta {given['delta']}, if the value you measure is {need.expected:.15g}"
+    ]
+    if need.rows is None:
+        flag = "--share" if claim in ("precision", "npv") else "--prevalence"
+        lines.append(f"Give {flag} to learn how many rows that is in all.")
+    elif need.kind != "rows":
+        lines.append(f"{need.rows} rows in all hold that many, on average.")
+    if need.delta != given["delta"]:
+        lines.append(f"Each {'side of each ' if given.get('two_sided') else ''}claim gets {need.delta:.6g} of delta.")
+    if claim == "difference" and "disagreement" not in given:
+        lines.append("That is the worst case. Give --disagreement, the share of rows on which just one model errs.")
+    return "\n".join(lines)
 
 
 def _compare(given: dict[str, Any]) -> tuple[dict[str, Any], str]:
@@ -117,6 +168,7 @@ def _compare(given: dict[str, Any]) -> tuple[dict[str, Any], str]:
     lines.append("To claim the smallest, share delta out among them before you see the data.")
     if "p2l" in values:
         lines.append(f"p2l holds for Pick-to-Learn only, and counts {given.get('errors', 0)} errors left.")
+    lines += [caveat for name, caveat in _CAVEATS.items() if name in values]
     bounds = {name: _finite(value) for name, value in values.items()}
     return {"comparison_only": True, "bounds": bounds, "arguments": given}, "\n".join(lines)
 

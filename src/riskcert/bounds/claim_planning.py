@@ -1,0 +1,263 @@
+"""How many rows a named claim needs: a recall, a precision, an AUC, a difference between two models."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+
+from riskcert.bounds.bets import stable
+from riskcert.bounds.domain import MAX_ROWS, count, number, probability
+from riskcert.bounds.pairs import u_statistic
+from riskcert.bounds.planning import as_typed, check_method, error_limit, first_size
+from riskcert.errors import RiskcertError
+
+
+@dataclass(frozen=True)
+class _Claim:
+    side: str
+    # The rows that it is averaged over, and their share of all rows at a given prevalence, if that follows.
+    kind: str = "rows"
+    share: Callable[[Fraction], Fraction] | None = None
+
+
+def _rarer(prevalence: Fraction) -> Fraction:
+    return min(prevalence, 1 - prevalence)
+
+
+_CLAIMS = {
+    "error": _Claim("at_most"),
+    "accuracy": _Claim("at_least"),
+    "recall": _Claim("at_least", "positive rows", lambda prevalence: prevalence),
+    "false_alarms": _Claim("at_most", "negative rows", lambda prevalence: 1 - prevalence),
+    "specificity": _Claim("at_least", "negative rows", lambda prevalence: 1 - prevalence),
+    "precision": _Claim("at_least", "rows predicted positive"),
+    "npv": _Claim("at_least", "rows predicted negative"),
+    # They include every positive row, so the prevalence errs towards too many rows in all.
+    "f1": _Claim("at_least", "rows labelled or predicted positive", lambda prevalence: prevalence),
+    "balanced_error": _Claim("at_most", "rows of the rarer class", _rarer),
+    "auc": _Claim("at_least", "rows of the rarer class", _rarer),
+    "coverage": _Claim("at_least"),
+    "difference": _Claim("at_most"),
+}
+
+
+@dataclass(frozen=True)
+class ClaimRows:
+    """The rows that a claim needs, as `rows_for_claim` returns them.
+
+    Attributes
+    ----------
+    rows : int or None
+        Certified rows in all, the picks included, which on average hold `rows_of_kind`. None if the claim is about
+        some of the rows, and neither `prevalence` nor `share` says how common they are.
+    rows_of_kind : int
+        Rows that meet the claim's condition, the picks included.
+    kind : str
+        What those rows are, such as "positive rows".
+    side : {"at_most", "at_least"}
+        Which side of the target is certified.
+    expected : float
+        The measured value that was supposed.
+    method : str
+        The bound that was planned for.
+    delta : float
+        The share of delta that this side of this claim gets.
+
+    Examples
+    --------
+    >>> need = rows_for_claim(claim="specificity", target=0.98, delta=0.01)
+    >>> need.rows_of_kind, need.kind, need.rows
+    (228, 'negative rows', None)
+    """
+
+    rows: int | None
+    rows_of_kind: int
+    kind: str
+    side: str
+    expected: float
+    method: str
+    delta: float
+
+
+def rows_for_claim(
+    *,
+    target: float,
+    delta: float,
+    claim: str = "error",
+    expected: float | None = None,
+    prevalence: float | None = None,
+    share: float | None = None,
+    claims: int = 1,
+    two_sided: bool = False,
+    k: int = 0,
+    method: str | None = None,
+    disagreement: float | None = None,
+) -> ClaimRows:
+    """The rows that it takes to certify a named claim, such as a recall of at least 80%.
+
+    It supposes that you will measure `expected`, rounded to whole rows against the claim. This is a plan, not a
+    guarantee: you may measure something worse, or find fewer rows that meet the claim's condition.
+
+    Parameters
+    ----------
+    target : float
+        The limit to certify, in the claim's own terms: a recall's is its lower limit.
+    delta : float
+        Probability that any of the claims fails, in (0, 1].
+    claim : str, default="error"
+        error, accuracy, recall, false_alarms, specificity, precision, npv, f1, balanced_error, auc, coverage, or
+        difference (the error rate of a new model minus that of an old one).
+    expected : float, optional
+        The value that you expect to measure, in the same terms. By default no errors, or no difference.
+    prevalence : float, optional
+        The share of rows that are labelled positive. Not for precision or npv, whose rows it does not determine.
+    share : float, optional
+        The share of all rows that the claim is about: a subgroup, or the rows of its kind. With `prevalence`, it is
+        the subgroup's share, and `prevalence` is that within the subgroup.
+    claims : int, default=1
+        How many claims share `delta` equally. Count each subgroup.
+    two_sided : bool, default=False
+        Whether the claims are intervals, each side of which takes a share.
+    k : int, default=0
+        Picks that count against the claim: those that meet a condition on the row, or all of them for a condition
+        on the prediction (precision, npv, f1).
+    method : str, optional
+        The bound to plan for. By default holdout; after picks, p2l for one side of a rate over all rows, else stable.
+    disagreement : float, optional
+        For difference: the share of rows on which just one of the models errs. By default 1, the worst case.
+
+    Returns
+    -------
+    ClaimRows
+        The rows of the claim's kind, and the rows in all.
+
+    Raises
+    ------
+    RiskcertError
+        If an argument is outside its domain or does not apply, no theorem covers the claim, or 1e10 rows of its kind
+        do not reach the target.
+
+    Examples
+    --------
+    >>> need = rows_for_claim(claim="recall", target=0.8, expected=0.9, prevalence=0.05, delta=0.01)
+    >>> need.rows_of_kind, need.rows
+    (89, 1780)
+    """
+    if not isinstance(claim, str) or claim not in _CLAIMS:
+        raise RiskcertError(f"Cannot plan for the claim {claim!r}. Choose one of: {', '.join(_CLAIMS)}.")
+    if two_sided not in (False, True):
+        raise RiskcertError(f"two_sided must be True or False, not {two_sided!r}.")
+    side, kind = _CLAIMS[claim].side, _CLAIMS[claim].kind
+    lowest = -1 if claim == "difference" else 0
+    target = number("target", target, lowest, 1)
+    expected = float(side == "at_least") if expected is None else number("expected", expected, lowest, 1)
+    goal, rate = float(_as_loss(claim, target)), _as_loss(claim, expected)
+    if goal <= float(rate):
+        name = "error rate" if claim == "error" else "value"
+        raise RiskcertError(
+            f"No number of rows certifies {claim} {side.replace('_', ' ')} {target:g} if you measure {expected:g}. "
+            f"Set the target {'above' if side == 'at_most' else 'below'} the {name} that you expect."
+        )
+    delta, k = probability("delta", delta) / count("claims", claims, 1) / (2 if two_sided else 1), count("k", k)
+    by_label, subgroup = _share_by_label(claim, prevalence), _share("share", share)
+    method = _method(claim, method, k, plain=kind == "rows" and subgroup in (None, 1) and not two_sided)
+    if disagreement is not None and claim != "difference":
+        raise RiskcertError(f"disagreement is for the claim difference. Leave it out for {claim}.")
+
+    if claim == "difference":
+        unpicked = _size_for_difference(goal, as_typed(expected), disagreement, k, delta)
+    elif claim == "balanced_error":
+        unpicked = _size_for_balanced_error(goal, rate, by_label or Fraction(1, 2), method, k, delta)
+    elif claim == "auc":
+        unpicked = first_size(lambda n: u_statistic(n=n, mean_loss=float(rate), delta=delta) <= goal, Fraction(0))
+    else:
+        unpicked = first_size(lambda size: error_limit(method, size, k, rate, delta) <= goal, rate)
+
+    unknown = kind != "rows" and by_label is None and subgroup is None
+    rows = None if unknown else k + math.ceil(unpicked / Fraction((by_label or 1) * (subgroup or 1)))
+    if subgroup not in (None, 1) and (kind == "rows" or by_label):
+        kind += " in the subgroup"
+    return ClaimRows(rows, k + unpicked, kind, side, expected, method, delta)
+
+
+def _as_loss(claim: str, value: float) -> Fraction:
+    """The mean loss in [0, 1] whose upper limit gives the claim."""
+    exact = as_typed(value)
+    if claim == "difference":
+        return (1 + exact) / 2
+    if claim == "f1":
+        return 1 - exact / (2 - exact)
+    return exact if _CLAIMS[claim].side == "at_most" else 1 - exact
+
+
+def _share(name: str, value: float | None) -> Fraction | None:
+    if value is None:
+        return None
+    if not 0 < number(name, value) <= 1:
+        raise RiskcertError(f"{name} must be above 0 and at most 1, not {value}. For 5% of the rows, give 0.05.")
+    return as_typed(float(value))
+
+
+def _share_by_label(claim: str, prevalence: float | None) -> Fraction | None:
+    positive, entry = _share("prevalence", prevalence), _CLAIMS[claim]
+    if positive is None:
+        return None
+    if entry.kind == "rows":
+        raise RiskcertError(f"The rows that {claim} needs do not depend on the prevalence. For a subgroup, give share.")
+    if entry.share is None:
+        raise RiskcertError(
+            f"{claim} is measured on the {entry.kind}, and the prevalence does not say how many those are. "
+            "Give their share of all rows as share."
+        )
+    if not entry.share(positive):
+        raise RiskcertError(f"{claim} needs negative rows, so the prevalence must be below 1.")
+    return entry.share(positive)
+
+
+def _method(claim: str, method: str | None, k: int, plain: bool) -> str:
+    """The bound that has a theorem for the claim. Only an upper limit on the loss over all rows has a choice."""
+    if claim == "auc":
+        if k:
+            raise RiskcertError("No theorem here limits the AUC after picks. Leave k at 0, and plan for a hold-out.")
+        allowed = ["u_statistic"]
+    elif claim == "difference":
+        allowed = ["stable"]
+    elif plain:
+        method = ("p2l" if k else "holdout") if method is None else method
+        check_method(method, k)
+        return method
+    else:
+        allowed = ["stable"] if k else ["holdout", "stable"]
+    if method not in (None, *allowed):
+        raise RiskcertError(f"This claim takes the bound {' or '.join(allowed)}, not {method!r}. Leave method out.")
+    return method or allowed[0]
+
+
+def _size_for_balanced_error(goal: float, rate: Fraction, rarer: Fraction, method: str, k: int, delta: float) -> int:
+    """Rows of the rarer class. Each class errs at `rate`, takes half of delta, and is charged all the picks."""
+
+    def meets(size: int) -> bool:
+        # More rows of the commoner class than a bound accepts would change nothing.
+        sizes = size, min(math.floor(size * (1 - rarer) / rarer), MAX_ROWS - k)
+        return sum(error_limit(method, rows, k, rate, delta / 2) for rows in sizes) / 2 <= goal
+
+    return first_size(meets, rate)
+
+
+def _size_for_difference(goal: float, expected: Fraction, disagreement: float | None, k: int, delta: float) -> int:
+    """The loss is 1 where only the new model errs, 0 where only the old one does, and 1/2 elsewhere."""
+    differ = Fraction(1) if disagreement is None else as_typed(number("disagreement", disagreement, 0, 1))
+    if differ < abs(expected):
+        raise RiskcertError(
+            f"Models whose error rates differ by {abs(float(expected)):g} disagree on at least that share of the rows. "
+            "Raise disagreement."
+        )
+    worse, better = (differ + expected) / 2, (differ - expected) / 2
+
+    def meets(size: int) -> bool:
+        ones, zeros = math.ceil(worse * size), math.floor(better * size)
+        return (
+            stable(n=size + k, k=k, losses=[0, 0.5, 1], counts=[zeros, size - ones - zeros, ones], delta=delta) <= goal
+        )
+
+    return first_size(meets, worse)
