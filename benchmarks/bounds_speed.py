@@ -1,5 +1,9 @@
-"""Time for one call of each bound, beside SciPy's Clopper-Pearson limit. With --grids, compare λ grids for betting."""
+"""Time for one call of each bound, beside SciPy's Clopper-Pearson limit.
 
+With --grids, compare λ grids for betting. With --stakes, compare ways to place the stakes of stable.
+"""
+
+import itertools
 import sys
 import time
 
@@ -26,9 +30,14 @@ def cases():
         yield label, bounds.p2l, {"n": n, "k": errors}
         yield label, bounds.binomial_tail, {"n": n, "k": 100, "errors": errors}
         yield label, bounds.kl, {"n": n, "k": 100, "mean_loss": errors / n}
-    for values in 1000, 6000, 10**5:
+    for values in 1000, 3000, 10**5:
         losses = np.random.default_rng(0).beta(1, 20, values)
-        yield f"{values} distinct losses", bounds.betting, {"n": values, "k": 0, "losses": losses}
+        label, arguments = f"{values} distinct losses", {"n": values + 20, "k": 20, "losses": losses}
+        stakes, weights = bounds.stakes_for(**arguments, delta=0.01)
+        yield label, bounds.betting, arguments
+        yield label, bounds.stable, arguments
+        yield f"{label}, placed stakes", bounds.stable, {**arguments, "stakes": stakes, "weights": weights}
+        yield label, bounds.stakes_for, arguments
 
 
 def print_times():
@@ -92,5 +101,36 @@ def print_grids():
         print("|", " | ".join(cells), "|")
 
 
+def print_stakes():
+    random, ratios = np.random.default_rng(0), {}
+    singles = -np.expm1(-np.geomspace(1e-3, 8, 40))
+    for rows, k in itertools.product((100, 1000, 10**4, 10**5), (0, 20)):
+        for values, probabilities in loss_laws():
+            sample = {"n": rows + k, "k": k, "losses": values, "delta": 0.01}
+            counts, prior = random.multinomial(rows, probabilities, 2)
+            placements = {
+                "`STAKES`, equally weighted": (None, None),
+                "`stakes_for`, from as many other rows": bounds.stakes_for(**sample, counts=prior),
+                "from 50 other rows": bounds.stakes_for(**sample, counts=random.multinomial(50, probabilities)),
+                "from as many other rows, expecting 3k + 10 picks": bounds.stakes_for(
+                    **{**sample, "k": 3 * k + 10}, counts=prior
+                ),
+                "from a false forecast of no loss and no picks": bounds.stakes_for(n=rows, k=0, losses=[0], delta=0.01),
+            }
+            average = (values @ counts + k) / (rows + k)
+            best = min(bounds.stable(**sample, counts=counts, stakes=[stake]) for stake in singles) - average
+            for name, (stakes, weights) in placements.items():
+                found = bounds.stable(**sample, counts=counts, stakes=stakes, weights=weights) - average
+                ratios.setdefault(name, {0: [], 20: []})[k].append(found / best)
+    print("| Stakes | k = 0 | k = 20 |\n|---|---|---|")
+    for name, columns in ratios.items():
+        print(f"| {name} |", " | ".join(f"{np.mean(cell):.2f} ({max(cell):.2f})" for cell in columns.values()), "|")
+
+
 if __name__ == "__main__":
-    print_grids() if "--grids" in sys.argv else print_times()
+    if "--grids" in sys.argv:
+        print_grids()
+    elif "--stakes" in sys.argv:
+        print_stakes()
+    else:
+        print_times()
