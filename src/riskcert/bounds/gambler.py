@@ -49,9 +49,9 @@ class Gambler:
         """A ball that is at or below the log-wealth."""
         rough = self._rough(mean)
         matters = rough >= rough.max() - negligible
-        gentle = np.flatnonzero(matters & self._gentle)
+        gentle = np.flatnonzero(matters & self._gentle).tolist()
         logs = dict(zip(gentle, log_wealth(self.losses, self.counts, mean, self.stakes[gentle]), strict=True))
-        for place in np.flatnonzero(matters & ~self._gentle):
+        for place in np.flatnonzero(matters & ~self._gentle).tolist():
             if self._steep[place]:
                 logs[place] = log_wealth_steep(self.losses, self.counts, mean, float(self.stakes[place]))
             else:
