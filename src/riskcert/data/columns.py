@@ -1,12 +1,15 @@
 """One plain form for the columns of pandas and polars frames, so that equal values compare and hash as equal."""
 
 import numbers
+import sys
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from riskcert.data.rows import is_pandas, is_polars
+
+_EXACT_INTEGERS = 2**53
 
 
 def column_names(X: Any) -> list[Any]:
@@ -19,13 +22,17 @@ def name_key(name: object) -> str:
 
 
 def plain_column(X: Any, position: int) -> np.ndarray:
-    """A column as numbers (NaN where missing), or else as objects (None where missing).
+    """A column as float64 (NaN where missing), or else as objects (None where missing).
 
-    Booleans are 0 and 1; dates and times are days since 1970.
+    Booleans are 0 and 1; dates and times are days since 1970. Whole numbers that a float would round stay objects.
     """
     if is_polars(X):
         series = X.to_series(position)
-        return plain_values(series.cast(float).to_numpy() if series.dtype.is_decimal() else series.to_numpy())
+        if series.dtype.is_decimal() and series.dtype.scale == 0:  # how databases export long identifiers
+            series = series.cast(sys.modules["polars"].Int128)
+        if series.dtype.is_integer() and max(series.max() or 0, -(series.min() or 0)) > _EXACT_INTEGERS:
+            return plain_values(np.array(series.to_list(), dtype=object))  # to_numpy would round them, given a gap
+        return plain_values(series.cast(float).to_numpy() if series.dtype.is_numeric() else series.to_numpy())
     if not is_pandas(X):
         return plain_values(X[:, position])
     series = X.iloc[:, position]
@@ -33,6 +40,8 @@ def plain_column(X: Any, position: int) -> np.ndarray:
         series = series.dt.tz_convert(None)
     if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
         return plain_values(series.to_numpy())
+    if series.dtype.name == "category" and series.cat.categories.dtype.kind in "iu":  # likewise
+        return plain_values(np.append(series.cat.categories.to_numpy(object), [None])[series.cat.codes.to_numpy()])
     return plain_values(series.astype(object).where(series.notna(), None).to_numpy())
 
 
@@ -41,15 +50,29 @@ def plain_values(values: np.ndarray) -> np.ndarray:
         return (values - np.datetime64(0, "s")) / np.timedelta64(1, "D")
     if values.dtype.kind == "m":
         return values / np.timedelta64(1, "D")
-    if values.dtype.kind in "biuf":
+    if values.dtype.kind in "biuf" and not may_round(values):
         return values.astype(np.float64)
     cells = values.astype(object)
     cells[cells != cells] = None
     if all(cell is None or isinstance(cell, numbers.Real | np.bool_) for cell in cells):
-        return np.array([np.nan if cell is None else cell for cell in cells], dtype=np.float64)
+        floats = np.array([np.nan if cell is None else cell for cell in cells], dtype=np.float64)
+        large = np.abs(floats) >= _EXACT_INTEGERS
+        if not any(isinstance(cell, numbers.Integral) and int(cell) != float(cell) for cell in cells[large]):
+            return floats
+        return np.array([None if cell is None else _exact_number(cell) for cell in cells], dtype=object)
     if set(map(type, cells)) <= {str, type(None)}:
         return cells
     return np.fromiter(map(plain_cell, cells), dtype=object, count=len(cells))
+
+
+def may_round(values: np.ndarray) -> bool:
+    """Whether these are integers of which some are past the range where float64 holds them all."""
+    wide = values.dtype.kind in "iu" and values.dtype.itemsize == 8 and values.size > 0
+    return wide and max(int(values.max()), -int(values.min())) > _EXACT_INTEGERS
+
+
+def _exact_number(cell: Any) -> int | float:
+    return int(cell) if isinstance(cell, numbers.Integral) or float(cell).is_integer() else float(cell)
 
 
 def plain_cell(cell: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from riskcert.data.columns import plain_column, plain_values
+from riskcert.data.columns import may_round, plain_column, plain_values
 from riskcert.data.layout import Layout
 from riskcert.data.rows import count_rows, take
 
@@ -53,6 +53,7 @@ def _parts(X: Any, layout: Layout) -> list[np.ndarray]:
 
 
 def _canonical_bytes(values: np.ndarray) -> bytes:
+    values = plain_values(values) if may_round(values) else values
     if values.dtype.kind == "O":
         return b"text" + json.dumps(values.tolist(), default=str).encode()
     with np.errstate(invalid="ignore"):

@@ -2,13 +2,14 @@
 
 import contextlib
 import math
+import re
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
 
-from riskcert.data.columns import column_names, name_key, plain_cell, plain_column
+from riskcert.data.columns import column_names, name_key, plain_cell, plain_column, plain_values
 from riskcert.data.rows import RowSource, count_rows, is_pandas, is_polars
 from riskcert.errors import RiskcertError, import_extra
 
@@ -120,7 +121,8 @@ def _describe_column(X: Any, position: int, name: Any) -> Column:
     if is_polars(X):
         dtype = X.to_series(position).dtype
         numeric = dtype.is_numeric() or dtype.is_temporal() or str(dtype) == "Boolean"
-        return Column(name, "number" if numeric else "text", str(dtype.base_type()))
+        levels = tuple(dtype.categories) if str(dtype.base_type()) == "Enum" else None
+        return Column(name, "number" if numeric else "text", str(dtype.base_type()), levels)
     dtype = X.dtypes.iloc[position]
     if dtype.name == "category":
         levels = tuple(map(plain_cell, dtype.categories.tolist())) if dtype.ordered else None
@@ -132,10 +134,15 @@ def _column_values(X: Any, position: int, column: Column) -> np.ndarray:
     values = plain_column(X, position)
     if column.kind == "number" and values.dtype.kind == "O":
         try:
-            return np.array([np.nan if cell is None else float(cell) for cell in values])
+            return plain_values(np.array([_number(cell) for cell in values], dtype=object))
         except (TypeError, ValueError) as error:
             raise RiskcertError(f"Column {column.name!r} must hold numbers ({error}). Correct that cell.") from None
     return values
+
+
+def _number(cell: Any) -> int | float | None:
+    whole = isinstance(cell, int) or (isinstance(cell, str) and re.fullmatch(r"-?[0-9]{1,38}", cell))
+    return None if cell is None else int(cell) if whole else float(cell)
 
 
 def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -158,15 +165,19 @@ def _cells(values: np.ndarray) -> list[Any]:
     return [None if math.isnan(cell) else int(cell) if cell.is_integer() else cell for cell in values.tolist()]
 
 
+def _among_levels(cells: list[Any], column: Column) -> list[Any]:
+    if column.levels is not None and (unknown := set(cells) - {None, *column.levels}):
+        raise RiskcertError(
+            f"Column {column.name!r} holds {unknown.pop()!r:.60}, which is not one of its ordered levels. "
+            "Use those levels, or a missing value."
+        )
+    return cells
+
+
 def _pandas_column(values: np.ndarray, column: Column) -> Any:
     pandas = import_extra("pandas", "pandas")
     if column.dtype == "category":
-        cells = _cells(values)
-        if column.levels is not None and (unknown := set(cells) - {None, *column.levels}):
-            raise RiskcertError(
-                f"Column {column.name!r} holds {unknown.pop()!r:.60}, which is not one of its ordered levels. "
-                "Use those levels, or a missing value."
-            )
+        cells = _among_levels(_cells(values), column)
         return pandas.Series(pandas.Categorical(cells, categories=column.levels, ordered=column.levels is not None))
     if column.kind == "text":
         series = pandas.Series([np.nan if cell is None else cell for cell in _cells(values)], dtype=object)
@@ -177,6 +188,13 @@ def _pandas_column(values: np.ndarray, column: Column) -> Any:
         zone = getattr(pandas.api.types.pandas_dtype(column.dtype), "tz", None)
         times = pandas.Series(pandas.to_datetime(np.round(values * 86_400e6), unit="us", utc=zone is not None))
         return times.astype(column.dtype)
+    series = pandas.Series(values)
+    if values.dtype.kind == "O" and "int" in column.dtype.lower():  # whole numbers that a float would round
+        for dtype in (column.dtype, "Int64"):
+            with contextlib.suppress(TypeError, ValueError, OverflowError):
+                if (cast := series.astype(dtype)).dropna().tolist() == series.dropna().tolist():
+                    return cast
+    values = values.astype(np.float64)
     series = pandas.Series(values)
     with contextlib.suppress(TypeError, ValueError):
         cast = series.astype(column.dtype)
@@ -193,9 +211,16 @@ def _polars_column(values: np.ndarray, column: Column) -> Any:
     if isinstance(values, polars.Series):
         return values
     if column.kind == "text":
-        series = polars.Series([cell if cell is None else str(cell) for cell in _cells(values)], dtype=polars.String)
+        cells = _among_levels([cell if cell is None else str(cell) for cell in _cells(values)], column)
+        series = polars.Series(cells, dtype=polars.String)
+        if column.levels is not None:
+            return series.cast(polars.Enum(column.levels))
         return series.cast(polars.Categorical) if column.dtype == "Categorical" else series
-    series = polars.Series(values, nan_to_null=True)
+    if values.dtype.kind == "O" and "Float" not in column.dtype:  # whole numbers that a float would round
+        for dtype in (polars.UInt64 if column.dtype == "UInt64" else polars.Int64, polars.Int128):
+            with contextlib.suppress(TypeError, OverflowError):
+                return polars.Series(values.tolist(), dtype=dtype)
+    series = polars.Series(values.astype(np.float64, copy=False), nan_to_null=True)
     if column.dtype in ("Date", "Datetime"):
         times = (series * 86_400e6).round().cast(polars.Int64).cast(polars.Datetime("us"))
         return times.cast(polars.Date) if column.dtype == "Date" else times
