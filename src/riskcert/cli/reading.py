@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from riskcert.io.sources import ReadOptions
 
-_WITHOUT_A_FLAG = ("side", "features", "label_features")
+_WITHOUT_A_FLAG = ("side", "features", "label_features", "rules")
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser, *, task: bool) -> None:
@@ -34,6 +34,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser, *, task: bool) -> Non
         "--missing", metavar="TEXT", nargs="+", action="extend", help="what marks a missing value, in place of ? and NA"
     )
     add("--date-format", metavar="FORMAT", help="day-first, month-first, year-first, serial, or such as %%d/%%m/%%Y")
+    add("--percent", choices=["fractions", "points"], help="whether 5%% is 0.05 or 5 where it is a plain number")
     add("--label-map", metavar=("OLD", "NEW"), nargs=2, action="append", help="rename a label; may be repeated")
     if task:
         add("--text", metavar="COL", nargs="+", action="extend", help="read these columns as text or categories")

@@ -8,41 +8,74 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from riskcert.data.task import Task
+from riskcert.io.sources.missing import MISSING_TEXT
 
-_MOST_NAMED = 12
+_MOST_COLUMNS = 12
+_MOST_VALUES = 100  # no list in a record that verifies is longer, so each is shown whole
+_ROW_FLAGS = ("skip_lines", "skip_rows")
 
 
 def scope_sentences(task: Task, reading: Mapping[str, Any] | None) -> list[str]:
+    """A sentence for each choice that is not riskcert's default."""
     reading = reading or {}
-    flags = reading.get("dialect", {}).get("flags", {})
-
-    def columns(role: str) -> list[str]:
-        return [column["name"] for column in reading.get("columns") or () if column["role"] == role]
-
-    choices = {
-        "The target is {}.": columns("target"),
-        "Groups are told by {}.": columns("group"),
-        "Columns left out: {}.": columns("dropped"),
-        "The claim covers only rows labelled {}.": reading.get("classes"),
-        "Labels are renamed, from and to: {}.": reading.get("label_map"),
-        "These values are read as missing: {}.": reading.get("missing"),
-        "These lines of the file are left out: {}.": flags.get("skip_lines"),
-        "Lines left out at the top of the file: {}.": [flags["skip_rows"]] if flags.get("skip_rows") else None,
-        "Lines above the header, on line {}, are left out.": [flags["header"]]
-        if _is_line(flags.get("header"))
-        else None,
-    }
     ordered = [column for column in task.layout.columns if column.levels is not None]
     return [
-        *(template.format(_named(values)) for template, values in choices.items() if values),
-        *(f"Column {column.name!r} has the declared order {_named(column.levels or ())}." for column in ordered),
+        *_sentences(_about_columns(reading), _MOST_COLUMNS),
+        *_sentences(_about_values(reading), _MOST_VALUES),
+        *(f"Column {c.name!r} has the declared order {_named(c.levels or (), _MOST_COLUMNS)}." for c in ordered),
     ]
 
 
-def _is_line(header: Any) -> bool:
-    return isinstance(header, int) and header > 1
+def _about_columns(reading: Mapping[str, Any]) -> dict[str, Any]:
+    columns = reading.get("columns") or ()
+
+    def named(role: str) -> list[str]:
+        return [column["name"] for column in columns if column["role"] == role]
+
+    def having(key: str) -> list[tuple[str, str]]:
+        return [(column["name"], column[key]) for column in columns if column.get(key)]
+
+    # Without a header a name proves nothing, so the place that is really used is given too.
+    places = [at for at, column in enumerate(columns) if column["role"] == "target" and not reading.get("header")]
+    return {
+        "The target is {}.": named("target"),
+        "In a file without a header, that is the column at position {}.": places,
+        "Groups are told by {}.": named("group"),
+        "Columns left out: {}.": named("dropped"),
+        "Columns read beside the features: {}.": list(reading.get("side") or ()),
+        "Columns of labels among the inputs: {}.": [name for name, _ in having("labels")],
+        "Columns of dates, and their formats: {}.": [pair for pair in having("dates") if pair[1] != "year-first"],
+        "Columns with units: {}.": having("unit"),
+        "Columns of 32-bit numbers: {}.": [name for name, _ in having("float32")],
+    }
 
 
-def _named(values: Sequence[Any]) -> str:
-    more = f" and {len(values) - _MOST_NAMED:,} more" if len(values) > _MOST_NAMED else ""
-    return ", ".join(f"{value!r:.80}" for value in values[:_MOST_NAMED]) + more
+def _about_values(reading: Mapping[str, Any]) -> dict[str, Any]:
+    dialect = reading.get("dialect", {})
+    flags, markers = dialect.get("flags", {}), reading.get("missing_text")
+    usual = markers is None or set(markers) | {"", "?"} == MISSING_TEXT
+    below_the_top = isinstance(flags.get("header"), int) and flags["header"] > 1
+    said = (*_ROW_FLAGS, "header") if below_the_top else _ROW_FLAGS
+    settings = [f"--{name.replace('_', '-')} {value}" for name, value in flags.items() if name not in said]
+    return {
+        "The claim covers only rows labelled {}.": reading.get("classes"),
+        "Labels are renamed, from and to: {}.": reading.get("label_map"),
+        "These values are read as missing: {}.": [""] if reading.get("missing") == [] else reading.get("missing"),
+        "Among text, these values are read as missing: {}.": None if usual else markers or [""],
+        "These lines of the file are left out: {}.": flags.get("skip_lines"),
+        "Lines left out at the top of the file: {}.": [flags["skip_rows"]] if flags.get("skip_rows") else None,
+        "Lines above the header, on line {}, are left out.": [flags["header"]] if below_the_top else None,
+        "The file is read with {}.": [setting.removesuffix(" True") for setting in settings],
+        "The rows are those of the sheet {}.": [dialect["sheet"]] if dialect.get("sheet") else None,
+        "The decimal mark is {}.": [","] if dialect.get("decimal") == "," else None,
+        "Deep images are taken to use {} bits.": [reading["bits"]] if reading.get("bits") else None,
+    }
+
+
+def _sentences(choices: Mapping[str, Any], most: int) -> list[str]:
+    return [template.format(_named(values, most)) for template, values in choices.items() if values]
+
+
+def _named(values: Sequence[Any], most: int) -> str:
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(f"{value!r:.220}" for value in values[:most]) + more

@@ -1,8 +1,37 @@
 """Read users' data files. The same values give the same arrays, whatever the format or dialect."""
 
-from riskcert.io.sources.dataset import Dataset, ReadOptions
-from riskcert.io.sources.labels import check_labels
-from riskcert.io.sources.read import read_dataset, read_like
-from riskcert.io.sources.record import reading_for_columns
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Dataset", "ReadOptions", "check_labels", "read_dataset", "read_like", "reading_for_columns"]
+if TYPE_CHECKING:
+    from riskcert.io.sources.dataset import Dataset, ReadOptions
+    from riskcert.io.sources.labels import check_labels
+    from riskcert.io.sources.read import read_dataset, read_like
+    from riskcert.io.sources.record import reading_for_columns
+    from riskcert.io.sources.record_size import check_reading_size
+
+# Loaded on first use, so that the process that decodes a file starts with little more than its decoder.
+_HOMES = {
+    "Dataset": "dataset",
+    "ReadOptions": "dataset",
+    "check_labels": "labels",
+    "check_reading_size": "record_size",
+    "read_dataset": "read",
+    "read_like": "read",
+    "reading_for_columns": "record",
+}
+__all__ = [
+    "Dataset",
+    "ReadOptions",
+    "check_labels",
+    "check_reading_size",
+    "read_dataset",
+    "read_like",
+    "reading_for_columns",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -51,7 +51,6 @@ def array_like(raw: RawArrays, reading: Reading, options: ReadOptions, *, labell
     if labelled and raw.y is None:
         raise RiskcertError("It holds no labels. An npz needs an array y, and images need one subfolder per class.")
     if reading["kind"] == "table":
-        named = replace(options, target="y", group=None if raw.groups is None else "groups")
         entries = {entry["name"]: entry for entry in reading["columns"]}
         features = [entries[name] for name in feature_names(reading)]
         table = _as_table(raw, [entry["name"] for entry in features])
@@ -62,6 +61,8 @@ def array_like(raw: RawArrays, reading: Reading, options: ReadOptions, *, labell
         ]
         # An array cannot say that its numbers are dates, so they are taken as days since 1970.
         plain = [{key: value for key, value in entry.items() if key != "dates"} for entry in features]
+        target = table.names[len(features)] if raw.y is not None else None
+        named = replace(options, target=target, group=None if raw.groups is None else table.names[-1])
         as_named = reading | {"columns": plain + others, "header": True}
         dataset = table_like(table, as_named, replace(named, side=()), labelled=labelled)
         return _with_side(replace(dataset, reading=reading | {"dialect": raw.dialect}), raw, options)

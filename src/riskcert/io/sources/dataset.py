@@ -7,12 +7,54 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+RULES = 2  # goes up when some file comes to be read otherwise, so that earlier records can still be followed
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """What a file cannot say about itself. Each field has a flag of the same name.
+    """What a file cannot say about itself. All but the last four fields have a flag of the same name.
 
     A column is a name or a position ("0" is the first, "-1" the last). Lines count from 1, as in an editor.
+
+    Parameters
+    ----------
+    target, group : str, optional
+        The column to predict, and one whose equal values make rows one unit.
+    drop, text, number : sequence of str
+        Columns to leave out, to read as text, and to read as numbers.
+    classes : sequence of str
+        Keep only the rows with these labels.
+    sheet, delimiter, decimal, encoding, date_format : str, optional
+        The dialect, where the file leaves it open.
+    percent : {"fractions", "points"}, optional
+        What a plain number means beside percentages: 5% is 0.05, or 5.
+    no_quotes : bool
+        Read quotes as ordinary characters.
+    header : "auto", "none" or int
+        The header's line.
+    skip_rows : int
+        Lines to leave out at the top.
+    skip_lines : sequence of int
+        Other lines to leave out.
+    missing : sequence of str, optional
+        What marks a missing value.
+    label_map : sequence of (str, str)
+        Labels to rename, from and to.
+    image_size : (int, int), optional
+        The width and height to scale images to.
+    side : sequence of str
+        Columns to return whole in `Dataset.side`, typed as labels are. They keep their role.
+    features : sequence of str, optional
+        Exactly these columns are the features, in this order. Others are neither typed nor checked.
+    label_features : sequence of str
+        Features or side columns that hold labels, such as predictions, and are read by the rules of the target.
+    rules : int
+        The rules to read by. `read_like` takes them from its record.
+
+    Examples
+    --------
+    >>> ReadOptions(target="income", features=["predicted"], label_features=["predicted"], side=["sex"]).side
+    ['sex']
     """
 
     target: str | None = None
@@ -29,6 +71,7 @@ class ReadOptions:
     skip_lines: Sequence[int] = ()
     missing: Sequence[str] | None = None
     date_format: str | None = None
+    percent: str | None = None
     text: Sequence[str] = ()
     number: Sequence[str] = ()
     label_map: Sequence[tuple[str, str]] = ()
@@ -36,15 +79,37 @@ class ReadOptions:
     side: Sequence[str] = ()
     features: Sequence[str] | None = None
     label_features: Sequence[str] = ()
+    rules: int = RULES
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Rows that are ready for a learner.
 
-    `X` is a frame of Float64 and String columns for a "table", uint8 of shape (n, H, W) or (n, H, W, 3) for
-    "images", and float64 for an "array". `reading` is JSON that says how the file was read; it holds no rows.
-    `files` names the image behind each row, when the rows came from image files.
+    Parameters
+    ----------
+    X : polars.DataFrame or numpy.ndarray
+        Float64 and String columns for a "table", uint8 of shape (n, H, W) or (n, H, W, 3) for "images", and float64
+        for an "array".
+    y, groups : numpy.ndarray or None
+        int64 if every value is whole, else float64, else str.
+    kind : {"table", "images", "array"}
+        What `X` holds.
+    notes : tuple of str
+        What was skipped or converted.
+    reading : dict
+        JSON that says how the file was read. It holds no rows.
+    test : Dataset, optional
+        The test set, if the file carries one.
+    files : tuple of str, optional
+        The image behind each row, when the rows came from image files.
+    side : dict of str to numpy.ndarray
+        The side columns, by the names asked for, typed as `y` is. A gap is NaN among numbers and None among text.
+
+    Examples
+    --------
+    >>> Dataset(np.eye(2), np.array([0, 1]), kind="array").side
+    {}
     """
 
     X: pl.DataFrame | np.ndarray

@@ -9,7 +9,7 @@ from riskcert.errors import RiskcertError
 from riskcert.io.sources.dataset import ReadOptions
 from riskcert.io.sources.names import default_target, find_column, name_key, suggestion
 from riskcert.io.sources.raw import RawTable
-from riskcert.io.sources.record import Reading
+from riskcert.io.sources.record import Reading, has_names
 from riskcert.io.sources.wording import counted, listed, shown
 
 Pair = tuple[dict[str, Any], pl.Series]  # a recorded column, and the table's column that stands for it
@@ -22,7 +22,7 @@ def match_columns(
     """The features and, if `labelled`, the target and group. Then the side columns, by the names asked for."""
     recorded = reading["columns"]
     roles = ("feature", "target", "group") if labelled else ("feature",)
-    by_name = table.has_header and reading.get("header")
+    by_name = table.has_header and has_names(reading)
     found = _by_name(table, recorded, roles) if by_name else _by_position(table, recorded, options, roles)
     match = [(entry, found[entry["name"]]) for entry in recorded if entry["role"] in roles and entry["name"] in found]
     side = {asked: _side_column(table, reading, found, asked) for asked in options.side}
@@ -94,6 +94,11 @@ def _by_position(
             absent = [entry["name"] for entry in recorded if entry["name"] not in found]
             taking = f", taking {listed(absent)} to be absent" if absent else ""
             table.notes.append(f"One of the files has no header, so columns were matched by position{taking}.")
+            for entry in layout:
+                if entry["role"] == "target" and "target" in roles:
+                    table.notes.append(
+                        f"The target is the column at position {table.names.index(found[entry['name']].name)}."
+                    )
             return found
     needed = len(layouts[-1])
     raise RiskcertError(
@@ -101,6 +106,17 @@ def _by_position(
         f"{f' or all {len(recorded)} of the training file' if needed < len(recorded) else ''}. "
         "Without a header in both files, columns are matched by position."
     )
+
+
+def _check_target(table: RawTable, target: Pair, asked: str | None) -> None:
+    entry, column = target
+    if asked is None or (not table.has_header and name_key(asked) == name_key(entry["name"])):
+        return
+    if find_column(table.names, asked, "--target") != column.name:
+        raise RiskcertError(
+            f"--target {shown(asked)} is not the model's target, which is {shown(column.name)}. "
+            "Leave out --target, or use a model of that column."
+        )
 
 
 def _unrecorded_roles(
@@ -113,6 +129,7 @@ def _unrecorded_roles(
     if options.group and "group" not in roles:
         added.append(({"role": "group"}, columns[find_column(table.names, options.group, "--group")]))
     if "target" in roles:
+        _check_target(table, next(pair for pair in match if pair[0]["role"] == "target"), options.target)
         return added
     entry = next((entry for entry in recorded if entry["role"] == "target"), None)
     left = [column.name for column in spare if not added or column.name != added[0][1].name]

@@ -21,7 +21,7 @@ from riskcert.io.sources.layout import to_table
 from riskcert.io.sources.npz import read_npy, read_npz
 from riskcert.io.sources.parquet import Part, parquet_parts, read_parquet
 from riskcert.io.sources.raw import RawArrays, RawTable
-from riskcert.io.sources.record import Reading, check_reading, file_flags
+from riskcert.io.sources.record import Reading, check_reading, file_flags, has_names
 from riskcert.io.sources.tables import table_dataset, table_like
 from riskcert.io.sources.wording import counted, listed, numbered
 from riskcert.io.sources.xlsx_size import check_xlsx_size
@@ -63,6 +63,7 @@ def read_like(
     reading = check_reading(reading)
     options = replace(
         options,
+        rules=reading.get("rules") or 1,
         classes=reading["classes"] or options.classes,
         group=options.group or reading.get("group"),
         label_map=[*map(tuple, reading["label_map"]), *options.label_map],
@@ -72,10 +73,19 @@ def read_like(
     with _naming(path):
         earlier = reading["dialect"]
         # The very file that needed flags for training needs them again, and its reader should not have to know.
+        reused = {}
         if earlier.get("sha256") and earlier["sha256"] == _fingerprint(Path(path)):
-            options = replace(options, **(earlier.get("flags", {}) | file_flags(options)))
+            reused = {
+                name: value for name, value in earlier.get("flags", {}).items() if name not in file_flags(options)
+            }
+        options = replace(options, **reused)
         raw = _read_raw(Path(path), options, reading)
         if isinstance(raw, RawTable):
+            if reused and not raw.has_header and reading["kind"] == "table" and has_names(reading):
+                raise RiskcertError(
+                    "The record of how it was read names its columns, and yet has flags that hide its header. "
+                    "Fit the model again."
+                )
             convert = table_like if reading["kind"] == "table" else table_as_arrays
             return convert(raw, reading, options, labelled=labelled)
         dataset = array_like(raw, reading, options, labelled=labelled)
@@ -133,6 +143,8 @@ def _read_raw(path: Path, options: ReadOptions, reading: Reading | None) -> RawT
 def _check_options(options: ReadOptions) -> None:
     if options.decimal not in (None, ".", ","):
         raise RiskcertError(f"--decimal takes . or , and not {options.decimal!r}.")
+    if options.percent not in (None, "fractions", "points"):
+        raise RiskcertError(f"--percent takes fractions or points, and not {options.percent!r}.")
     if options.date_format and "%" not in options.date_format and options.date_format not in (*ORDERS, "serial"):
         raise RiskcertError(f"--date-format takes {', '.join(ORDERS)}, serial or a pattern such as %d/%m/%Y.")
     if options.header not in ("auto", "none") and not isinstance(options.header, int):
@@ -143,7 +155,7 @@ def _known_names(reading: Reading | None) -> list[str] | None:
     if reading is None or reading["kind"] != "table":
         return None
     needed = [entry["name"] for entry in reading["columns"] if entry["role"] == "feature"]
-    return needed if reading.get("header") else []
+    return needed if has_names(reading) else []
 
 
 def _read_text(data: bytes, options: ReadOptions, reading: Reading | None) -> RawTable:

@@ -1,21 +1,23 @@
 """The record of how a file was read, which a certificate carries and a later reading follows.
 
 `columns` lists the file's columns in order, each with a name and a role (feature, target, group or dropped) and,
-unless dropped, a kind. It is null for arrays and images, which have the `shape` of one row instead.
+unless dropped, a kind. It is null for arrays and images, which have the `shape` of one row instead. `rules` numbers
+the rules that the file was read by; a record without it was made by the first.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from riskcert.errors import RiskcertError
-from riskcert.io.sources.dataset import ReadOptions
+from riskcert.io.sources.dataset import RULES, ReadOptions
 from riskcert.io.sources.missing import MISSING_TEXT
 
 Reading = dict[str, Any]
 
 # The options that describe one file's bytes rather than the task, with their types in a record.
 _FILE_FLAGS = {
-    **dict.fromkeys(("sheet", "delimiter", "decimal", "encoding", "date_format"), (str,)),
+    **dict.fromkeys(("sheet", "delimiter", "decimal", "encoding", "date_format", "percent"), (str,)),
     "no_quotes": (bool,),
     "header": (str, int),
     "skip_rows": (int,),
@@ -33,6 +35,7 @@ def file_flags(options: ReadOptions) -> dict[str, Any]:
 def new_reading(kind: str, dialect: Mapping[str, Any], options: ReadOptions, **fields: Any) -> Reading:
     return {
         "kind": kind,
+        "rules": options.rules,
         "dialect": dict(dialect),
         "classes": [str(label) for label in options.classes],
         "label_map": [[str(old), str(new)] for old, new in options.label_map],
@@ -44,18 +47,54 @@ def new_reading(kind: str, dialect: Mapping[str, Any], options: ReadOptions, **f
 
 
 def reading_for_columns(
-    columns: Sequence[tuple[str, str]] | None, *, shape: Sequence[int] | None = None, images: bool = False
+    columns: Sequence[tuple[str, str]] | None,
+    *,
+    shape: Sequence[int] | None = None,
+    images: bool = False,
+    rules: int = RULES,
 ) -> Reading:
-    """A record for a model that was fitted from Python.
+    """Make a record for a model that was fitted from Python, so that files can be read for it.
 
-    `columns` holds each feature's name and kind ("number" or "text"), or is None for a plain array, whose rows have
-    `shape` if that is known. `images` asks for uint8. Among text, "?" stays a value, as pandas and polars leave it.
+    Among text, "?" stays a value, as pandas and polars leave it.
+
+    Parameters
+    ----------
+    columns : sequence of (str, str), or None
+        Each feature's name and kind ("number" or "text"), or None for a plain array.
+    shape : sequence of int, optional
+        The shape of one row of an array, if it is known.
+    images : bool
+        Whether the rows are images of uint8.
+    rules : int
+        The rules to read by: 1 for a model from a format-1 archive.
+
+    Returns
+    -------
+    dict
+        A record for `read_like`.
+
+    Raises
+    ------
+    RiskcertError
+        If a kind is unknown, or two columns share a name.
+
+    Examples
+    --------
+    >>> reading_for_columns([("age", "number")])["columns"]
+    [{'name': 'age', 'role': 'feature', 'kind': 'number'}]
     """
+    options = ReadOptions(rules=rules)
     if columns is None:
-        return new_reading("images" if images else "array", {}, ReadOptions(), shape=shape and [int(n) for n in shape])
+        return new_reading("images" if images else "array", {}, options, shape=shape and [int(n) for n in shape])
     features = [{"name": str(name), "role": "feature", "kind": kind} for name, kind in columns]
-    reading = new_reading("table", {}, ReadOptions(), columns=features, header=True)
+    reading = new_reading("table", {}, options, columns=features, header=True)
     return check_reading(reading | {"missing_text": sorted(MISSING_TEXT - {"?"})})
+
+
+def has_names(reading: Reading) -> bool:
+    """Whether its columns are named by a header. The names tell, for the record's own word on it could be false."""
+    generated = all(re.fullmatch(r"col[0-9]+", entry["name"]) for entry in reading["columns"])
+    return bool(reading.get("header")) or not generated
 
 
 def feature_names(reading: Reading) -> list[str]:
@@ -75,15 +114,18 @@ def check_reading(reading: Any) -> Reading:
             and isinstance(entry.get("name"), str)
             and entry.get("role") in ("feature", "target", "group", "dropped")
             and (entry["role"] == "dropped" or entry.get("kind") in ("number", "text"))
-            and isinstance(entry.get("dates", ""), str)
-            and isinstance(entry.get("labels", False), bool)
+            and all(isinstance(entry.get(key, ""), str) for key in ("dates", "unit"))
+            and all(isinstance(entry.get(key, False), bool) for key in ("labels", "float32"))
         )
 
     def columns(value: Any) -> bool:
         if reading.get("kind") != "table":
             return value is None
-        whole = isinstance(value, list) and all(map(column, value))
-        return whole and len({e["name"] for e in value}) == len(value) and any(e["role"] == "feature" for e in value)
+        if not (isinstance(value, list) and all(map(column, value)) and len({e["name"] for e in value}) == len(value)):
+            return False
+        roles = [entry["role"] for entry in value]
+        target_in_place = not reading.get("out_of_core") or roles[-1:] == ["target"]
+        return "feature" in roles and roles.count("target") <= 1 and roles.count("group") <= 1 and target_in_place
 
     def features(value: Any) -> bool:
         named = [entry["name"] for entry in reading.get("columns") or () if entry["role"] == "feature"]
@@ -101,6 +143,7 @@ def check_reading(reading: Any) -> Reading:
 
     checks = {
         "kind": lambda value: value in ("table", "images", "array"),
+        "rules": lambda value: value is None or (type(value) is int and 1 <= value <= RULES),
         "dialect": lambda value: isinstance(value, dict) and flags(value.get("flags", {})),
         "classes": texts,
         "label_map": lambda value: isinstance(value, list) and all(texts(pair) and len(pair) == 2 for pair in value),
@@ -110,6 +153,9 @@ def check_reading(reading: Any) -> Reading:
         "features": lambda value: value is None or features(value),
         "side": lambda value: value is None or side(value),
         "shape": lambda value: value is None or shape(value),
+        "spelling": lambda value: value is None or texts(value),
+        "float32": lambda value: value is None or isinstance(value, bool),
+        "bits": lambda value: value is None or (type(value) is int and 8 <= value <= 16),
         "target_kind": lambda value: value in (None, "number", "text"),
         "group": lambda value: value is None or isinstance(value, str),
     }
