@@ -46,7 +46,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 raise RiskcertError(f"{name} must be a whole number of at least 1, not {value!r}.")
         X = _as_table(X)
         self.n_features_in_ = X.shape[1]
-        self.categories_ = {at: self._vocabulary(_cells(X, at)) for at in _text_positions(X)}
+        counts = {at: Counter(_cells(X, at)) for at in _text_positions(X)}
+        self.categories_ = {at: self._vocabulary(values) for at, values in counts.items()}
+        self.crowded_ = np.array([at for at in counts if len(counts[at]) > self.max_categories], dtype=np.int64)
         self.numeric_ = np.setdiff1d(np.arange(X.shape[1]), list(self.categories_))
         if scipy.sparse.issparse(X) and X.shape[1] > self.max_sparse_columns:
             filled = np.asarray((X != 0).sum(axis=0)).ravel()
@@ -74,8 +76,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             )
         values = _numbers(X, self.numeric_)
         gaps, start = np.isnan(values), values.shape[1] + len(self.gappy_)
-        # No learner takes a matrix without columns, which is what a table of identifiers alone would give.
-        encoded = np.zeros((len(values), max(1, start + sum(map(len, self.categories_.values())))))
+        encoded = np.zeros((len(values), self.width_))
         np.copyto(values, self.fill_, where=gaps)
         if self.standardize:
             values = np.clip((values - self.mean_) / self.scale_, -_LARGEST, _LARGEST)
@@ -88,8 +89,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             start += len(vocabulary)
         return encoded
 
-    def _vocabulary(self, cells: list[Any]) -> dict[Any, int]:
-        counts = Counter(cells)
+    @property
+    def width_(self) -> int:
+        """How many columns `transform` gives."""
+        # No learner takes a matrix without columns, which is what a table of identifiers alone would give.
+        return max(1, len(self.numeric_) + len(self.gappy_) + sum(map(len, self.categories_.values())))
+
+    def _vocabulary(self, counts: Counter[Any]) -> dict[Any, int]:
         if len(counts) > self.max_categories:
             counts = Counter({value: count for value, count in counts.items() if count > 1})
         commonest = sorted(counts, key=lambda value: (-counts[value], repr(value)))[: self.max_categories]

@@ -6,9 +6,11 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from riskcert.errors import ArchiveError
+from riskcert.learners.kernel.arithmetic import PORTABLE
 from riskcert.learners.kernel.expansion import ColumnCache, Expansion, Kernel, Points, snap, snap_weights
 from riskcert.learners.kernel.machine import Base, Lesson, Machine
 from riskcert.learners.kernel.ridge import fit_ridge, tune
+from riskcert.learners.kernel.stored import Stored
 
 RBF = Kernel("rbf", 1.5)
 
@@ -70,7 +72,7 @@ def test_the_factor_never_outgrows_its_limit():
     y, machine, memo = np.sin(3 * X[:, 0]), blank(), {}
     for part in np.split(np.arange(200), [10, 20, 150]):
         machine = machine.taught(X[part], y[part], 16)
-        assert len(machine.factor) <= 16
+        assert len(machine.system.factor) <= 16
         np.testing.assert_array_equal(machine.outputs(X, memo).prediction, machine.outputs(X).prediction)
     assert np.abs(machine.outputs(X).prediction - y).mean() < 0.05
 
@@ -80,7 +82,7 @@ def test_tuning_gives_true_leave_one_out_predictions():
     y = np.sin(4 * rows.coordinates[:, :1])
     model = KernelRidge(alpha=0.03, kernel="rbf", gamma=1.5)
     expected = cross_val_predict(model, rows.coordinates, y, cv=LeaveOneOut())
-    np.testing.assert_allclose(tune(rows, y, [RBF], [0.03]).left_out, expected, atol=1e-9)
+    np.testing.assert_allclose(tune(rows, y, [RBF], [0.03]).left_out, expected, atol=2**-16)
 
 
 def test_few_centres_fit_all_rows_nearly_as_well_even_with_copies():
@@ -90,12 +92,14 @@ def test_few_centres_fit_all_rows_nearly_as_well_even_with_copies():
     np.testing.assert_allclose(fitted(new), np.sin(4 * new.coordinates[:, :1]), atol=0.02)
 
 
-@pytest.mark.parametrize("name", ["offset", "sharpness", "kernel.0", "centres.0", "weights.0"])
+@pytest.mark.parametrize("name", ["offset", "sharpness", "kernel.picks", "centres.picks", "weights.picks"])
 @pytest.mark.parametrize("damage", [lambda a: a[1:], lambda a: a * np.nan, lambda a: a.astype(int)])
 def test_damaged_arrays_are_refused(name, damage):
     X = points(10).coordinates
     machine = blank(2, 6.0).taught(X, np.arange(10) % 2, 100)
     arrays = machine.arrays()
-    np.testing.assert_array_equal(Machine.from_arrays(arrays, 7, 2).fingerprint(X), machine.fingerprint(X))
+    np.testing.assert_array_equal(
+        Machine.of_points(Stored(arrays), 7, 2, PORTABLE).fingerprint(X), machine.fingerprint(X)
+    )
     with pytest.raises(ArchiveError, match="damaged"):
-        Machine.from_arrays({**arrays, name: damage(arrays[name])}, 7, 2)
+        Machine.of_points(Stored({**arrays, name: damage(arrays[name])}), 7, 2, PORTABLE)

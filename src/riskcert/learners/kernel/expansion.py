@@ -10,6 +10,8 @@ from typing import Self
 
 import numpy as np
 
+from riskcert.learners.kernel.arithmetic import PORTABLE, Arithmetic
+
 SHAPES = ("rbf", "matern")
 _VALUE_STEP = 2.0**-22  # the grid of kernel values
 _WEIGHT_BITS = 30  # with the 22 above, within a float64's 53
@@ -68,14 +70,15 @@ class Kernel:
 
     shape: str
     gamma: float
+    arithmetic: Arithmetic = PORTABLE
 
     def of_distances(self, squared: np.ndarray) -> np.ndarray:
         # Beyond e^-60 lie subnormal numbers, which are slow and count for nothing.
         if self.shape == "rbf":
             exponent = squared * -self.gamma
-            return np.exp(np.maximum(exponent, -60, out=exponent), out=exponent)
+            return self.arithmetic.exp(np.maximum(exponent, -60, out=exponent))
         radius = np.minimum(np.sqrt(squared * (2 * self.gamma)), 60)
-        values = np.exp(-radius)
+        values = self.arithmetic.exp(-radius)
         values *= radius + 1
         return values
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from riskcert.errors import RiskcertError
+from riskcert.learners.kernel.arithmetic import PORTABLE, Arithmetic
 from riskcert.learners.kernel.expansion import snap
 
 _SIDE = 28  # every image is resampled to this
@@ -17,17 +18,18 @@ _STRETCH = 0.6  # how far its narrow side is stretched to match: 0 keeps its pro
 _BATCH_PIXELS = 1 << 17
 
 
-def image_features(images: np.ndarray, *, align: bool = True) -> np.ndarray:
+def image_features(images: np.ndarray, *, align: bool = True, arithmetic: Arithmetic = PORTABLE) -> np.ndarray:
     """One snapped float32 row for each image of shape (H, W, channels). A row depends on its own image alone."""
     channels = images.shape[3]
     features = np.empty((len(images), _EDGE_GRID**2 * _DIRECTIONS + _COLOUR_GRID**2 * channels), dtype=np.float32)
     batch = max(1, _BATCH_PIXELS // max(_SIDE**2, math.prod(images.shape[1:])))
     for start in range(0, len(images), batch):
-        planes = _resample(_unit_range(images[start : start + batch]).transpose(0, 3, 1, 2), _SIDE)
+        planes = _resample(_unit_range(images[start : start + batch]).transpose(0, 3, 1, 2), _SIDE, arithmetic)
         grey = planes[:, :3].mean(axis=1)
-        colours = _resample(planes, _COLOUR_GRID).reshape(len(planes), -1)
+        colours = _resample(planes, _COLOUR_GRID, arithmetic).reshape(len(planes), -1)
         colours *= _COLOUR_WEIGHT / math.sqrt(colours.shape[1])
-        features[start : start + batch] = snap(np.hstack([_edges(_aligned(grey) if align else grey), colours]))
+        edges = _edges(_aligned(grey, arithmetic) if align else grey, arithmetic)
+        features[start : start + batch] = snap(np.hstack([edges, colours]))
     return features
 
 
@@ -64,12 +66,16 @@ def _unit_range(images: np.ndarray) -> np.ndarray:
     return (values / np.maximum(np.abs(values).max(axis=(1, 2, 3), keepdims=True), 1)).astype(np.float32)
 
 
-def _resample(planes: np.ndarray, side: int) -> np.ndarray:
+def _resample(planes: np.ndarray, side: int, arithmetic: Arithmetic) -> np.ndarray:
     """Resize the last two axes. Each plane is its own matrix product, so the batch cannot change its rounding."""
     planes = np.ascontiguousarray(planes)
     if planes.shape[-2:] == (side, side):
         return planes
-    return _triangles(planes.shape[-2], side) @ planes @ _triangles(planes.shape[-1], side).T
+    return _filtered(planes, _triangles(planes.shape[-2], side), _triangles(planes.shape[-1], side), arithmetic)
+
+
+def _filtered(planes: np.ndarray, down: np.ndarray, across: np.ndarray, arithmetic: Arithmetic) -> np.ndarray:
+    return arithmetic.product(arithmetic.product(down, planes), across.T)
 
 
 def _offsets(size: int, cells: int) -> np.ndarray:
@@ -82,7 +88,7 @@ def _triangles(size: int, cells: int) -> np.ndarray:
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def _aligned(grey: np.ndarray) -> np.ndarray:
+def _aligned(grey: np.ndarray, arithmetic: Arithmetic) -> np.ndarray:
     """A figure on a plain ground is centred, set upright and scaled by its moments. A photograph is left as it is."""
     border = np.hstack([grey[:, 0], grey[:, -1], grey[:, 1:-1, 0], grey[:, 1:-1, -1]])
     ground = np.median(border, axis=1, keepdims=True)
@@ -104,7 +110,8 @@ def _aligned(grey: np.ndarray) -> np.ndarray:
     slant = np.clip(covariance / variance_y, -1, 1)
     variance_x = mean(by_column, axis**2) - middle_x**2 - 2 * slant * covariance + slant**2 * variance_y
     spreads = np.sqrt(np.stack([variance_y, np.maximum(variance_x, 0.25)]))
-    zoom_y, zoom_x = (spreads**_STRETCH * spreads.max(axis=0) ** (1 - _STRETCH) / _SPREAD) ** strength
+    power = arithmetic.power
+    zoom_y, zoom_x = power(power(spreads, _STRETCH) * power(spreads.max(axis=0), 1 - _STRETCH) / _SPREAD, strength)
 
     down = zoom_y[:, None, None] * axis[:, None]
     across = zoom_x[:, None, None] * axis + (strength * slant)[:, None, None] * down
@@ -124,14 +131,14 @@ def _sample(images: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndar
     return upper + (down - row) * (lower - upper)
 
 
-def _edges(grey: np.ndarray) -> np.ndarray:
+def _edges(grey: np.ndarray, arithmetic: Arithmetic) -> np.ndarray:
     """Sobel energy by direction, pooled on a grid, with contrast evened out within each cell and over the image."""
     identity = np.eye(_SIDE, dtype=np.float32)
     ahead, behind = (identity[np.clip(np.arange(_SIDE) + step, 0, _SIDE - 1)] for step in (1, -1))
     smooth, slope = ahead + 2 * identity + behind, ahead - behind
-    dx, dy = smooth @ grey @ slope.T, slope @ grey @ smooth.T
+    dx, dy = _filtered(grey, smooth, slope, arithmetic), _filtered(grey, slope, smooth, arithmetic)
     energy = (dx * dx + dy * dy).ravel()
-    turn = (np.arctan2(dy, dx).ravel() + 2 * math.pi) * (_DIRECTIONS / (2 * math.pi))
+    turn = (arithmetic.arctan2(dy, dx).ravel() + 2 * math.pi) * (_DIRECTIONS / (2 * math.pi))
     whole = np.floor(turn)
     upper_share = energy * (turn - whole)
     direction, first = whole.astype(np.int64), np.arange(len(energy)) * _DIRECTIONS
@@ -140,11 +147,12 @@ def _edges(grey: np.ndarray) -> np.ndarray:
     maps[first + wrapped[direction]] = energy - upper_share
     maps[first + wrapped[direction + 1]] = upper_share
 
-    pool = np.exp(-0.5 * np.minimum(np.square(_offsets(_SIDE, _EDGE_GRID) / _EDGE_BLUR), 50)).astype(np.float32)
-    cells = pool @ (pool @ maps.reshape(len(grey), _SIDE, -1)).reshape(len(grey), _EDGE_GRID, _SIDE, _DIRECTIONS)
-    cells = cells.reshape(len(grey), -1, _DIRECTIONS) ** 0.3
+    pool = arithmetic.exp(-0.5 * np.minimum(np.square(_offsets(_SIDE, _EDGE_GRID) / _EDGE_BLUR), 50)).astype(np.float32)
+    bands = arithmetic.product(pool, maps.reshape(len(grey), _SIDE, -1))
+    cells = arithmetic.product(pool, bands.reshape(len(grey), _EDGE_GRID, _SIDE, _DIRECTIONS))
+    cells = arithmetic.power(cells.reshape(len(grey), -1, _DIRECTIONS), 0.3)
     cells -= 0.7 * cells.mean(axis=2, keepdims=True)
     contrast = np.square(cells).sum(axis=2)
-    cells /= ((contrast + 0.1 * contrast.mean(axis=1, keepdims=True) + 1e-12) ** 0.25)[:, :, None]
+    cells /= arithmetic.power(contrast + 0.1 * contrast.mean(axis=1, keepdims=True) + 1e-12, 0.25)[:, :, None]
     flat = cells.reshape(len(grey), -1)
     return flat / np.sqrt(np.square(flat).sum(axis=1, keepdims=True) + 1e-3)

@@ -1,9 +1,11 @@
 """The learners: for tables, for tables with trees blended in, and for images."""
 
+import contextlib
 import math
 import numbers
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +17,13 @@ from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.learners.constant import Constant
 from riskcert.learners.kernel import prior
+from riskcert.learners.kernel.arithmetic import Arithmetic, arithmetic_of
 from riskcert.learners.kernel.expansion import SHAPES, Kernel
 from riskcert.learners.kernel.geometry import Geometry, Style
 from riskcert.learners.kernel.image_features import as_images, image_features
 from riskcert.learners.kernel.machine import Base, Lesson, Machine
 from riskcert.learners.kernel.ridge import GAMMAS, RIDGES
+from riskcert.learners.kernel.stored import Stored
 from riskcert.learners.table_encoder import TableEncoder
 from riskcert.protocol.learner import Learner, Predictor, Setup
 from riskcert.protocol.seeds import derive_seed
@@ -29,6 +33,9 @@ _CACHE_BYTES = 1 << 29  # for the kernel columns of all certified rows
 _UNTUNED_SHARPNESS = 6.0
 _PUSH = 3.0
 _RESTART_GROWTH, _LAST_RESTART = 1.25, 1024
+# `prepare` is told no version, so the certificate's environment carries it. Archives of format 1 record none.
+_FEATURES = "image_features"
+_features_version = ContextVar(_FEATURES, default=2)
 
 
 class _MachineLearner(Learner, BaseEstimator):
@@ -45,7 +52,7 @@ class _MachineLearner(Learner, BaseEstimator):
     def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.PriorFit: ...
 
     @abstractmethod
-    def _blank(self, picked: Rows, classes: int) -> tuple[Base, Lesson]:
+    def _blank(self, picked: Rows, classes: int, arithmetic: Arithmetic) -> tuple[Base, Lesson]:
         """A classifier's base and lesson when there are no prior rows. Picks are too unlike other rows to tune on."""
 
     @abstractmethod
@@ -56,7 +63,11 @@ class _MachineLearner(Learner, BaseEstimator):
         if len(setup.prior) < _FEWEST_PRIOR_ROWS:
             return Constant(setup.task, setup.prior.y)
         classes, fitted = _count_classes(setup.task), self._fit(setup.prior, setup, trees=True)
-        sharpness = prior.calibrated_sharpness(fitted.held_out, setup.prior.y) if classes else None
+        sharpness = (
+            prior.calibrated_sharpness(fitted.held_out, setup.prior.y, arithmetic_of(setup.version))
+            if classes
+            else None
+        )
         return _machine(setup, fitted.base, prior.local_lesson(fitted, setup.prior.y, classes), sharpness)
 
     def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
@@ -67,7 +78,7 @@ class _MachineLearner(Learner, BaseEstimator):
             known, previous = 0, self._from_picks(setup, picked)
         elif self._restart_is_due(setup, known, len(picked)):
             fresh, old = self._from_picks(setup, picked), picked.take(np.arange(known))
-            asked = previous.all_asked() if setup.task.is_classification else old.y[:, None] - fresh.base.offset
+            asked = previous.system.right if setup.task.is_classification else old.y[:, None] - fresh.base.offset
             previous = fresh.grown(fresh.base(old.X)[0], asked)
         return previous.taught(take(picked.X, np.arange(known, len(picked))), picked.y[known:], self.max_centres)
 
@@ -84,13 +95,15 @@ class _MachineLearner(Learner, BaseEstimator):
 
     def _from_picks(self, setup: Setup, picked: Rows) -> Machine:
         if classes := _count_classes(setup.task):
-            return _machine(setup, *self._blank(picked, classes), _UNTUNED_SHARPNESS)
+            return _machine(setup, *self._blank(picked, classes, arithmetic_of(setup.version)), _UNTUNED_SHARPNESS)
         fitted = self._fit(picked, setup, trees=False)
         return _machine(setup, replace(fitted.base, expansions=()), Lesson(fitted.best.kernel, fitted.best.ridge), None)
 
-    def _search(self, shapes: tuple[str, ...], gammas: tuple[float, ...], ridges: tuple[float, ...]) -> prior.Settings:
+    def _search(
+        self, setup: Setup, shapes: tuple[str, ...], gammas: tuple[float, ...], ridges: tuple[float, ...]
+    ) -> prior.Settings:
         gammas = gammas if self.gamma is None else (float(self.gamma),)
-        kernels = tuple(Kernel(shape, gamma) for shape in shapes for gamma in gammas)
+        kernels = tuple(Kernel(shape, gamma, arithmetic_of(setup.version)) for shape in shapes for gamma in gammas)
         return prior.Settings(kernels, ridges if self.ridge is None else (float(self.ridge),), int(self.max_centres))
 
     def _check_parameters(self) -> None:
@@ -139,18 +152,23 @@ class KernelLearner(_MachineLearner):
             raise RiskcertError(f"kernel must be one of 'auto', 'rbf', 'matern', not {self.kernel!r}.")
 
     def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.PriorFit:
-        search = self._search(SHAPES if self.kernel == "auto" else (self.kernel,), GAMMAS, RIDGES)
+        search = self._search(setup, SHAPES if self.kernel == "auto" else (self.kernel,), GAMMAS, RIDGES)
         search = replace(search, trees=trees and self._blends_trees)
         return prior.fit_table(rows, _count_classes(setup.task), search, derive_seed(setup.seed, "kernel"))
 
-    def _blank(self, picked: Rows, classes: int) -> tuple[Base, Lesson]:
+    def _blank(self, picked: Rows, classes: int, arithmetic: Arithmetic) -> tuple[Base, Lesson]:
         encoder = TableEncoder().fit(picked.X)
-        base = Base(np.zeros(classes), encoder, Geometry.fit(encoder.transform(picked.X), Style()))
-        kernel = Kernel("rbf" if self.kernel == "auto" else self.kernel, self.gamma or 0.6)
+        base = Base(np.zeros(classes), encoder, Geometry.fit(encoder.transform(picked.X), Style(), arithmetic))
+        kernel = Kernel("rbf" if self.kernel == "auto" else self.kernel, self.gamma or 0.6, arithmetic)
         return base, Lesson(kernel, self.ridge or 0.25, margin=1.0, push=_PUSH)
 
     def _space_is_fixed(self, task: Task) -> bool:
         return False
+
+    def restore(
+        self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
+    ) -> Predictor:
+        return Machine.of_table(Stored(arrays), setup.task.layout.width, _count_classes(setup.task))
 
 
 class BlendLearner(KernelLearner):
@@ -188,17 +206,30 @@ class ImageKernelLearner(_MachineLearner):
         self.ridge = ridge
         self.max_centres = max_centres
 
+    def environment(self) -> dict[str, Any]:
+        return {**super().environment(), _FEATURES: _features_version.get()}
+
+    @contextlib.contextmanager
+    def session(self, environment: Mapping[str, Any]) -> Iterator[None]:
+        token = _features_version.set(1 if environment.get(_FEATURES, 1) == 1 else 2)
+        try:
+            with super().session(environment):
+                yield
+        finally:
+            _features_version.reset(token)
+
     def prepare(self, X: Any) -> np.ndarray:
-        return image_features(as_images(X, self.image_shape), align=bool(self.align))
+        arithmetic = arithmetic_of(_features_version.get())
+        return image_features(as_images(X, self.image_shape), align=bool(self.align), arithmetic=arithmetic)
 
     def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.PriorFit:
         # The few rows that tune favour wider kernels and smaller ridges than suit the many that train.
-        search = self._search(("rbf",), (1.0, 2.0), tuple(ridge for ridge in RIDGES if ridge >= 0.01))
+        search = self._search(setup, ("rbf",), (1.0, 2.0), tuple(ridge for ridge in RIDGES if ridge >= 0.01))
         return prior.fit_points(rows, _count_classes(setup.task), search)
 
-    def _blank(self, picked: Rows, classes: int) -> tuple[Base, Lesson]:
+    def _blank(self, picked: Rows, classes: int, arithmetic: Arithmetic) -> tuple[Base, Lesson]:
         return Base(np.zeros(classes)), Lesson(
-            Kernel("rbf", self.gamma or 1.0), self.ridge or 0.4, margin=1.0, push=_PUSH
+            Kernel("rbf", self.gamma or 1.0, arithmetic), self.ridge or 0.4, margin=1.0, push=_PUSH
         )
 
     def _space_is_fixed(self, task: Task) -> bool:
@@ -207,8 +238,8 @@ class ImageKernelLearner(_MachineLearner):
     def restore(
         self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
     ) -> Predictor:
-        width = self.prepare(take(picked.X, np.arange(0))).shape[1]
-        return Machine.from_arrays(arrays, width, _count_classes(setup.task))
+        width = self.prepare(np.empty((0, *setup.task.layout.shape))).shape[1]
+        return Machine.of_points(Stored(arrays), width, _count_classes(setup.task), arithmetic_of(setup.version))
 
 
 def _machine(setup: Setup, base: Base, lesson: Lesson, sharpness: float | None) -> Machine:

@@ -1,15 +1,19 @@
 """The predictor: a fixed base, plus one kernel bump for each pick, solved with a growing Cholesky factor."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import count, takewhile
 from typing import Any, Self
 
 import numpy as np
-import scipy.linalg
 
-from riskcert.errors import ArchiveError
+from riskcert.learners.kernel.arithmetic import Arithmetic
+from riskcert.learners.kernel.ensemble import Ensemble
 from riskcert.learners.kernel.expansion import SHAPES, ColumnCache, Expansion, Kernel, Points, snap_weights
 from riskcert.learners.kernel.geometry import Geometry
+from riskcert.learners.kernel.stored import Stored, prefixed
+from riskcert.learners.kernel.stored_encoder import encoder_arrays, read_encoder
+from riskcert.learners.kernel.systems import FactoredSystem, RefinedSystem
 from riskcert.learners.table_encoder import TableEncoder
 from riskcert.protocol.learner import Outputs, Predictor
 
@@ -56,14 +60,18 @@ class Machine(Predictor):
     lesson: Lesson
     bumps: Expansion
     sharpness: float | None  # turns scores into class probabilities; None for regression
-    cached_columns: int = 0
-    factor: np.ndarray | None = None  # lower Cholesky factor of the bumps' kernel matrix plus the ridge
-    solved: np.ndarray | None = None  # the factor's inverse times what the picks ask for
+    cached_columns: int
+    system: RefinedSystem | FactoredSystem  # the bumps' kernel matrix plus the ridge, and what the picks ask for
 
     @classmethod
     def without_picks(cls, base: Base, lesson: Lesson, sharpness: float | None, cached_columns: int) -> Self:
         nothing = Expansion(lesson.kernel, Points.of(np.empty((0, 0))), np.empty((0, len(base.offset))))
-        return cls(base, lesson, nothing, sharpness, cached_columns)
+        system = RefinedSystem() if lesson.kernel.arithmetic.portable else FactoredSystem()
+        return cls(base, lesson, nothing, sharpness, cached_columns, system)
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return self.lesson.kernel.arithmetic
 
     @property
     def probabilistic(self) -> bool:  # type: ignore[override]
@@ -71,14 +79,14 @@ class Machine(Predictor):
 
     @property
     def nbytes(self) -> int:  # type: ignore[override]
-        return self.bumps.nbytes + (0 if self.factor is None else self.factor.nbytes)
+        return self.bumps.nbytes + self.system.nbytes
 
     def outputs(self, X: Any, memo: dict[Any, Any] | None = None) -> Outputs:
         scores = self.raw_scores(X, memo)
         if self.sharpness is None:
             return Outputs(scores[:, 0])
         prediction = scores.argmax(axis=1)
-        return Outputs(prediction, softmax(scores, self.sharpness, prediction))
+        return Outputs(prediction, softmax(scores, self.sharpness, prediction, self.arithmetic))
 
     def raw_scores(self, X: Any, memo: dict[Any, Any] | None = None) -> np.ndarray:
         if memo is None:
@@ -119,60 +127,82 @@ class Machine(Predictor):
         asked[rows, rival] -= against_rival / 2
         return asked
 
-    def all_asked(self) -> np.ndarray:
-        assert self.factor is not None and self.solved is not None
-        return self.factor @ self.solved
-
     def grown(self, points: Points, asked: np.ndarray) -> Self:
         """Add a bump at each point, in time quadratic in the number of bumps."""
-        kernel, known = self.lesson.kernel, len(self.bumps.centres)
-        factor = np.zeros((known + len(points),) * 2, order="F")
-        block, solved = kernel.gram(points, points) + self.lesson.ridge * np.eye(len(points)), asked[:0]
-        if self.factor is not None and self.solved is not None:
-            cross = _divide(self.factor, kernel.gram(self.bumps.centres, points)).T
-            factor[:known, :known], factor[known:, :known], solved = self.factor, cross, self.solved
-            block, asked = block - cross @ cross.T, asked - cross @ solved
-        factor[known:, known:] = scipy.linalg.cholesky(block, lower=True, check_finite=False)
-        solved = np.vstack([solved, _divide(factor[known:, known:], asked)])
-        bumps = Expansion(kernel, self.bumps.centres + points, snap_weights(_divide(factor, solved, "T")))
-        return replace(self, bumps=bumps, factor=factor, solved=solved)
+        kernel, centres = self.lesson.kernel, self.bumps.centres
+        border = kernel.gram(centres, points) if len(centres) else np.empty((0, len(points)))
+        system = self.system.grown(border, kernel.gram(points, points) + self.lesson.ridge * np.eye(len(points)), asked)
+        return replace(self, bumps=Expansion(kernel, centres + points, snap_weights(system.solution())), system=system)
+
+    def derived_from_rows(self) -> tuple[str, ...]:
+        """What in `arrays` derives from the training rows, in short phrases."""
+        base, phrases = self.base, []
+        if centres := sum(len(part.centres) for part in (*base.expansions, self.bumps)):
+            kind = "features of training images" if base.encoder is None else "encoded training rows"
+            phrases.append(f"{centres:,} kernel centre{'s' * (centres > 1)}, which are {kind}, with their weights")
+        if trees := sum(table.count for term in base.terms if isinstance(term, Ensemble) for table in term.tables):
+            phrases.append(f"the thresholds and leaves of {trees:,} trees, where a leaf may hold a single row's target")
+        if base.encoder is not None:
+            phrases += ["category names"] * any(base.encoder.categories_.values()) + ["column medians and scales"]
+        return tuple(phrases)
+
+    def known_values(self) -> dict[int, set[Any]]:
+        """The values that training saw in each text column, by position; None is a gap.
+
+        A column with more values than the encoder keeps is left out, since what it saw there is not stored.
+        """
+        if (encoder := self.base.encoder) is None:
+            return {}
+        return {at: set(values) for at, values in encoder.categories_.items() if at not in encoder.crowded_}
 
     def arrays(self) -> dict[str, np.ndarray]:
-        if self.base.encoder is not None:
-            return {}  # an encoder holds words, so a table's machine is refitted on loading
-        arrays = {"offset": self.base.offset, "sharpness": np.array([self.sharpness] if self.probabilistic else [])}
-        for index, part in enumerate(part for part in (*self.base.expansions, self.bumps) if len(part.centres)):
-            arrays[f"kernel.{index}"] = np.array([SHAPES.index(part.kernel.shape), part.kernel.gamma])
-            arrays[f"centres.{index}"] = np.ascontiguousarray(part.centres.coordinates)
-            arrays[f"weights.{index}"] = np.ascontiguousarray(part.weights)
+        base, portable = self.base, self.arithmetic.portable
+        if base.encoder is not None and not portable:
+            return {}  # format 1 refits a table's machine on loading
+        arrays = {"offset": base.offset, "sharpness": np.array([self.sharpness] if self.probabilistic else [])}
+        parts = {str(index): part for index, part in enumerate(base.expansions)}
+        if len(self.bumps.centres):
+            parts["picks" if portable else str(len(parts))] = self.bumps
+        for name, part in parts.items():
+            arrays[f"kernel.{name}"] = np.array([SHAPES.index(part.kernel.shape), part.kernel.gamma])
+            # Adding zero turns -0.0 into 0.0. Which of them a tiny number rounds to depends on the processor.
+            for field, values in (("centres", part.centres.coordinates), ("weights", part.weights)):
+                arrays[f"{field}.{name}"] = np.ascontiguousarray(values + 0.0 if portable else values)
+        if base.encoder is not None and base.geometry is not None:
+            arrays |= prefixed("encoder.", encoder_arrays(base.encoder)) | prefixed("geometry.", base.geometry.arrays())
+        for index, term in enumerate(term for term in base.terms if isinstance(term, Ensemble)):
+            arrays |= prefixed(f"trees.{index}.", term.arrays())
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], width: int, classes: int | None) -> Self:
-        """A machine that predicts as the one that gave `arrays` did. It is not meant to learn further."""
+    def of_table(cls, stored: Stored, columns: int, classes: int | None) -> Self:
+        """A machine that predicts as the one that gave these arrays did. It is not meant to learn further."""
+        encoder = read_encoder(stored.within("encoder."), columns)
+        geometry = Geometry.read(stored.within("geometry."), encoder.width_)
+        terms = tuple(Ensemble.read(part, encoder.width_, classes or 1) for part in stored.series("trees.", "link"))
+        machine = cls.of_points(stored, encoder.width_, classes, geometry.arithmetic)
+        return replace(machine, base=replace(machine.base, encoder=encoder, geometry=geometry, terms=terms))
 
-        def read(name: str, *shape: int) -> np.ndarray:
-            array = arrays.get(name)
-            if array is None or array.shape != shape or array.dtype.kind != "f" or not np.isfinite(array).all():
-                raise ArchiveError(
-                    f"The kernel machine's array {name!r} is missing or damaged. Use an unaltered archive."
-                )
-            return array
+    @classmethod
+    def of_points(cls, stored: Stored, width: int, classes: int | None, arithmetic: Arithmetic) -> Self:
+        """The same, for rows that are points already."""
 
-        expansions = []
-        for index in range((len(arrays) - 2) // 3):
-            (shape, gamma), count = read(f"kernel.{index}", 2), np.size(arrays.get(f"centres.{index}", ())) // width
-            centres, weights = read(f"centres.{index}", count, width), read(f"weights.{index}", count, classes or 1)
-            expansions.append(Expansion(Kernel(SHAPES[bool(shape)], abs(float(gamma))), Points.of(centres), weights))
-        base = Base(read("offset", classes or 1).astype(np.float64), expansions=tuple(expansions))
-        sharpness = float(read("sharpness", 1)[0]) if classes else None
-        return cls.without_picks(base, Lesson(Kernel("rbf", 1.0), 1.0), sharpness, 0)
+        def expansion(name: object) -> Expansion:
+            shape, gamma = stored.read(f"kernel.{name}", 2).tolist()
+            stored.require(shape in range(len(SHAPES)) and gamma > 0, f"kernel.{name}")
+            centres = stored.read(f"centres.{name}", None, width, types=(np.float32, np.float64))
+            weights = stored.read(f"weights.{name}", len(centres), classes or 1)
+            return Expansion(Kernel(SHAPES[int(shape)], gamma, arithmetic), Points.of(centres), weights)
+
+        expansions = tuple(map(expansion, takewhile(lambda index: f"kernel.{index}" in stored, count())))
+        base = Base(stored.read("offset", classes or 1), expansions=expansions)
+        sharpness = float(stored.read("sharpness", 1)[0]) if classes else None
+        stored.require(sharpness is None or sharpness > 0, "sharpness")
+        machine = cls.without_picks(base, Lesson(Kernel("rbf", 1.0, arithmetic), 1.0), sharpness, 0)
+        return replace(machine, bumps=expansion("picks")) if "kernel.picks" in stored else machine
 
 
-def softmax(scores: np.ndarray, sharpness: float, best: np.ndarray) -> np.ndarray:
-    weights = np.exp(sharpness * (scores - scores[np.arange(len(scores)), best, None]))
+def softmax(scores: np.ndarray, sharpness: float, best: np.ndarray, arithmetic: Arithmetic) -> np.ndarray:
+    exponents = sharpness * (scores - scores[np.arange(len(scores)), best, None])
+    weights = arithmetic.exp(np.maximum(exponents, -700) if arithmetic.portable else exponents)
     return weights / weights.sum(axis=1, keepdims=True)
-
-
-def _divide(lower: np.ndarray, right: np.ndarray, transposed: str = "N") -> np.ndarray:
-    return scipy.linalg.solve_triangular(lower, right, trans=transposed, lower=True, check_finite=False)

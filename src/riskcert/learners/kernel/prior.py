@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from riskcert.data.rows import Rows
+from riskcert.learners.kernel.arithmetic import Arithmetic
 from riskcert.learners.kernel.expansion import Expansion, Kernel, Points, snap_weights
 from riskcert.learners.kernel.geometry import Geometry, column_importances
 from riskcert.learners.kernel.machine import Base, Lesson, softmax
@@ -25,6 +26,10 @@ class Settings:
     ridges: tuple[float, ...]
     most_centres: int
     trees: bool = False
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return self.kernels[0].arithmetic
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +53,12 @@ def fit_table(rows: Rows, classes: int | None, search: Settings, seed: int) -> P
     rows = _first(rows, _MOST_CELLS // max(encoder.transform(_first(rows, 1).X).shape[1], classes or 1))
     matrix, targets = encoder.transform(rows.X), _targets(rows.y, classes)
     offset = targets.mean(axis=0)
-    centred = targets - offset
-    style = choose_style(matrix, centred, seed)
+    centred, arithmetic = targets - offset, search.arithmetic
+    style = choose_style(matrix, centred, seed, arithmetic)
 
     def fit_geometry(which: np.ndarray | slice) -> Geometry:
-        importances = column_importances(matrix[which], centred[which], seed) if style.weighted else None
-        return Geometry.fit(matrix[which], style, importances)
+        importances = column_importances(matrix[which], centred[which], seed, arithmetic) if style.weighted else None
+        return Geometry.fit(matrix[which], style, arithmetic, importances)
 
     geometry = fit_geometry(slice(MOST_ROWS))
     points = geometry(matrix[:MOST_ROWS])
@@ -68,7 +73,7 @@ def fit_table(rows: Rows, classes: int | None, search: Settings, seed: int) -> P
     if search.trees:
         from riskcert.learners.kernel.blend import blend  # its trees are slow to import
 
-        if mix := blend(matrix, rows.y, targets, kernel_scores, classes, seed):
+        if mix := blend(matrix, rows.y, targets, kernel_scores, classes, seed, arithmetic):
             weight, held_out = mix.kernel_weight, mix.held_out
             base = replace(base, offset=weight * offset, terms=mix.members)
     if weight:
@@ -80,23 +85,25 @@ def fit_table(rows: Rows, classes: int | None, search: Settings, seed: int) -> P
 def local_lesson(fitted: PriorFit, y: np.ndarray, classes: int | None) -> Lesson:
     """Where errors are rare, each marks a region that the prior rows missed. Where they are common most are noise,
     so a correction is narrow and weak, to leave the neighbours alone."""
+    arithmetic = fitted.best.kernel.arithmetic
     if classes is None:
-        return Lesson(Kernel("rbf", 4 / _squared_reach(fitted.points, 1)), ridge=0.2)
+        return Lesson(Kernel("rbf", 4 / _squared_reach(fitted.points, 1), arithmetic), ridge=0.2)
     wrong = fitted.held_out.argmax(axis=1) != y[: len(fitted.held_out)]
     rate = (int(wrong.sum()) + 0.5) / len(wrong)
     reach = _squared_reach(fitted.points, round(0.3 / rate))
-    return Lesson(Kernel("rbf", (1 + 8 * rate) / reach), ridge=0.2 + (rate / 0.04) ** 3, margin=0.2)
+    ridge = float(arithmetic.settled(0.2 + (rate / 0.04) ** 3))
+    return Lesson(Kernel("rbf", (1 + 8 * rate) / reach, arithmetic), ridge, margin=0.2)
 
 
-def calibrated_sharpness(scores: np.ndarray, y: np.ndarray) -> float:
+def calibrated_sharpness(scores: np.ndarray, y: np.ndarray, arithmetic: Arithmetic) -> float:
     """The factor on scores whose softmax has the least held-out cross-entropy, against slightly smoothed labels."""
     best, doubt = scores.argmax(axis=1), 1 / (len(scores) + 2)
 
     def loss(sharpness: float) -> float:
-        surprise = -np.log(np.maximum(softmax(scores, sharpness, best), 1e-12))
+        surprise = -np.log(np.maximum(softmax(scores, sharpness, best, arithmetic), 1e-12))
         return (1 - doubt) * surprise[np.arange(len(scores)), y[: len(scores)]].mean() + doubt * surprise.mean()
 
-    return float(min(_SHARPNESSES, key=loss))
+    return float(arithmetic.settled(_SHARPNESSES[arithmetic.least([loss(value) for value in _SHARPNESSES])]))
 
 
 def _squared_reach(points: Points, neighbours: int) -> float:

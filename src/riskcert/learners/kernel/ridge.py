@@ -1,13 +1,15 @@
 """Kernel ridge regression on the prior rows, and the choice of its settings by leave-one-out error."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.linalg
 
+from riskcert.learners.kernel.arithmetic import Arithmetic
 from riskcert.learners.kernel.expansion import Expansion, Kernel, Points, snap_weights
 from riskcert.learners.kernel.geometry import STYLES, Geometry, Style, column_importances
+from riskcert.learners.kernel.refinement import refined_solution
 
 GAMMAS = (0.1, 0.3, 1.0, 3.0, 10.0)
 RIDGES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)
@@ -16,6 +18,7 @@ _FEWEST_ROWS_FOR_STYLES = 24
 _MOST_EXACT_ROWS = 2500
 MOST_ROWS = 60_000
 _BLOCK_ROWS = 2048
+_EXACT_BLOCK_ROWS = 500  # so many products of two kernel values add up exactly
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,27 +42,29 @@ def tune(points: Points, targets: np.ndarray, kernels: Sequence[Kernel], ridges:
             inverse = 1 / (np.maximum(values, 0) + ridge)
             residuals = vectors @ (rotated * inverse[:, None]) / (squares @ inverse)[:, None]
             trials.append(Trial(kernel, ridge, targets - residuals, float(np.square(residuals).mean())))
-    return min(trials, key=lambda trial: trial.error)
+    arithmetic = kernels[0].arithmetic
+    best = trials[arithmetic.least([trial.error for trial in trials])]
+    return replace(best, left_out=arithmetic.settled(best.left_out))
 
 
-def choose_style(matrix: np.ndarray, targets: np.ndarray, seed: int) -> Style:
+def choose_style(matrix: np.ndarray, targets: np.ndarray, seed: int, arithmetic: Arithmetic) -> Style:
     """Column weights come from other rows than those that judge them, or noise would always seem to help."""
     if len(matrix) < _FEWEST_ROWS_FOR_STYLES:
         return Style()
     judged = min(len(matrix) // 2, _TUNING_ROWS)
-    importances = column_importances(matrix[judged:], targets[judged:], seed)
+    importances = column_importances(matrix[judged:], targets[judged:], seed, arithmetic)
 
     def error(style: Style) -> float:
-        points = Geometry.fit(matrix[: 4 * _TUNING_ROWS], style, importances)(matrix[:judged])
-        return tune(points, targets[:judged], [Kernel("matern", 1.0)]).error
+        points = Geometry.fit(matrix[: 4 * _TUNING_ROWS], style, arithmetic, importances)(matrix[:judged])
+        return tune(points, targets[:judged], [Kernel("matern", 1.0, arithmetic)]).error
 
-    return min(STYLES, key=error)
+    return STYLES[arithmetic.least([error(style) for style in STYLES])]
 
 
 def fit_ridge(points: Points, targets: np.ndarray, kernel: Kernel, ridge: float, most_centres: int) -> Expansion:
     """Exact on few rows. On many, all rows are fitted by a limited set of centres (Nyström), most of them hard rows."""
     if len(points) <= min(_MOST_EXACT_ROWS, most_centres):
-        return Expansion(kernel, points, _solve(kernel.gram(points, points), ridge, targets))
+        return Expansion(kernel, points, _solve(kernel.gram(points, points), ridge, targets, kernel.arithmetic))
     points, targets = points[:MOST_ROWS], targets[:MOST_ROWS]
     count = min(max(len(points) // 10, _MOST_EXACT_ROWS * 3 // 5), most_centres)
     plain = np.arange(max(1, count // 3))
@@ -71,15 +76,29 @@ def fit_ridge(points: Points, targets: np.ndarray, kernel: Kernel, ridge: float,
 
 def _fit_centres(points: Points, targets: np.ndarray, centres: Points, kernel: Kernel, ridge: float) -> Expansion:
     normal, right = np.asfortranarray(ridge * kernel.gram(centres, centres)), np.zeros((len(centres), targets.shape[1]))
-    for start in range(0, len(points), _BLOCK_ROWS):
-        values = kernel.values(points[start : start + _BLOCK_ROWS], centres).astype(np.float64)
-        normal = scipy.linalg.blas.dsyrk(1.0, values.T, beta=1.0, c=normal, overwrite_c=True)
-        right += values.T @ targets[start : start + _BLOCK_ROWS]
-    # Equal centres make the system singular; this much is far above its rounding error.
-    return Expansion(kernel, centres, _solve(normal, 1e-14 * float(np.trace(normal)) + 1e-4 * ridge, right))
+    portable = kernel.arithmetic.portable
+    rows, block = _EXACT_BLOCK_ROWS if portable else _BLOCK_ROWS, np.zeros_like(normal)
+    for start in range(0, len(points), rows):
+        values, some = (
+            kernel.values(points[start : start + rows], centres).astype(np.float64),
+            targets[start : start + rows],
+        )
+        if portable:
+            normal += scipy.linalg.blas.dsyrk(1.0, values.T, c=block, overwrite_c=True)
+        else:
+            normal = scipy.linalg.blas.dsyrk(1.0, values.T, beta=1.0, c=normal, overwrite_c=True)
+        right += values.T @ (snap_weights(some) if portable else some)
+    # Equal centres make the system singular. This much is above its rounding error, and the more for refining it.
+    jitter = (1e-13 if portable else 1e-14) * float(np.trace(normal)) + 1e-4 * ridge
+    return Expansion(kernel, centres, _solve(normal, jitter, right, kernel.arithmetic))
 
 
-def _solve(upper: np.ndarray, ridge: float, right: np.ndarray) -> np.ndarray:
+def _solve(upper: np.ndarray, ridge: float, right: np.ndarray, arithmetic: Arithmetic) -> np.ndarray:
     upper[np.diag_indices_from(upper)] += ridge
-    factor = scipy.linalg.cho_factor(upper, overwrite_a=True, check_finite=False)
-    return snap_weights(scipy.linalg.cho_solve(factor, right, check_finite=False))
+    if not arithmetic.portable:
+        factor = scipy.linalg.cho_factor(upper, overwrite_a=True, check_finite=False)
+        return snap_weights(scipy.linalg.cho_solve(factor, right, check_finite=False))
+    matrix = np.triu(upper)
+    matrix += np.triu(upper, 1).T
+    factor = scipy.linalg.cholesky(matrix, lower=True, check_finite=False)
+    return snap_weights(refined_solution(matrix, factor, right))

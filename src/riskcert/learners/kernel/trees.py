@@ -13,6 +13,10 @@ from sklearn.ensemble import (
     HistGradientBoostingRegressor,
 )
 
+from riskcert.learners.kernel.ensemble import Ensemble
+from riskcert.learners.kernel.tree_import import from_boosting, from_forest
+from riskcert.learners.kernel.tree_table import MOST_DEPTH
+
 _FOREST_CELLS = 100_000  # rows times outputs, which is what the leaves' memory grows with
 _FOREST_ROWS = 30_000
 _FEWEST_FOREST_ROWS = 40
@@ -38,6 +42,11 @@ class Member:
         scores[:, self.model.classes_] = self.model.predict_proba(matrix)[:, : len(self.model.classes_)]
         return self.weight * scores
 
+    def copied(self) -> Ensemble:
+        """The same trees as plain arrays."""
+        forest = isinstance(self.model, ExtraTreesClassifier | ExtraTreesRegressor)
+        return (from_forest if forest else from_boosting)(self.model, self.classes)
+
 
 Trainer = Callable[[np.ndarray, np.ndarray, int | None, int, bool], Member]
 """(matrix, y, classes, seed, trial) to a member. A trial only estimates the member's worth, so it may be smaller."""
@@ -62,7 +71,7 @@ def _forest(matrix: np.ndarray, y: np.ndarray, classes: int | None, seed: int, t
     settings = {
         "n_estimators": 30 if trial else 100,
         "min_samples_leaf": math.ceil(rows * (classes or 1) / _FOREST_CELLS),
-        "max_depth": 64,
+        "max_depth": MOST_DEPTH,
         "random_state": seed,
     }
     if classes is None:

@@ -1,0 +1,56 @@
+"""A fitted forest or boosted model, as a function from encoded rows to a score for each class or to the target."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from riskcert.learners.kernel import elementary
+from riskcert.learners.kernel.leaf_masks import LeafMasks
+from riskcert.learners.kernel.stored import Stored, prefixed
+from riskcert.learners.kernel.tree_table import TreeTable
+
+_FEWEST_ROWS_FOR_MASKS = 500
+_MOST_MASK_WORDS = 1 << 25
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """weight × link(start + step × the sums of the leaves reached)."""
+
+    tables: tuple[TreeTable, ...]
+    outputs: np.ndarray  # the score that each column of each table's leaves adds to
+    start: np.ndarray
+    step: float
+    logistic: bool  # whether the link is a softmax, and not the identity
+    weight: float = 1.0
+
+    def __call__(self, matrix: np.ndarray) -> np.ndarray:
+        scores = np.tile(self.start, (len(matrix), 1))
+        tables = self._for_many_rows if len(matrix) >= _FEWEST_ROWS_FOR_MASKS else self.tables
+        scores[:, self.outputs] += self.step * np.hstack([table.sums(matrix) for table in tables])
+        if self.logistic:
+            scores = elementary.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -700))
+            scores /= scores.sum(axis=1, keepdims=True)
+        return self.weight * scores
+
+    @cached_property
+    def _for_many_rows(self) -> tuple[LeafMasks | TreeTable, ...]:
+        return tuple(LeafMasks.of(table, _MOST_MASK_WORDS // len(self.tables)) or table for table in self.tables)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        link = np.array([self.step, self.logistic, self.weight])
+        arrays = {"link": link, "start": self.start + 0.0, "outputs": self.outputs.astype(np.int32)}
+        for index, table in enumerate(self.tables):
+            arrays |= prefixed(f"{index}.", table.arrays())
+        return arrays
+
+    @classmethod
+    def read(cls, stored: Stored, width: int, scores: int) -> Self:
+        step, logistic, weight = stored.read("link", 3).tolist()
+        tables = tuple(TreeTable.read(part, width) for part in stored.series("", "columns"))
+        outputs = stored.indices("outputs", 0, scores)
+        stored.require(0 < len(np.unique(outputs)) == len(outputs), "outputs")
+        stored.require(len(outputs) == sum(table.leaves.shape[1] for table in tables), "0.leaves")
+        return cls(tables, outputs, stored.read("start", scores), step, bool(logistic), weight)
