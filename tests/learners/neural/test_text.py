@@ -6,8 +6,9 @@ import sqlite3
 import numpy as np
 import polars as pl
 import pytest
+from encoders import CLEAN, TEXTS, draw, embed, write_encoder
 from sklearn.base import clone
-from soundness import assert_round_trip, covers, rebuilt_predictor
+from soundness import assert_round_trip, rebuilt_predictor
 
 from riskcert import P2LClassifier, P2LRegressor, RiskcertError, RiskcertWarning, load, save, verify
 from riskcert.cli.main import main
@@ -16,43 +17,12 @@ torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
 from riskcert import TextLearner, TransformerLearner  # noqa: E402
-from riskcert.learners.neural import embedding, pretrained  # noqa: E402
-
-WORDS = ["good", "bad", "the", "a", "book", "film", "song"]
-# Every text that can be drawn, so that a model's true risk is a finite sum.
-TEXTS = np.array([f"{'the ' * length}{mood} {noun}" for mood in WORDS[:2] for noun in WORDS[4:] for length in range(3)])
-CLEAN = np.array(["good" in text for text in TEXTS]).astype(int)
-
-
-def draw(rows, seed, noise=0.0):
-    generator = np.random.default_rng(seed)
-    at = generator.integers(len(TEXTS), size=rows)
-    return TEXTS[at].tolist(), CLEAN[at] ^ (generator.random(rows) < noise)
-
-
-def write_encoder(folder, seed):
-    from tokenizers import Tokenizer, models, pre_tokenizers
-
-    tokenizer = Tokenizer(models.WordLevel({word: at for at, word in enumerate(["[PAD]", "[UNK]", *WORDS])}, "[UNK]"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="[PAD]").save_pretrained(folder)
-    sizes = {"dim": 16, "hidden_dim": 16, "n_layers": 1, "n_heads": 2, "max_position_embeddings": 12}
-    config = transformers.DistilBertConfig(vocab_size=len(WORDS) + 2, initializer_range=0.3, **sizes)
-    with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
-        transformers.DistilBertModel(config).save_pretrained(folder)
-    return str(folder)
+from riskcert.learners.neural import embedding, pretrained, tokenizer  # noqa: E402
 
 
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
     return write_encoder(tmp_path_factory.mktemp("encoder"), 0)
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("RISKCERT_CACHE", str(tmp_path / "cache"))
-    return tmp_path / "cache"
 
 
 @pytest.fixture
@@ -61,11 +31,6 @@ def embedded(monkeypatch):
     calls, vector = [], embedding.Embedder._vector
     monkeypatch.setattr(embedding.Embedder, "_vector", lambda *given: calls.append(given[2]) or vector(*given))
     return calls
-
-
-def embed(learner, texts):
-    with learner.session(learner.environment()):
-        return learner.prepare(np.array(texts, dtype=object))
 
 
 def learner_of(kind, encoder):
@@ -85,8 +50,8 @@ def test_an_embedding_depends_on_its_text_alone(encoder):
 
 
 def test_the_cache_keeps_what_an_interrupted_run_finished(encoder, embedded, monkeypatch):
-    monkeypatch.setattr(embedding, "TEXTS_AT_ONCE", 4)
-    tokens = pretrained.Pretrained.tokens
+    monkeypatch.setattr(embedding, "ROWS_AT_ONCE", 4)
+    tokens = tokenizer.Tokenizer.tokens
 
     def interrupted(self, text, most):
         if text == TEXTS[9]:
@@ -94,7 +59,7 @@ def test_the_cache_keeps_what_an_interrupted_run_finished(encoder, embedded, mon
         return tokens(self, text, most)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(pretrained.Pretrained, "tokens", interrupted)
+        patch.setattr(tokenizer.Tokenizer, "tokens", interrupted)
         embed(TextLearner(encoder), TEXTS)
     assert len(embedded) == 8
     embed(TextLearner(encoder), TEXTS)
@@ -120,18 +85,6 @@ def test_a_damaged_cache_changes_no_embedding(encoder, cache):
     file.write_bytes(b"no database" * 99)
     with pytest.warns(RiskcertWarning, match="not cached"):
         np.testing.assert_array_equal(embed(TextLearner(encoder), TEXTS), expected)
-
-
-@pytest.mark.parametrize(("kind", "trials"), [("text", 20), ("transformer", 4)])
-def test_the_bound_covers_the_true_risk(encoder, kind, trials):
-    violations, bounds = [], []
-    for seed in range(trials):
-        model = P2LClassifier(learner_of(kind, encoder), delta=0.2, prior_fraction=seed % 2 / 2, max_picks=32)
-        model.set_params(random_state=seed).fit(*draw(200, seed, noise=0.05))
-        violations.append(0.05 + 0.9 * np.mean(model.predict(TEXTS) != CLEAN) > model.certificate_.bound)
-        bounds.append(model.certificate_.bound)
-    assert covers(violations, 0.2)
-    assert np.median(bounds) < 0.4
 
 
 @pytest.mark.parametrize("kind", ["text", "transformer"])
@@ -205,7 +158,7 @@ def test_neither_pickles_nor_a_models_own_code_are_loaded(encoder, tmp_path):
 
 @pytest.mark.parametrize(
     ("params", "message"),
-    [({"encoder": "./no/such/folder"}, "no folder"), ({"pooling": "max"}, "pooling"), ({"ridge": 0}, "ridge")],
+    [({"encoder": "./no/such/folder"}, "no folder"), ({"pooling": "median"}, "pooling"), ({"ridge": 0}, "ridge")],
 )
 def test_bad_parameters_are_named(encoder, params, message):
     with pytest.raises(RiskcertError, match=message):

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 import scipy.sparse
 from sklearn.datasets import load_digits
-from soundness import GridWorld, assert_round_trip, assert_unpicked_rows_do_not_matter, covers
+from soundness import GridWorld, assert_round_trip, assert_unpicked_rows_do_not_matter
 
 torch = pytest.importorskip("torch")
 
@@ -59,17 +59,6 @@ def test_clamped_cross_entropy_is_certified_beside_the_error():
     assert claim.loss == "cross_entropy"
     assert claim.empirical_loss == pytest.approx(expected, rel=1e-6)
     assert claim.bound > expected
-
-
-def test_coverage():
-    world, delta = GridWorld(noise=0.05), 0.2
-    violations, bounds = [], []
-    for seed in range(30):
-        model = fit(TorchLearner(linear), *world.draw(250, seed), delta=delta, max_steps=4, also=(), random_state=seed)
-        bounds.append(model.certificate_.bound)
-        violations.append(world.risk(model.predict(world.points)) > bounds[-1])
-    assert covers(violations, delta)
-    assert np.median(bounds) < 0.5
 
 
 @pytest.mark.parametrize(

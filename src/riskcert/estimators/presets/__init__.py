@@ -17,6 +17,7 @@ LEARNERS = {
     **dict.fromkeys(("kernel", "image-kernel"), ("classical", None)),
     **dict.fromkeys(("mlp", "cnn"), ("neural", "torch")),
     **dict.fromkeys(("text", "transformer"), ("text", "text")),
+    "image": ("image", "text"),
     "pbb": ("pbb", "torch"),
     **dict.fromkeys(("gibbs", "scm", "compressed-tree", "support-vectors"), ("compressing", None)),
     **dict.fromkeys(("perceptron", "kernel-perceptron", "search"), ("compressing", None)),

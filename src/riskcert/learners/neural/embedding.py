@@ -1,7 +1,9 @@
-"""A frozen encoder as a fixed map from one text to one vector."""
+"""A frozen encoder as a fixed map from one row to one unit vector."""
 
+import hashlib
 import importlib.metadata
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,63 +13,78 @@ import numpy as np
 import torch
 
 from riskcert.data.digest import digest_json
-from riskcert.errors import RiskcertError
 from riskcert.learners.neural import runtime
 from riskcert.learners.neural.embedding_cache import EmbeddingCache
 from riskcert.learners.neural.pretrained import Pretrained
+from riskcert.learners.neural.waiting import counter
 
-TEXTS_AT_ONCE = 64  # between two writes to the cache
+ROWS_AT_ONCE = 64  # between two writes to the cache
 
 
-class Embedder:
-    """Each text goes through the encoder alone and on one thread, so its bits depend on no other text.
+class Embedder(ABC):
+    """Each row goes through the encoder alone and on one thread, so its bits depend on no other row.
 
-    Several threads each take their own texts, which makes the result independent of their number too.
+    Several threads each take their own rows, which makes the result independent of their number too.
     """
 
-    def __init__(self, pretrained: Pretrained, pooling: str, max_tokens: int, device: torch.device) -> None:
-        self.pretrained, self.pooling, self.max_tokens, self.device = pretrained, pooling, max_tokens, device
+    unit: str  # what a row is called
+
+    def __init__(self, pretrained: Pretrained, device: torch.device) -> None:
+        self.pretrained, self.device = pretrained, device
+
+    @abstractmethod
+    def settings(self) -> list[Any]:
+        """What a vector depends on besides the row, the encoder's files, PyTorch, transformers and the machine."""
+
+    @abstractmethod
+    def content(self, row: Any) -> bytes:
+        """Equal only for rows with the same vector."""
+
+    @abstractmethod
+    def load(self) -> Any:
+        """The network, on the CPU."""
+
+    @abstractmethod
+    def inputs(self, row: Any) -> Any:
+        """What `pooled` takes. Only the calling thread runs this, since tokenizers cannot be shared."""
+
+    @abstractmethod
+    def pooled(self, model: Any, inputs: Any) -> torch.Tensor: ...
 
     @cached_property
     def identity(self) -> str:
         machine = runtime.describe(self.device) | {"threads": 1}
         version = importlib.metadata.version("transformers")
-        return digest_json([self.pretrained.digest, self.pooling, self.max_tokens, machine, version])
+        return digest_json([self.pretrained.digest, *self.settings(), machine, version])
 
-    def embed(self, texts: Sequence[str], *, cached: bool) -> np.ndarray:
-        """Unit vectors, a row for each text."""
-        distinct = list(dict.fromkeys(texts))
+    def embed(self, rows: Any, *, cached: bool) -> np.ndarray:
+        """Unit vectors, one for each row. The rows may be on disk: only a few are held at a time."""
+        keys = [hashlib.sha256(self.content(row)).digest() for row in rows]
+        positions = {key: at for at, key in enumerate(keys)}
         cache = EmbeddingCache(self.identity) if cached else None
-        vectors = cache.get(distinct) if cache else {}
-        missing = [text for text in distinct if text not in vectors]
-        with _single_threaded_workers() as pool:
-            for start in range(0, len(missing), TEXTS_AT_ONCE):
-                some = missing[start : start + TEXTS_AT_ONCE]
-                tokens = [self.pretrained.tokens(text, self.max_tokens) for text in some]
-                new = dict(zip(some, pool.map(self._vector, [self._model] * len(some), tokens), strict=True))
+        vectors = cache.get(positions) if cache else {}
+        missing = [key for key in positions if key not in vectors]
+        with _single_threaded_workers() as pool, counter("Encoding", len(missing), self.unit) as bar:
+            for start in range(0, len(missing), ROWS_AT_ONCE):
+                some = missing[start : start + ROWS_AT_ONCE]
+                inputs, new = [self.inputs(rows[positions[key]]) for key in some], {}
+                for key, vector in zip(some, pool.map(self._vector, [self._model] * len(some), inputs), strict=True):
+                    new[key] = vector
+                    bar.update()
                 vectors |= new
                 if cache:
                     cache.put(new)
-        return np.stack([vectors[text] for text in texts])
+        return np.stack([vectors[key] for key in keys])
 
     @cached_property
     def _model(self) -> Any:
         # Weights that the files lack, such as an unused pooler's, are drawn at random.
         with runtime.seeded(0, runtime.CPU):
-            model = self.pretrained.model("AutoModel")
-        return (model.get_encoder() if model.config.is_encoder_decoder else model).to(self.device)
+            return self.load().to(self.device)
 
-    def _vector(self, model: Any, tokens: list[int]) -> np.ndarray:
-        try:
-            with torch.inference_mode():
-                states = model(input_ids=torch.tensor([tokens], device=self.device)).last_hidden_state[0]
-        except (RuntimeError, ValueError, TypeError, IndexError, AttributeError) as error:
-            raise RiskcertError(
-                f"{self.pretrained.name} cannot encode a text of {len(tokens)} tokens: {error!s:.200}. "
-                "Use a text encoder such as BERT, or lower max_tokens."
-            ) from error
-        pooled = states.mean(dim=0) if self.pooling == "mean" else states[0]
-        return torch.nn.functional.normalize(pooled, dim=0).cpu().numpy()
+    def _vector(self, model: Any, inputs: Any) -> np.ndarray:
+        with torch.inference_mode():
+            return torch.nn.functional.normalize(self.pooled(model, inputs), dim=0).cpu().numpy()
 
 
 @contextmanager

@@ -1,41 +1,40 @@
-"""Embeddings on disk: one SQLite file for each encoder, so that a kill loses only the last few texts."""
+"""Embeddings on disk: one SQLite file for each encoder, so that a kill loses only the last few rows."""
 
 import hashlib
 import sqlite3
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from riskcert.errors import RiskcertWarning
-from riskcert.learners.neural.pretrained import cache_folder
+from riskcert.learners.neural.hub import cache_folder
 
 _CHECK_BYTES = 8
 
 
 class EmbeddingCache:
-    """Maps a text to its float32 vector. It holds digests of texts, not the texts. Failing, it warns and is empty."""
+    """Maps the digest of a text or an image to its float32 vector. Failing, it warns and is empty."""
 
     def __init__(self, identity: str) -> None:
-        """`identity` is a digest of everything that an embedding's bits depend on, the text aside."""
+        """`identity` is a digest of everything that an embedding's bits depend on, the row aside."""
         self.path, self.usable = cache_folder() / "embeddings" / f"{identity}.sqlite", True
 
-    def get(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
+    def get(self, keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
         found = {}
         with self._database() as database:
-            for text in texts:
-                key = _key(text)
+            for key in keys:
                 for (stored,) in database.execute("SELECT vector FROM embeddings WHERE text = ?", (key,)):
                     vector = stored[_CHECK_BYTES:]
                     # SQLite does not notice a damaged value, which would be certified and then fail to verify.
                     if stored == _sealed(key, vector):
-                        found[text] = np.frombuffer(vector, dtype="<f4")
+                        found[key] = np.frombuffer(vector, dtype="<f4")
         return found
 
-    def put(self, vectors: Mapping[str, np.ndarray]) -> None:
-        rows = [(_key(text), _sealed(_key(text), vector.astype("<f4").tobytes())) for text, vector in vectors.items()]
+    def put(self, vectors: Mapping[bytes, np.ndarray]) -> None:
+        rows = [(key, _sealed(key, vector.astype("<f4").tobytes())) for key, vector in vectors.items()]
         with self._database() as database:
             database.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", rows)
 
@@ -69,10 +68,6 @@ def _open(path: Path | str) -> sqlite3.Connection:
         database.close()
         raise
     return database
-
-
-def _key(text: str) -> bytes:
-    return hashlib.sha256(text.encode()).digest()
 
 
 def _sealed(key: bytes, vector: bytes) -> bytes:

@@ -14,7 +14,7 @@ from riskcert.data.digest import digest_arrays
 from riskcert.data.rows import Rows
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
-from riskcert.learners.neural import architectures, checks, network, runtime
+from riskcert.learners.neural import architectures, checks, network, runtime, user_training
 from riskcert.learners.neural.augmentation import random_affine
 from riskcert.learners.neural.inputs import ImageInputs, Inputs, RawInputs, TableInputs, mean_and_spread
 from riskcert.learners.neural.parameters import check_parameters
@@ -36,22 +36,60 @@ class TorchLearner(Learner, BaseEstimator):
 
     Parameters
     ----------
-    module : "mlp", "cnn", or a function or class that builds a new `nn.Module`
-        It is given `input_shape` and `outputs` if it has parameters of those names. The module returns one logit
-        for each class (or one in all, for two classes), or one value for regression.
-    module_params : further keyword arguments for it
-    stop : "fitted" or "validation"
+    module : {"mlp", "cnn"} or callable, default "mlp"
+        A function or class that builds a new `nn.Module`. It is given `input_shape` and `outputs` if it has
+        parameters of those names. The module returns one logit for each class (or one in all, for two classes), or
+        one value for regression.
+    module_params : dict, optional
+        Further keyword arguments for it.
+    stop : {"fitted", "validation"}, default "fitted"
         "fitted" trains in short rounds until the picks are right or their loss stalls. "validation" is the paper's
         rule: `max_epochs`, or `patience` epochs without a lower loss on the validation rows.
-    learning_rate : Adam's; "auto" is 0.33 / √(trainable weights), at most 0.05
-    batch_size : rows in a training batch; "auto" is 64 for dense layers alone, else 32
-    pretrain_epochs, pretrain_learning_rate : for the prior rows; "auto" is six times the learning rate
-    augment : a function of a batch of inputs, "affine", None, or "auto" (affine where inputs are "image")
-    inputs : "raw", "image", "table" or "auto"
+    learning_rate : float or "auto", default "auto"
+        "auto" is 0.33 / √(trainable weights), at most 0.05; with your `optimiser`, it is that one's own rate.
+    batch_size : int or "auto", default "auto"
+        Rows in a training batch. "auto" is 64 for dense layers alone, else 32.
+    max_epochs : int, default 200
+    patience : int, default 3
+        These two are for `stop="validation"`.
+    pretrain_epochs : int, default 6
+        Passes over the prior rows; 0 skips pretraining.
+    pretrain_learning_rate : float or "auto", default "auto"
+        "auto" is six times the learning rate; with your `optimiser`, it is the learning rate.
+    augment : callable, "affine", "auto" or None, default "auto"
+        A function from a batch of inputs to a batch. "auto" is "affine" where inputs are "image".
+    optimiser : callable, optional
+        Builds a `torch.optim.Optimizer` from a list of weights, anew at each step, in place of Adam. It is also given
+        `lr` if `learning_rate` is a number.
+    training_loss : callable, optional
+        From logits of shape (rows, classes) and class indices, or from values and standardised targets, to one number.
+        It changes what is minimised, and not what is certified.
+    train : callable, optional
+        `train(module, inputs, targets)` changes the module in place, instead of the built-in loops: once on the prior
+        rows, then at each step on all picks so far. It is given `prior`, `validation`, `added` and `seed` if it has
+        parameters of those names. The global generators are seeded, and it must give the same weights each time.
+    inputs : {"auto", "raw", "image", "table"}, default "auto"
         "auto" leaves arrays as they are for your own module, and otherwise goes by the shape of a row.
-    independent_checkpoint : a state dict to start from, which you declare never saw the certified rows
-    device : "auto", "cpu" or a CUDA device
-    threads : CPU threads; None is PyTorch's current number. The certificate records it.
+    independent_checkpoint : dict of tensors, optional
+        A state dict to start from, which you declare never saw the certified rows.
+    device : str, default "auto"
+        "auto", "cpu" or a CUDA device.
+    threads : int, optional
+        CPU threads; by default PyTorch's current number. The certificate records it.
+
+    Raises
+    ------
+    RiskcertError
+        In `fit`, for a bad parameter, a module that is no fixed function of one row, or training that does not repeat.
+
+    Examples
+    --------
+    >>> from riskcert import P2LClassifier
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> learner = TorchLearner(lambda: nn.Linear(2, 2), training_loss=nn.MultiMarginLoss())
+    >>> model = P2LClassifier(learner, prior_fraction=0, select="final").fit(X, X[:, 0] > X[:, 1])
+    >>> model.certificate_.bound < 0.25
+    True
     """
 
     order_dependent = True
@@ -72,6 +110,9 @@ class TorchLearner(Learner, BaseEstimator):
         pretrain_epochs: int = 6,
         pretrain_learning_rate: float | str = "auto",
         augment: str | Augment | None = "auto",
+        optimiser: Callable[..., Any] | None = None,
+        training_loss: Callable[[Tensor, Tensor], Tensor] | None = None,
+        train: Callable[..., Any] | None = None,
         inputs: str = "auto",
         independent_checkpoint: Mapping[str, Tensor] | None = None,
         device: str = "auto",
@@ -87,6 +128,9 @@ class TorchLearner(Learner, BaseEstimator):
         self.pretrain_epochs = pretrain_epochs
         self.pretrain_learning_rate = pretrain_learning_rate
         self.augment = augment
+        self.optimiser = optimiser
+        self.training_loss = training_loss
+        self.train = train
         self.inputs = inputs
         self.independent_checkpoint = independent_checkpoint
         self.device = device
@@ -98,7 +142,25 @@ class TorchLearner(Learner, BaseEstimator):
 
     @classmethod
     def paper(cls, module: str = "cnn", *, dropout: float = 0.2, learning_rate: float = 1e-3, **params: Any) -> Self:
-        """The recipe of Bazinet et al. (2024), at one point of their grid of dropouts and learning rates."""
+        """The recipe of Bazinet et al. (2024), at one point of their grid of dropouts and learning rates.
+
+        Parameters
+        ----------
+        module : {"cnn", "mlp"}, default "cnn"
+        dropout : float, default 0.2
+        learning_rate : float, default 1e-3
+        **params
+            Any other parameter of `TorchLearner`, in place of the paper's value.
+
+        Returns
+        -------
+        TorchLearner
+
+        Examples
+        --------
+        >>> TorchLearner.paper("mlp").stop
+        'validation'
+        """
         recipe = {"stop": "validation", "batch_size": 64, "augment": None, "pretrain_epochs": 50}
         recipe |= {"pretrain_learning_rate": 1e-3, "module_params": {"dropout": dropout}}
         return cls(module, learning_rate=learning_rate, **(recipe | params))  # type: ignore[arg-type]
@@ -128,6 +190,8 @@ class TorchLearner(Learner, BaseEstimator):
             sentences.append("The code that builds the network holds nothing computed from the certified rows.")
         if callable(self.augment) and self.augment is not random_affine:
             sentences.append("The augmentation function holds nothing computed from the certified rows.")
+        if self._has_own_training():
+            sentences.append("The code that trains the network holds nothing computed from the certified rows.")
         if self.independent_checkpoint is not None:
             digest = digest_arrays(network.as_arrays(self.independent_checkpoint))
             sentences.append(
@@ -140,16 +204,9 @@ class TorchLearner(Learner, BaseEstimator):
         if self.stop == "validation" and not len(setup.validation):
             raise RiskcertError("stop='validation' needs validation rows. Set validation_fraction, or stop='fitted'.")
         predictor = self._untrained(setup, *self._scales(setup, setup.prior))
-        if len(setup.prior) and self.pretrain_epochs:
-            rate = self.pretrain_learning_rate
-            rate = PRETRAINING_SPEED_UP * self._rate(predictor.module) if isinstance(rate, str) else rate
-            with runtime.seeded(derive_seed(setup.seed, "pretraining"), predictor.device):
-                trainer = self._trainer(predictor, rate)
-                if self.stop == "validation":
-                    trainer.fit_with_validation(setup.prior, setup.validation, self.pretrain_epochs, self.patience)
-                else:
-                    trainer.fit_prior(setup.prior, self.pretrain_epochs)
-        return predictor
+        if not (len(setup.prior) and self.pretrain_epochs):
+            return predictor
+        return self._repeatably(predictor, lambda one: self._pretrain(one, setup), check=True)
 
     def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
         assert isinstance(previous, TorchPredictor)
@@ -160,13 +217,10 @@ class TorchLearner(Learner, BaseEstimator):
             predictor = TorchPredictor(copy.deepcopy(previous.module), inputs, head, previous.batch_size)
         else:
             predictor = self._untrained(setup, inputs, head)
-        with runtime.seeded(derive_seed(setup.seed, "update", len(picked)), predictor.device):
-            trainer = self._trainer(predictor, self._rate(predictor.module))
-            if self.stop == "validation":
-                trainer.fit_with_validation(picked, setup.validation, self.max_epochs, self.patience)
-            else:
-                trainer.fit_picks(picked, setup.prior)
-        return predictor
+        # The protocol repeats the certified step. Trying the first one too spares a run that would be refused.
+        return self._repeatably(
+            predictor, lambda one: self._step(one, setup, picked, added), check=added == len(picked)
+        )
 
     def restore(
         self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
@@ -174,6 +228,43 @@ class TorchLearner(Learner, BaseEstimator):
         predictor = self._untrained(setup, *self._scales(setup, picked))
         network.import_arrays(predictor.module, arrays)
         return predictor
+
+    def _has_own_training(self) -> bool:
+        return any(code is not None for code in (self.optimiser, self.training_loss, self.train))
+
+    def _repeatably(
+        self, predictor: TorchPredictor, train: Callable[[TorchPredictor], None], *, check: bool
+    ) -> TorchPredictor:
+        twin = copy.deepcopy(predictor) if check and self._has_own_training() else None
+        train(predictor)
+        if twin is not None:
+            train(twin)
+            user_training.check_repeats(predictor, twin)
+        return predictor
+
+    def _pretrain(self, predictor: TorchPredictor, setup: Setup) -> None:
+        seed, rate = derive_seed(setup.seed, "pretraining"), self.pretrain_learning_rate
+        if isinstance(rate, str):
+            rate = self.learning_rate if self.optimiser else PRETRAINING_SPEED_UP * self._rate(predictor.module)
+        with runtime.seeded(seed, predictor.device):
+            if self.train is not None:
+                user_training.call_train(self.train, predictor, setup.prior, setup, len(setup.prior), seed)
+            elif self.stop == "validation":
+                trainer = self._trainer(predictor, rate)
+                trainer.fit_with_validation(setup.prior, setup.validation, self.pretrain_epochs, self.patience)
+            else:
+                self._trainer(predictor, rate).fit_prior(setup.prior, self.pretrain_epochs)
+
+    def _step(self, predictor: TorchPredictor, setup: Setup, picked: Rows, added: int) -> None:
+        seed = derive_seed(setup.seed, "update", len(picked))
+        with runtime.seeded(seed, predictor.device):
+            if self.train is not None:
+                user_training.call_train(self.train, predictor, picked, setup, added, seed)
+            elif self.stop == "validation":
+                trainer = self._trainer(predictor, self.learning_rate)
+                trainer.fit_with_validation(picked, setup.validation, self.max_epochs, self.patience)
+            else:
+                self._trainer(predictor, self.learning_rate).fit_picks(picked, setup.prior)
 
     def _built_in(self) -> Callable[..., nn.Module] | None:
         return next((build for name, build in BUILT_IN.items() if self.module in (name, build)), None)
@@ -226,11 +317,16 @@ class TorchLearner(Learner, BaseEstimator):
         weights = sum(weight.numel() for weight in module.parameters() if weight.requires_grad)
         return min(HIGHEST_RATE, STEP_LENGTH / math.sqrt(weights))
 
-    def _trainer(self, predictor: TorchPredictor, rate: float) -> Trainer:
+    def _trainer(self, predictor: TorchPredictor, rate: float | str) -> Trainer:
         size = (64 if _is_dense(predictor.module) else 32) if isinstance(self.batch_size, str) else self.batch_size
         affine = self.augment == "affine" or (self.augment == "auto" and isinstance(predictor.inputs, ImageInputs))
         augment = random_affine if affine else self.augment if callable(self.augment) else None
-        return Trainer(predictor, rate, size, augment)
+        loss = None if self.training_loss is None else user_training.checked_loss(self.training_loss, predictor.head)
+        if self.optimiser is not None:
+            optimiser = user_training.UserOptimiser(self.optimiser, predictor.module.parameters(), rate)
+            return Trainer(predictor, 1.0, size, augment, optimiser, loss)
+        rate = self._rate(predictor.module) if isinstance(rate, str) else rate
+        return Trainer(predictor, rate, size, augment, loss=loss)
 
 
 def _is_dense(module: nn.Module) -> bool:

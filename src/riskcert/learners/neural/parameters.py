@@ -27,6 +27,10 @@ def _is_state_dict(value: Any) -> bool:
     return isinstance(value, Mapping) and bool(value) and all(isinstance(part, Tensor) for part in value.values())
 
 
+def _is_function(value: Any) -> bool:
+    return callable(value) and not isinstance(value, type)
+
+
 _AUTO = _word("auto")
 _NONE: Rule = ("None", lambda value: value is None)
 _RATE: Rule = ("a positive number", lambda value: isinstance(value, Real) and 0 < float(value) < math.inf)
@@ -41,11 +45,19 @@ _ALLOWED: dict[str, tuple[Rule, ...]] = {
     "pretrain_epochs": (_whole(0),),
     "pretrain_learning_rate": (_RATE, _AUTO),
     "augment": (("a function", callable), _word("affine", "auto"), _NONE),
+    "optimiser": (("a class or function that builds one, such as torch.optim.SGD", callable), _NONE),
+    "training_loss": (("a function of outputs and targets, such as nn.CrossEntropyLoss()", _is_function), _NONE),
+    "train": (("a function of the module, inputs and targets", _is_function), _NONE),
     "inputs": (_word("raw", "image", "table", "auto"),),
     "independent_checkpoint": (("a state dict of tensors", _is_state_dict), _NONE),
     "device": (("a name such as 'cpu'", lambda value: isinstance(value, str)),),
     "threads": (_whole(1, MOST_THREADS), _NONE),
 }
+# What the built-in loops read, with the values that ask nothing of them.
+_LOOP_SETTINGS = {
+    "optimiser": (None,), "training_loss": (None,), "augment": ("auto", None), "stop": ("fitted",),
+    "learning_rate": ("auto",), "pretrain_learning_rate": ("auto",), "batch_size": ("auto",),
+}  # fmt: skip
 
 
 def check_parameters(params: Mapping[str, Any]) -> None:
@@ -57,3 +69,5 @@ def check_parameters(params: Mapping[str, Any]) -> None:
         raise RiskcertError(
             "The data set a built-in network's input_shape and outputs. Take them out of module_params."
         )
+    if params.get("train") and (unused := [name for name, idle in _LOOP_SETTINGS.items() if params[name] not in idle]):
+        raise RiskcertError(f"train does all the training, so {unused[0]} would be ignored. Set it inside train.")

@@ -56,7 +56,7 @@ class PriorMeans(TorchLearner):
             inputs = replace(inputs, spread=255.0)
         return inputs, head
 
-    def _trainer(self, predictor: TorchPredictor, rate: float) -> Trainer:
+    def _trainer(self, predictor: TorchPredictor, rate: float | str) -> Trainer:
         trainer = super()._trainer(predictor, rate)
         if self.momentum is not None:
             weights = ((weight, 1.0) for weight in predictor.module.parameters())

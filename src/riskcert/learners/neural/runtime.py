@@ -103,7 +103,7 @@ def _present(name: str) -> torch.device | None:
     if device.type == "cpu":
         return CPU
     if device.type == "cuda" and (device.index or 0) < torch.cuda.device_count():
-        return torch.device("cuda", device.index or 0)
+        return torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
     return None
 
 

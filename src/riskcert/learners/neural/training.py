@@ -1,4 +1,4 @@
-"""The inner loops: Adam on the picks until they are fitted, or until the validation loss stalls, and pretraining.
+"""The inner loops: descent on the picks until they are fitted, or until the validation loss stalls, and pretraining.
 
 Every draw comes from PyTorch's global generators, which the caller seeds. Nothing is read back from the device
 within a round or an epoch.
@@ -6,6 +6,7 @@ within a round or an epoch.
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -17,6 +18,7 @@ from riskcert.errors import RiskcertError
 from riskcert.learners.neural import network
 from riskcert.learners.neural.adam import Adam
 from riskcert.learners.neural.predictor import TorchPredictor
+from riskcert.learners.neural.user_training import UserOptimiser
 
 Augment = Callable[[Tensor], Tensor]
 Batch = tuple[Tensor, Tensor]
@@ -34,17 +36,21 @@ NEGLIGIBLE_GRADIENT = 1e-9
 
 
 class Trainer:
-    """A new Adam optimiser on a predictor that is still being built."""
+    """A new optimiser on a predictor that is still being built. With the user's own, rates are shares of its rates."""
 
-    def __init__(self, predictor: TorchPredictor, learning_rate: float, batch_size: int, augment: Augment | None):
-        self.predictor, self.learning_rate, self.batch_size, self.augment = (
-            predictor,
-            learning_rate,
-            batch_size,
-            augment,
-        )
-        self.module, self.device = predictor.module, predictor.device
-        self.optimiser = Adam(self.module.parameters())
+    def __init__(
+        self,
+        predictor: TorchPredictor,
+        learning_rate: float,
+        batch_size: int,
+        augment: Augment | None,
+        optimiser: UserOptimiser | None = None,
+        loss: Callable[[Tensor, Tensor], Tensor] | None = None,
+    ) -> None:
+        self.predictor, self.module, self.device = predictor, predictor.module, predictor.device
+        self.learning_rate, self.batch_size, self.augment = learning_rate, batch_size, augment
+        self.optimiser = optimiser or Adam(self.module.parameters())
+        self.loss = loss or predictor.head.loss
         self.batch_norms = [layer for layer in self.module.modules() if isinstance(layer, _BatchNorm)]
 
     def fit_picks(self, picked: Rows, prior: Rows) -> None:
@@ -53,8 +59,9 @@ class Trainer:
         Prior rows are mixed in, and the rate is lowered by how far they outnumber the picks: on a few hard rows
         alone a pretrained network makes more new errors than it mends.
         """
-        # Momentum would outlast a round, and carry the weights past where the round's last steps settle them.
-        self.optimiser.momentum = 0.0
+        if isinstance(self.optimiser, Adam):
+            # Momentum would outlast a round, and carry the weights past where the round's last steps settle them.
+            self.optimiser.momentum = 0.0
         rows, targets = picks = self.predictor.upload(picked)
         share = len(picked) / (len(picked) + len(prior))
         from_picks = math.ceil(self.batch_size * max(share, LEAST_PICK_SHARE))
@@ -71,7 +78,7 @@ class Trainer:
             rates = _schedule(self.learning_rate * math.sqrt(share), steps)
             self._descend(self._batches(sources), rates, one_row=len(picked) + from_prior == 1)
             outputs = self.predictor.score(rows)
-            loss = float(self.predictor.head.loss(outputs, targets))
+            loss = float(self.loss(outputs, targets))
             if (
                 from_prior
                 or self.predictor.head.fitted(outputs, targets)
@@ -98,7 +105,7 @@ class Trainer:
                 if part.numel():
                     rates = [self.learning_rate] * len(part)
                     self._descend(self._batches([(rows, part)]), rates, one_row=part.shape[1] == 1)
-            loss = float(self.predictor.head.loss(self.predictor.score(held_rows), held_targets))
+            loss = float(self.loss(self.predictor.score(held_rows), held_targets))
             lowest, stale = (loss, 0) if loss < lowest else (lowest, stale + 1)
             if stale >= patience:
                 break
@@ -131,11 +138,19 @@ class Trainer:
                 layer.eval()
         with torch.enable_grad():
             for (inputs, targets), rate in zip(batches, rates, strict=True):
-                outputs = network.forward(self.module, inputs)
-                outputs.register_hook(_without_negligible)
-                self.predictor.head.loss(outputs, targets).backward()
-                self.optimiser.step(rate)
+                if isinstance(self.optimiser, UserOptimiser):
+                    self.optimiser.step(rate, partial(self._backward, inputs, targets))
+                else:
+                    self._backward(inputs, targets)
+                    self.optimiser.step(rate)
         self.module.eval()
+
+    def _backward(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        outputs = network.forward(self.module, inputs)
+        outputs.register_hook(_without_negligible)
+        loss = self.loss(outputs, targets)
+        loss.backward()
+        return loss.detach()
 
 
 def _schedule(peak: float, steps: int) -> list[float]:

@@ -1,47 +1,65 @@
 """Pick-to-Learn that fine-tunes a Hugging Face sequence classifier."""
 
-import contextlib
 import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
 from riskcert.data.rows import Rows
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.learners.neural import network, pretrained, runtime
+from riskcert.learners.neural.encoder_learner import EncoderLearner
+from riskcert.learners.neural.hub import TRANSFORMER
 from riskcert.learners.neural.inputs import RawInputs, mean_and_spread
 from riskcert.learners.neural.predictor import ClassHead, Head, TorchPredictor, ValueHead
-from riskcert.learners.neural.pretrained import TRANSFORMER
 from riskcert.learners.neural.texts import check_counts, texts_of
+from riskcert.learners.neural.tokenizer import tokenizer_of
 from riskcert.learners.neural.training import Trainer
-from riskcert.protocol.learner import Learner, Predictor, Setup
+from riskcert.protocol.learner import Predictor, Setup
 from riskcert.protocol.seeds import derive_seed
 
 PADDING = -1
-GPU_BATCH = 64
+CPU_BATCH, GPU_BATCH = 1, 64
 
 
-class TransformerLearner(Learner, BaseEstimator):
+class TransformerLearner(EncoderLearner):
     """Fine-tunes a pretrained transformer on the picks, each step starting from the last step's weights.
 
     Parameters
     ----------
-    encoder : the name or folder of a model that `AutoModelForSequenceClassification` loads from safetensors
-    max_tokens : a text is cut to this many tokens
-    learning_rate, batch_size : Adam's
-    pretrain_epochs : passes over the prior rows
-    device : "auto", "cpu" or a CUDA device
+    encoder : str, default "distilbert/distilbert-base-uncased"
+        The name or folder of a model that `AutoModelForSequenceClassification` loads from safetensors.
+    max_tokens : int, default 256
+        A text is cut to this many tokens.
+    learning_rate : float, default 5e-5
+    batch_size : int, default 16
+        These two are Adam's.
+    pretrain_epochs : int, default 2
+        Passes over the prior rows.
+    device : str, default "auto"
+        "auto", "cpu" or a CUDA device.
+
+    Raises
+    ------
+    RiskcertError
+        In `fit`, if the rows are not texts, or the encoder is missing or incomplete. Later, if its files have changed.
+
+    Examples
+    --------
+    >>> from riskcert import P2LClassifier
+    >>> model = P2LClassifier(TransformerLearner(max_tokens=128))
+    >>> model.estimator.encoder
+    'distilbert/distilbert-base-uncased'
+    >>> model.fit(texts, labels).certificate_.bound  # doctest: +SKIP
     """
 
     order_dependent = True
-    exact_memo = True
-    probabilistic = True
+    _frozen = False
     cache_bytes = 4 << 30
 
     def __init__(
@@ -69,27 +87,17 @@ class TransformerLearner(Learner, BaseEstimator):
         # The worst rows of a text corpus are its mislabelled ones. A step is dear, so there are few of them.
         return {"ranking": "tag", "batch_size": 16, "batch_growth": 0.25, "blocks": 16, "patience": 3}
 
-    def environment(self) -> dict[str, Any]:
-        return runtime.describe(runtime.choose_device(self.device)) | pretrained.find(self.encoder, download=True).pin()
-
-    @contextlib.contextmanager
-    def session(self, environment: Mapping[str, Any]) -> Iterator[None]:
+    def _check_parameters(self) -> None:
         check_counts(max_tokens=(self.max_tokens, 4), batch_size=(self.batch_size, 1))
         check_counts(pretrain_epochs=(self.pretrain_epochs, 0))
         if not (isinstance(self.learning_rate, Real) and 0 < self.learning_rate < math.inf):
             raise RiskcertError(f"learning_rate must be a positive number, not {self.learning_rate!r:.40}.")
-        pretrained.find(self.encoder).check_pin(environment)
-        with super().session(environment), runtime.restored(environment):
-            yield
-
-    def assumptions(self) -> tuple[str, ...]:
-        return (pretrained.find(self.encoder).assumption(),)
 
     def prepare(self, X: Any) -> np.ndarray:
-        source, texts = pretrained.find(self.encoder), texts_of(X)
-        tokens = np.full((len(texts), source.most_tokens(self.max_tokens)), PADDING, dtype=np.int32)
+        tokenizer, texts = tokenizer_of(pretrained.find(self.encoder)), texts_of(X)
+        tokens = np.full((len(texts), tokenizer.most_tokens(self.max_tokens)), PADDING, dtype=np.int32)
         for row, text in zip(tokens, texts, strict=True):
-            numbers = source.tokens(text, self.max_tokens)
+            numbers = tokenizer.tokens(text, self.max_tokens)
             row[: len(numbers)] = numbers
         return tokens
 
@@ -126,16 +134,23 @@ class TransformerLearner(Learner, BaseEstimator):
     def _untrained(self, setup: Setup) -> "_TunedPredictor":
         source, classes = pretrained.find(self.encoder), setup.task.classes
         head: Head = ValueHead(*mean_and_spread(setup.prior.y)) if classes is None else ClassHead(len(classes))
+        # A classifier with these many outputs keeps its head, so its files must hold that too.
+        config = source.settings("config.json")
+        whole = (
+            source.is_classifier and len(config.get("id2label") or range(config.get("num_labels", 2))) == head.outputs
+        )
         with runtime.seeded(derive_seed(setup.seed, "weights"), runtime.CPU):
-            model = source.model(
-                "AutoModelForSequenceClassification", num_labels=head.outputs, ignore_mismatched_sizes=True
+            model, _ = source.model(
+                "AutoModelForSequenceClassification",
+                lambda model: model if whole else model.base_model,
+                num_labels=head.outputs,
             )
         # A few picks hold few of the words, and moving those alone would set them apart from the rest.
         model.get_input_embeddings().requires_grad_(False)
         device = runtime.choose_device(self.device)
-        inputs = RawInputs((source.most_tokens(self.max_tokens),), integers=True)
+        inputs = RawInputs((tokenizer_of(source).most_tokens(self.max_tokens),), integers=True)
         return _TunedPredictor(
-            _Unpadded(model).eval().to(device), inputs, head, GPU_BATCH if device.type == "cuda" else 1
+            _Unpadded(model).eval().to(device), inputs, head, GPU_BATCH if device.type == "cuda" else CPU_BATCH
         )
 
     def _trainer(self, predictor: TorchPredictor) -> Trainer:

@@ -1,0 +1,14 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("RISKCERT_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(autouse=True)
+def exported(monkeypatch):
+    import riskcert
+
+    monkeypatch.setitem(riskcert.EXPORTS, "ImageLearner", "learners.neural.image")
