@@ -2,12 +2,15 @@
 
 import datetime
 import functools
+import types
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from archives import edited
 from models import BatchMedianRule, blobs
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
@@ -24,9 +27,35 @@ X, Y = blobs(120)
 LDA = LinearDiscriminantAnalysis().fit(X, Y)
 
 
+HELD = {"models": [types.SimpleNamespace(inner=LDA)]}
+
+
+class UsesAGlobal(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        return self
+
+    def transform(self, X):
+        return np.array([LDA.transform([row])[0] for row in X])
+
+
+class Memoriser(BaseEstimator):
+    def fit(self, X, y):
+        self.table = dict(zip(X[:, 0], y, strict=True))
+        return self
+
+    def look_up(self, X):
+        return np.array([[self.table.get(value, 0)] for value in X[:, 0]])
+
+
 @pytest.mark.parametrize(
     "estimator",
     [
+        make_pipeline(FunctionTransformer(lambda X: HELD["models"][0].inner.transform(X)), SVC()),
+        make_pipeline(FunctionTransformer(lambda X, held: held[0].transform(X), kw_args={"held": (LDA,)}), SVC()),
+        make_pipeline(FunctionTransformer(lambda X, *, model=LDA: model.transform(X)), SVC()),
+        make_pipeline(FunctionTransformer(lambda X: UsesAGlobal().transform(X)), SVC()),
+        make_pipeline(UsesAGlobal(), SVC()),
+        make_pipeline(FunctionTransformer(Memoriser().fit(X, Y).look_up), SVC()),
         make_pipeline(FunctionTransformer(LDA.transform), SVC()),
         make_pipeline(FunctionTransformer(lambda X: LDA.transform(X)), SVC()),
         make_pipeline(FunctionTransformer(functools.partial(LinearDiscriminantAnalysis.transform, LDA)), SVC()),
@@ -36,6 +65,49 @@ LDA = LinearDiscriminantAnalysis().fit(X, Y)
 def test_a_fitted_part_is_found_wherever_it_hides(estimator):
     with pytest.raises(RiskcertError, match="already fitted"):
         P2LClassifier(estimator).fit(X, Y)
+
+
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+@pytest.mark.parametrize("raw", [False, True])
+def test_a_hidden_booster_is_refused(library, raw):
+    module = pytest.importorskip(library)
+    if library == "xgboost":
+        model = module.XGBRegressor(n_estimators=2).fit(X, Y)
+        predict = model.get_booster().inplace_predict if raw else model.predict
+    else:
+        model = module.LGBMRegressor(n_estimators=2, verbose=-1).fit(X, Y)
+        predict = model.booster_.predict if raw else model.predict
+    pipeline = make_pipeline(FunctionTransformer(lambda X: predict(X)[:, None]), SVC())
+    with pytest.raises(RiskcertError, match="already fitted"):
+        P2LClassifier(pipeline).fit(X, Y)
+    vouched = P2LClassifier(pipeline, trained_on_other_data=True, max_steps=0).fit(X, Y)
+    assert any("trained on other data" in sentence for sentence in vouched.certificate_.assumptions)
+
+
+class Wrapper(ClassifierMixin, BaseEstimator):
+    def __init__(self, model=None):
+        self.model = model
+
+    def fit(self, X, y):
+        return self
+
+    def predict(self, X):
+        return self.model.predict(X)
+
+
+@pytest.mark.parametrize("prior_fraction", [0, 0.4])
+@pytest.mark.parametrize("vouched", [True, False])
+def test_no_constant_is_certified_in_place_of_a_broken_wrapper(prior_fraction, vouched):
+    steps = 0 if vouched or prior_fraction else 2
+    model = P2LClassifier(Wrapper(), trained_on_other_data=vouched, prior_fraction=prior_fraction, max_steps=steps)
+    with warnings.catch_warnings(action="ignore"), pytest.raises(RiskcertError, match="Wrapper could not predict"):
+        model.fit(X, Y)
+
+
+@pytest.mark.parametrize("prior_fraction", [0, 0.4])
+def test_a_wrapper_keeps_the_finished_model_that_it_holds(prior_fraction):
+    model = P2LClassifier(Wrapper(LDA), trained_on_other_data=True, prior_fraction=prior_fraction, max_steps=0)
+    np.testing.assert_array_equal(model.fit(X, Y).predict(X), LDA.predict(X))
 
 
 def test_outside_code_is_listed_as_an_assumption():

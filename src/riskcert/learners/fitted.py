@@ -1,89 +1,380 @@
-"""Finds what is already fitted inside an estimator, and pins it by a digest."""
+"""Finds what is already fitted inside an estimator or a function, and pins it by a digest."""
 
-import contextlib
+import datetime
+import decimal
+import enum
 import functools
 import hashlib
 import inspect
-from collections.abc import Mapping
+import json
+import os
+import re
+import sys
+from collections import deque
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils.validation import check_is_fitted
 
-_DEEPEST = 12
+from riskcert.data.rows import is_pandas, is_polars
+from riskcert.learners import references
+from riskcert.learners.references import is_library, package_of
 
-
-def fitted_parts(value: Any, depth: int = _DEEPEST) -> list[Any]:
-    """The fitted estimators that `value` holds or that its functions refer to, outermost first."""
-    inner = [part for held in _held_by(value) for part in fitted_parts(held, depth - 1)] if depth else []
-    return [value, *inner] if _is_estimator(value) and is_fitted(value) else inner
-
-
-def _is_estimator(value: Any) -> bool:
-    return hasattr(value, "get_params") and not isinstance(value, type)
-
-
-def _held_by(value: Any) -> list[Any]:
-    if isinstance(value, list | tuple | Mapping):
-        return list(value.values() if isinstance(value, Mapping) else value)
-    if isinstance(value, functools.partial):
-        return [value.func, value.args, value.keywords]
-    if inspect.ismethod(value):
-        return [value.__self__]
-    if inspect.isfunction(value):
-        # scikit-learn's optional methods are wrappers around the bound method.
-        wrapped = getattr(value, "__wrapped__", None)
-        with contextlib.suppress(ValueError):
-            names = inspect.getclosurevars(value)
-            referred = (*names.nonlocals.values(), *names.globals.values(), *(value.__defaults__ or ()), wrapped)
-            return [held for held in referred if _is_estimator(held) or inspect.ismethod(held)]
-    return list(value.get_params(deep=False).values()) if _is_estimator(value) else []
+_PLAIN = (type(None), str, bytes, int, float, complex, np.generic)
+_SHOWN = (*_PLAIN, range, slice, np.dtype, enum.Enum, decimal.Decimal, datetime.date, datetime.timedelta)
+_NUMERIC_PACKAGES = ("sklearn", "scipy", "numpy", "pandas", "riskcert", "_loss")
+_MODEL_FILES = (
+    *(".onnx", ".ort", ".json", ".ubj", ".txt", ".model", ".bin", ".skops", ".pkl", ".pickle", ".joblib", ".cbm"),
+    *(".pt", ".pth", ".ckpt", ".safetensors", ".h5", ".keras", ".tflite", ".npy", ".npz"),
+)
+# These change with no change to the model: a stamp, an address, and settings that are switched at will.
+_NOT_STATE = frozenset({"_sklearn_version", "_stop_words_id", "n_jobs", "verbose", "_metadata_request"})
+_DEEPEST = 100
 
 
-def is_fitted(estimator: Any) -> bool:
-    """Whether this estimator itself holds learnt state. A Pipeline does not; its steps do."""
-    if isinstance(estimator, FrozenEstimator):
+def fitted_parts(value: Any, *, scratch: bool = True) -> list[Any]:
+    """Find the fitted models that an estimator or a function holds or refers to.
+
+    Parameters, attributes, containers, closures, globals and default arguments are all followed. A booster, an ONNX
+    session and a PyTorch module with weights count as fitted.
+
+    Parameters
+    ----------
+    value : object
+        An estimator, a function, or anything that may hold one.
+    scratch : bool
+        Whether to look in the variables that the code itself writes to, such as a cache.
+
+    Returns
+    -------
+    list
+        The fitted models, outermost first. What a fitted model holds is not listed again.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyRegressor
+    >>> def wrapped(model):
+    ...     return lambda X: model.predict(X)
+    >>> fitted_parts(wrapped(DummyRegressor().fit([[0]], [1])))
+    [DummyRegressor()]
+    """
+    found, waiting, seen = [], deque([value]), {id(value): value}
+    while waiting:
+        part = waiting.popleft()
+        if is_fitted(part) or (part is not value and _has_learnt_attributes(part)):
+            found.append(part)
+            continue
+        for held in references.referred_to(part, scratch=scratch):
+            if not isinstance(held, _PLAIN) and id(held) not in seen:
+                seen[id(held)] = held
+                waiting.append(held)
+    return found
+
+
+def is_fitted(model: Any) -> bool:
+    """Say whether an object itself holds learnt state. A Pipeline does not; its steps do.
+
+    Parameters
+    ----------
+    model : object
+        An estimator, a booster, an ONNX session, a PyTorch module or anything else.
+
+    Returns
+    -------
+    bool
+
+    Examples
+    --------
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> is_fitted(StandardScaler()), is_fitted(StandardScaler().fit([[0], [1]]))
+    (False, True)
+    """
+    if isinstance(model, FrozenEstimator) or is_instance(model, "onnxruntime.InferenceSession", *RAW_BOOSTERS):
         return True
-    learnt = [name for name in getattr(estimator, "__dict__", ()) if name.endswith("_") and not name.startswith("_")]
+    if is_instance(model, "torch.nn.Module"):
+        return bool(model.state_dict())
+    if isinstance(model, Pipeline | FeatureUnion) or not hasattr(type(model), "fit"):
+        return False
+    fresh = _fresh(model)
+    learnt = {name for name in getattr(model, "__dict__", ()) if name.endswith("_") and not name.startswith("_")}
     # Attributes that the constructor sets were not learnt.
-    return bool(learnt) and not set(learnt) <= set(vars(clone(estimator)))
+    if learnt - set(getattr(fresh, "__dict__", ())):
+        return True
+    if not _says_it_is_fitted(model):
+        return False
+    # What needs no fitting says so from the start: a stateless transformer, or a wrapper around a finished model.
+    wrapper = hasattr(model, "predict") and hasattr(model, "__sklearn_is_fitted__") and not is_library(type(model))
+    return wrapper or not _says_it_is_fitted(fresh)
+
+
+RAW_BOOSTERS = ("xgboost.Booster", "lightgbm.Booster")
+
+
+def is_instance(value: Any, *names: str) -> bool:
+    """`isinstance` for classes of optional libraries, by their full names. It imports nothing."""
+    classes = [getattr(sys.modules.get(module), name, None) for module, _, name in (n.rpartition(".") for n in names)]
+    return isinstance(value, tuple(filter(None, classes)))
+
+
+def _fresh(model: Any) -> Any:
+    """The model as its constructor makes it, or None. Unlike a clone, it copies no parameter."""
+    try:
+        return type(model)(**model.get_params(deep=False))
+    except Exception:
+        try:
+            return clone(model)
+        except Exception:
+            return None
+
+
+def _says_it_is_fitted(model: Any) -> bool:
+    try:
+        if hasattr(model, "__sklearn_is_fitted__"):
+            return bool(model.__sklearn_is_fitted__())
+        check_is_fitted(model)
+    except Exception:
+        return False
+    return True
+
+
+def _has_learnt_attributes(model: Any) -> bool:
+    """For a user's estimator that does not mark what it learns with an underscore."""
+    if is_library(type(model)) or not hasattr(type(model), "fit") or (fresh := _fresh(model)) is None:
+        return False
+    added = references.attributes(model, scratch=False).keys() - references.attributes(fresh, scratch=True).keys()
+    return bool(added - _NOT_STATE - {"_sklearn_output_config"})
+
+
+def predicted_labels(estimator: Any) -> np.ndarray | None:
+    """List the labels that a fitted model can predict.
+
+    Parameters
+    ----------
+    estimator : object
+        A fitted classifier, a pipeline that ends in one, or a raw booster, whose labels are 0, 1, 2 and so on.
+
+    Returns
+    -------
+    numpy.ndarray or None
+        None for a regressor, for an unfitted model and for one that does not say.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> predicted_labels(DummyClassifier().fit([[0], [1]], ["ok", "fraud"])).tolist()
+    ['fraud', 'ok']
+    """
+    if is_instance(estimator, "xgboost.Booster"):
+        learner = json.loads(estimator.save_config())["learner"]
+        objective, classes = learner["objective"]["name"], int(learner["learner_model_param"]["num_class"])
+    elif is_instance(estimator, "lightgbm.Booster"):
+        objective, classes = estimator.dump_model(1).get("objective", ""), estimator.num_model_per_iteration()
+    else:
+        try:
+            labels = np.asarray(estimator.classes_)
+        except (AttributeError, ValueError):
+            return None
+        return labels if labels.ndim == 1 else None
+    return np.arange(max(2, classes)) if objective.startswith(("binary", "multi")) else None
 
 
 def state_digest(value: Any) -> str:
-    """A digest of the numbers and texts that an object holds, the same after pickling and unpickling it."""
-    digest = hashlib.sha256()
-    _feed(digest, value, _DEEPEST)
-    return digest.hexdigest()
+    """Pin a model by a digest of what it is.
+
+    The digest covers the numbers and texts that the object holds, a booster's trees, a module's weights, the model
+    files that it names, and what a function closes over. It leaves out what predicting changes, such as counters and
+    caches, and it is the same after pickling and unpickling.
+
+    Parameters
+    ----------
+    value : object
+        A fitted model, a function or a callable object.
+
+    Returns
+    -------
+    str
+        SHA-256, in hexadecimal.
+
+    Examples
+    --------
+    >>> def above(threshold):
+    ...     return lambda X: X[:, 0] > threshold
+    >>> state_digest(above(1)) == state_digest(above(1)), state_digest(above(1)) == state_digest(above(2))
+    (True, False)
+    """
+    # Code of other packages is known by its name alone, but the models that it refers to count.
+    return _Digests().of([value, fitted_parts(value, scratch=False)], frozenset(), 0).hex()
 
 
-def _feed(digest: Any, value: Any, depth: int) -> None:
-    if hasattr(value, "state_dict") and not isinstance(value, type):
-        value = value.state_dict()
-    if hasattr(value, "detach"):
-        value = value.detach().cpu().double().numpy()
-    if isinstance(value, np.ndarray) and value.dtype.kind not in "OV":
-        digest.update(str(value.shape).encode() + value.tobytes())
-    elif value is None or isinstance(value, str | bytes | int | float | np.generic):
-        digest.update(repr(value).encode())
-    elif depth:
-        for part in _contents(value):
-            _feed(digest, part, depth - 1)
+class _Digests:
+    def __init__(self) -> None:
+        self.known: dict[int, tuple[Any, bytes]] = {}  # with the object, so that its id is not used again
+
+    def of(self, value: Any, own: frozenset[str], depth: int) -> bytes:
+        """`own` holds the packages whose code is the model's, and is followed."""
+        if isinstance(value, _SHOWN):
+            plain = value.item() if isinstance(value, np.generic) else value
+            return hashlib.sha256(plain if isinstance(plain, bytes) else ascii(plain).encode()).digest()
+        if id(value) not in self.known and depth < _DEEPEST:
+            self.known[id(value)] = value, b"cycle"
+            code = value if isinstance(value, type | FunctionType) else type(value)
+            if not is_library(code) and (not own or _is_model(value)):
+                own |= {package_of(code)}
+            parts = [self.of(part, own, depth + 1) for part in _contents(value, own)]
+            self.known[id(value)] = value, hashlib.sha256(b"".join(parts)).digest()
+        return self.known.get(id(value), (None, b"deep"))[1]
 
 
-def _contents(value: Any) -> list[Any]:
-    if isinstance(value, np.ndarray):
-        return [value[name] for name in value.dtype.names] if value.dtype.names else list(value.ravel())
-    if scipy.sparse.issparse(value):
-        return list(scipy.sparse.find(value))
+def _is_model(value: Any) -> bool:
+    return any(hasattr(type(value), method) for method in ("predict", "transform", "get_params", "forward"))
+
+
+def _contents(value: Any, own: frozenset[str]) -> Iterator[Any]:
+    if isinstance(value, Mapping | list | tuple | deque | set | frozenset | np.ndarray) and not _is_model(value):
+        yield from _items(value)
+    elif (native := _native_state(value)) is not None:
+        yield from native
+    elif isinstance(value, os.PathLike):
+        yield _file_or_text(value)
+    elif isinstance(value, functools.partial):
+        yield from (value.func, [_file_or_text(held) for held in value.args], _with_files(value.keywords))
+    elif inspect.ismethod(value) or inspect.isbuiltin(value):
+        yield from (value.__name__, value.__self__)
+    elif isinstance(value, FunctionType):
+        yield value.__name__
+        if package_of(value) in own:
+            yield from (_outline(value), _with_files(references.variables(value, scratch=False)))
+        else:
+            yield vars(value).get("__wrapped__")
+    elif isinstance(value, type):
+        yield value.__name__
+        yield _with_files(references.class_members(value)) if package_of(value) in own else None
+    elif isinstance(value, ModuleType | np.ufunc):
+        yield value.__name__ if is_library(value) or isinstance(value, np.ufunc) else None
+    elif not isinstance(value, np.random.RandomState | np.random.Generator):
+        yield from (type(value), _object_state(value, own))
+
+
+def _items(value: Any) -> list[Any]:
     if isinstance(value, Mapping):
-        return [part for key in sorted(value, key=str) if key != "_sklearn_version" for part in (key, value[key])]
-    if isinstance(value, list | tuple):
+        return [part for key in sorted(value, key=_order) for part in (key, value[key])]
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=_order)
+    if not isinstance(value, np.ndarray):
         return list(value)
-    if isinstance(value, type) or callable(value):
-        return [getattr(value, "__qualname__", None)]
+    if value.dtype.names:  # field by field, since the padding between fields is not initialised
+        return [value[name] for name in value.dtype.names]
+    return [value.shape, *(value.ravel() if value.dtype.kind in "OT" else (value.dtype.str, value.tobytes()))]
+
+
+def _order(key: Any) -> str:
+    return repr(key.item() if isinstance(key, np.generic) else key)
+
+
+def _native_state(value: Any) -> list[Any] | None:
+    """The state of objects that keep it outside their attributes, or beside much that is not state."""
+    if scipy.sparse.issparse(value):
+        return [value.shape, *scipy.sparse.find(value)]
+    if is_pandas(value) or is_polars(value):
+        return [list(value.columns), [value[name].to_numpy() for name in value.columns], getattr(value, "index", None)]
+    if is_instance(value, "pandas.Series", "pandas.Index", "polars.Series"):
+        return [value.to_numpy(), getattr(value, "index", None)]
+    if isinstance(value, re.Pattern):
+        return [value.pattern, value.flags]
+    if is_instance(value, "sklearn.neighbors.KDTree", "sklearn.neighbors.BallTree"):
+        return [value.get_arrays()[0]]  # the rest counts queries
+    if is_instance(value, "torch.Tensor"):
+        return [value.detach().cpu().to_dense().double().numpy()]
+    if is_instance(value, "torch.nn.Module"):
+        settings = {name: held for name, held in references.attributes(value, scratch=False).items() if name[0] != "_"}
+        settings.pop("training", None)
+        weights = [dict(value.named_parameters(recurse=False)), dict(value.named_buffers(recurse=False))]
+        return [type(value), settings, *weights, list(value.named_children())]
+    if is_instance(value, "onnxruntime.InferenceSession"):
+        model = value._model_bytes
+        return [_file_or_text(value._model_path, any_suffix=True) if model is None else _sha256(bytes(model))]
+    return _booster_state(value)
+
+
+def _booster_state(value: Any) -> list[Any] | None:
+    if is_instance(value, "xgboost.Booster"):
+        learner = json.loads(value.save_raw("json"))["learner"]
+        learner["attributes"].pop("scikit_learn", None)  # saving adds it
+        return [json.dumps(learner, sort_keys=True)]
+    if is_instance(value, "lightgbm.Booster"):
+        return [value.model_to_string().partition("end of trees")[0], value.pandas_categorical or None]
+    if is_instance(value, "xgboost.XGBModel") and is_fitted(value):
+        return [type(value), value.get_booster(), value.missing]
+    if is_instance(value, "lightgbm.LGBMModel") and is_fitted(value):
+        return [type(value), value.booster_, getattr(value, "classes_", None)]
+    return None
+
+
+def _object_state(value: Any, own: frozenset[str]) -> Any:
+    package = package_of(type(value))
+    if package in _NUMERIC_PACKAGES and not hasattr(value, "__dict__"):
+        try:  # compiled classes, such as a tree
+            return value.__reduce_ex__(2)[1:3]
+        except TypeError:
+            return None
+    if package not in (*own, *_NUMERIC_PACKAGES) and not isinstance(value, SimpleNamespace):
+        # A client, a logger or a lock is no part of the model, and changes as it is used.
+        return getattr(value, "__dict__", {}).get("__wrapped__")
+    state = {name: held for name, held in references.attributes(value, scratch=False).items() if name not in _NOT_STATE}
+    return state if package in _NUMERIC_PACKAGES and "kw_args" not in state else _with_files(state)
+
+
+def _outline(function: FunctionType) -> set[Any]:
+    """A function's numbers, operators and method names. Unlike its bytecode, they outlast a version of Python."""
+    outline: set[Any] = set()
+    for step in references.instructions(function.__code__):
+        if step.opname in ("LOAD_CONST", "RETURN_CONST", "LOAD_SMALL_INT"):
+            outline.update(_file_or_text(atom) for atom in _atoms(step.argval))
+        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD", "COMPARE_OP"):
+            outline.add(step.argval)
+        elif step.opname in ("BINARY_OP", "UNARY_NEGATIVE", "UNARY_INVERT") and step.argrepr != "[]":
+            outline.add(step.argrepr or step.opname)
+    return outline
+
+
+def _atoms(constant: Any) -> Iterator[Any]:
+    if isinstance(constant, slice):
+        constant = (constant.start, constant.stop, constant.step)
+    if isinstance(constant, tuple | frozenset):
+        for item in constant:
+            yield from _atoms(item)
+    elif isinstance(constant, int | float) or (isinstance(constant, str) and constant.endswith(_MODEL_FILES)):
+        yield constant
+
+
+def _with_files(named: Mapping[str, Any]) -> dict[str, Any]:
+    def resolved(held: Any) -> Any:
+        small = isinstance(held, dict) and len(held) < 100
+        return {key: _file_or_text(item) for key, item in held.items()} if small else _file_or_text(held)
+
+    return {name: resolved(held) for name, held in named.items()}
+
+
+def _file_or_text(value: Any, *, any_suffix: bool = False) -> Any:
+    """The digest of the model file that `value` names, or else `value`."""
+    if not isinstance(value, str | os.PathLike):
+        return value
+    name = os.fsdecode(value)
     try:
-        return [value.__getstate__()]
-    except (AttributeError, TypeError):
-        return []
+        if (any_suffix or name.lower().endswith(_MODEL_FILES)) and Path(name).is_file():
+            with Path(name).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    except (OSError, ValueError):
+        pass
+    return name
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -16,7 +16,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from riskcert.errors import ArchiveError, CodeNeededError
+from riskcert.learners import fitted_format_1
 from riskcert.learners.fitted import is_fitted, state_digest
+from riskcert.learners.references import is_library
 
 _SKLEARN_MODULES = (
     *("calibration", "cluster", "compose", "cross_decomposition", "decomposition", "discriminant_analysis", "dummy"),
@@ -34,8 +36,39 @@ _NUMPY_NAMES = (
 _LARGEST_INLINE_ARRAY = 10_000
 
 
+class OutsideCodeError(CodeNeededError):
+    """`build` met something that a recipe cannot carry. `reason` completes "The recipe uses …"."""
+
+    def __init__(self, name: str, reason: str = "") -> None:
+        super().__init__(name)
+        self.reason = reason
+
+
+class _Outside(dict[str, Any]):
+    """The description of outside code, which also knows how format 1 described the same object."""
+
+    format_1: Any = None
+
+
 def describe(value: Any) -> Any:
-    """`value` as JSON."""
+    """Describe an estimator, or any parameter of one, as JSON.
+
+    Parameters
+    ----------
+    value : object
+        What to describe. Outside code and fitted models are given by their name and `state_digest`.
+
+    Returns
+    -------
+    object
+        Lists, dictionaries and plain values.
+
+    Examples
+    --------
+    >>> from sklearn.preprocessing import Normalizer
+    >>> describe(Normalizer())
+    {'class': 'sklearn.preprocessing.Normalizer', 'parameters': {'copy': True, 'norm': 'l2'}}
+    """
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, str | int):
@@ -65,20 +98,43 @@ def _describe_code(value: Any) -> dict[str, Any]:
     for known, constant in _constants().items():
         if value is constant:
             return {"constant": known}
+    name = _known_name(type(value))
+    if name is not None and not is_fitted(value):
+        output = getattr(value, "_sklearn_output_config", {}).get("transform")
+        return {
+            "class": name,
+            "parameters": _describe_all(_parameters(value)),
+            **({"output": output} if output else {}),
+        }
+    described = _Outside(_describe_outside(value))
+    described.format_1 = _describe_outside_in_format_1(value)
+    return described
+
+
+def _describe_outside(value: Any) -> dict[str, Any]:
+    if isinstance(value, functools.partial):
+        return {"external": "partial", "parameters": _describe_all(_partial_parts(value)), "state": state_digest(value)}
+    name = (value if isinstance(value, type) or inspect.isroutine(value) else type(value)).__qualname__
+    if is_fitted(value):
+        return {"external": name, "fitted": True, "state": state_digest(value)}
+    if isinstance(value, type) or not hasattr(value, "get_params"):
+        return {"external": name, "state": state_digest(value)}
+    # A user's estimator may wrap a finished model that none of its parameters shows, such as the content of a file.
+    state = {} if is_library(type(value)) else {"state": state_digest(value)}
+    return {"external": name, "parameters": _describe_all(_parameters(value)), **state}
+
+
+def _describe_outside_in_format_1(value: Any) -> dict[str, Any] | None:
     if isinstance(value, functools.partial):
         return {"external": "partial", "parameters": _describe_all(_partial_parts(value))}
     if isinstance(value, type) or inspect.isroutine(value):
         return {"external": value.__qualname__}
-    name = _known_name(type(value))
-    if not hasattr(value, "get_params") and name is None:
-        return {"external": type(value).__qualname__, "digest": state_digest(value)}
-    parameters = _describe_all(_parameters(value))
-    if is_fitted(value):
-        return {"external": type(value).__qualname__, "digest": state_digest(value)}
-    if name is None:
-        return {"external": type(value).__qualname__, "parameters": parameters}
-    output = getattr(value, "_sklearn_output_config", {}).get("transform")
-    return {"class": name, "parameters": parameters, **({"output": output} if output else {})}
+    try:
+        if not hasattr(value, "get_params") or fitted_format_1.is_fitted(value):
+            return {"external": type(value).__qualname__, "digest": fitted_format_1.state_digest(value)}
+    except Exception:  # then no archive of format 1 was ever made with this object
+        return None
+    return {"external": type(value).__qualname__, "parameters": _describe_all(_parameters(value))}
 
 
 def _partial_parts(value: functools.partial[Any]) -> dict[str, Any]:
@@ -107,7 +163,7 @@ def build(description: Any) -> Any:
         return description
     match description:
         case {"external": str(name)}:
-            raise CodeNeededError(name)
+            raise OutsideCodeError(name, _why_outside(name, description))
         case {"class": str(name), "parameters": dict(parameters)}:
             built = construct(name, {key: build(item) for key, item in parameters.items()})
             output = description.get("output")
@@ -125,6 +181,14 @@ def build(description: Any) -> Any:
         case {"array": values, "dtype": str(dtype)} if dtype in ("bool", "object") or dtype in _NUMPY_NAMES[:5]:
             return np.array(build(values), dtype=dtype)
     raise ArchiveError(f"The recipe holds {description!r:.80}, which this version does not know. Upgrade riskcert.")
+
+
+def _why_outside(name: str, description: Mapping[str, Any]) -> str:
+    if description.get("fitted"):
+        return f"{name:.80}, which was already fitted on other data, so the recipe cannot build it again"
+    if "digest" in description:
+        return f"{name:.80}, which was already fitted or holds state of its own, so the recipe cannot build it again"
+    return f"{name:.80}, which is not part of scikit-learn or riskcert, and an archive carries no code"
 
 
 def construct(name: str, parameters: Mapping[str, Any]) -> Any:
@@ -151,6 +215,8 @@ def same_code(recorded: Any, given: Any) -> bool:
         return len(recorded) == len(given) and all(map(same_code, recorded, given))
     if not (isinstance(recorded, dict) and isinstance(given, dict)):
         return bool(recorded == given)
+    if isinstance(given, _Outside) and "state" not in recorded and recorded.keys() != given.keys():
+        return same_code(recorded, given.format_1)
     if recorded.keys() != given.keys():
         return False
     shared = recorded.get("parameters", {}).keys() & given.get("parameters", {}).keys()

@@ -15,13 +15,16 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from riskcert.data.rows import Rows, count_rows, is_pandas, take
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
+from riskcert.learners import fitted_format_1
 from riskcert.learners.constant import Constant
-from riskcert.learners.fitted import fitted_parts
+from riskcert.learners.fitted import fitted_parts, is_instance
+from riskcert.learners.references import is_library
 from riskcert.protocol.learner import Learner, Outputs, Predictor, Setup
 from riskcert.protocol.seeds import derive_seed
 
 # An estimator that still fails with this many rows, of every class, is not just short of rows.
 _ENOUGH_ROWS = 300
+_FEW_OF_A_CLASS = 10
 _NO_MARGIN = -1e30
 
 
@@ -39,24 +42,19 @@ class ScikitLearner(Learner):
                 f"{estimator!r:.80} is not a scikit-learn estimator. Pass an instance such as SVC(), or for PyTorch "
                 "TorchLearner(function_that_builds_the_module)."
             )
-        self.estimator = estimator
+        self.estimator, self.trained_on_other_data = estimator, trained_on_other_data
         self.fitted = fitted_parts(estimator)
-        if self.fitted and not trained_on_other_data:
-            raise RiskcertError(
-                f"The {type(self.fitted[0]).__name__} passed in is already fitted. If it has seen these rows, no "
-                "certificate can hold for it: pass sklearn.base.clone(estimator) to start afresh. If it was trained "
-                "on other data only, say so with trained_on_other_data=True."
-            )
-        self.pretrained = bool(self.fitted) and (self.fitted[0] is estimator or _last_step(estimator) in self.fitted)
-        self._templates: dict[int, Any] = {}
+        self.pretrained = _is_finished(estimator, self.fitted)
+        self._templates: dict[tuple[int, int], Any] = {}
         self._sizes: dict[int, int] = {}
 
     def assumptions(self) -> tuple[str, ...]:
-        return ("The fitted model passed in was trained on other data, and never saw these rows.",) * bool(self.fitted)
+        stated = bool(self.fitted) and self.trained_on_other_data
+        return ("The fitted model passed in was trained on other data, and never saw these rows.",) * stated
 
     def start(self, setup: Setup) -> Predictor:
-        if self.pretrained:
-            return ScikitPredictor(copy.deepcopy(self.estimator), setup.task)
+        if _is_finished(self.estimator, self._admitted_parts(setup)):
+            return ScikitPredictor(self._copy(self.estimator), setup.task)
         return self.fit(setup, setup.prior.take(np.arange(len(setup.prior))))
 
     def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
@@ -64,29 +62,75 @@ class ScikitLearner(Learner):
 
     def fit(self, setup: Setup, rows: Rows) -> Predictor:
         """The estimator fitted on `rows`, or a constant while they are too few for it."""
-        task = setup.task
-        if not len(rows):
-            return Constant(task, rows.y)
-        if setup.seed not in self._templates:
-            self._templates[setup.seed] = _seeded_clone(self.estimator, setup.seed)
-        model, first = clone(self._templates[setup.seed]), take(rows.X, np.arange(1))
+        task, model, current = setup.task, self._unfitted(setup), setup.version > 1
+        supplied, users_own = current and self.trained_on_other_data, not is_library(type(_last_step(model)))
+        # A wrapper around a finished model needs no rows.
+        if not len(rows) and not (supplied and users_own):
+            return _Placeholder(task, rows.y, _no_rows(model)) if supplied else Constant(task, rows.y)
+        y, present = task.decode(rows.y.copy()), None
+        if current and task.is_classification and _needs_numbered_classes(model):
+            present, y = np.unique(rows.y, return_inverse=True)
+            if len(present) == 1:
+                return Constant(task, rows.y, "its rows are all of one class")
+        trained = False
         try:
             with _quiet():
-                model.fit(rows.X, task.decode(rows.y.copy()))
+                model.fit(rows.X, y)
+                trained = True
                 # Some estimators, such as nearest neighbours, only find out when predicting that they lack rows.
-                if len(rows) < _ENOUGH_ROWS and not hasattr(_last_step(model), "estimators_"):
-                    model.predict(first)
+                if 0 < len(rows) < _ENOUGH_ROWS and not hasattr(_last_step(model), "estimators_"):
+                    model.predict(take(rows.X, np.arange(1)))
         except Exception as error:
             classes_seen = task.classes is None or len(np.unique(rows.y)) == len(task.classes)
             enough = len(rows) >= _ENOUGH_ROWS * (1 if classes_seen else 20)
-            if enough or type(error).__name__ == "InvalidParameterError" or isinstance(error, MemoryError):
-                raise _failure(model, f"be fitted on {len(rows)} rows", error) from error
+            action = f"predict after a fit on {len(rows)}" if trained else f"be fitted on {len(rows)}"
+            if type(error).__name__ == "InvalidParameterError" or isinstance(error, MemoryError):
+                raise _failure(model, f"{action} rows", error) from error
+            if enough or (trained and supplied and users_own):
+                raise _failure(model, f"{action} rows", error, "" if trained else _starved(task, rows)) from error
+            failure = _failure(model, f"{action} sample(s)", error, _starved(task, rows))
+            if supplied or (current and trained and users_own):
+                return _Placeholder(task, rows.y, failure)
             fallback = Constant(task, rows.y, f"fitting it on {len(rows)} rows failed: {error}")
-            fallback.failure = _failure(model, f"be fitted on {len(rows)} sample(s)", error)
+            fallback.failure = failure
             return fallback
-        predictor = ScikitPredictor(model, task, rows.X)
-        predictor.nbytes = self._size(model, len(rows))
+        predictor = ScikitPredictor(model, task, rows.X if len(rows) else None, present)
+        predictor.nbytes = self._size(model, max(1, len(rows)))
         return predictor
+
+    def _admitted_parts(self, setup: Setup) -> list[Any]:
+        """The fitted parts of the estimator, which are refused unless the user vouches for them."""
+        fitted = self.fitted if setup.version > 1 else fitted_format_1.fitted_parts(self.estimator)
+        if fitted and not self.trained_on_other_data:
+            raise RiskcertError(
+                f"The {type(fitted[0]).__name__} passed in is already fitted. If it has seen these rows, no "
+                "certificate can hold for it: pass sklearn.base.clone(estimator) to start afresh. If it was trained "
+                "on other data only, say so with trained_on_other_data=True."
+            )
+        return fitted
+
+    def _unfitted(self, setup: Setup) -> Any:
+        """A copy to fit, with its seeds set."""
+        # Cloning would wipe a finished model that the estimator merely uses.
+        uses_finished = setup.version > 1 and self.fitted and not (self.pretrained and is_library(type(self.estimator)))
+        duplicate = self._copy if uses_finished else clone
+        key = (setup.seed, setup.version)
+        if key not in self._templates:
+            self._admitted_parts(setup)
+            self._templates[key] = _seeded(duplicate(self.estimator), setup.seed)
+        return duplicate(self._templates[key])
+
+    def _copy(self, estimator: Any) -> Any:
+        """A deep copy that shares ONNX sessions, which cannot be copied and never change."""
+        held = [inner for part in self.fitted for inner in (part, *getattr(part, "__dict__", {}).values())]
+        shared = {id(part): part for part in held if is_instance(part, "onnxruntime.InferenceSession")}
+        try:
+            return copy.deepcopy(estimator, shared)
+        except Exception as error:
+            raise RiskcertError(
+                f"The {type(estimator).__name__} passed in cannot be copied ({error}). To certify a finished model "
+                "as it is, use riskcert.certify."
+            ) from error
 
     def _size(self, model: Any, rows: int) -> int:
         """Measured once for each doubling of the rows, since measuring can cost a tenth of a fit."""
@@ -100,8 +144,9 @@ class ScikitLearner(Learner):
 
 
 class ScikitPredictor(Predictor):
-    def __init__(self, model: Any, task: Task, trained_on: Any = None) -> None:
+    def __init__(self, model: Any, task: Task, trained_on: Any = None, present: np.ndarray | None = None) -> None:
         self.model, self.task = model, task
+        self.present = present  # the task's class for each of the model's, if those are numbered from 0
         dtypes = trained_on.dtypes.items() if is_pandas(trained_on) else ()
         self.categories = {name: dtype.categories for name, dtype in dtypes if dtype.name == "category"}
         self.probabilistic = task.is_classification and hasattr(model, "predict_proba")
@@ -110,7 +155,7 @@ class ScikitPredictor(Predictor):
         prediction = self._call("predict", X)
         prediction = prediction[:, 0] if prediction.shape[1:] == (1,) else prediction
         try:
-            return Outputs(self.task.encode(prediction))
+            return Outputs(self._classes(prediction))
         except (RiskcertError, ValueError) as error:
             raise RiskcertError(
                 f"{type(self.model).__name__} predicts {prediction[:1].tolist()[0]!r:.40} and the like, which are not "
@@ -122,7 +167,9 @@ class ScikitPredictor(Predictor):
             return None
         values = self._call("predict_proba" if self.probabilistic else "decision_function", X).astype(np.float64)
         values = np.column_stack([-values, values]) if values.ndim == 1 else values
-        seen = self.task.encode(np.asarray(getattr(self.model, "classes_", self.task.labels)))
+        seen = self.present
+        if seen is None:
+            seen = self.task.encode(np.asarray(getattr(self.model, "classes_", self.task.labels)))
         if values.shape[1] == len(self.task.classes):
             seen = seen if len(seen) == values.shape[1] else np.arange(values.shape[1])
         elif values.shape[1] != len(seen):
@@ -137,6 +184,9 @@ class ScikitPredictor(Predictor):
         # Too few rows can leave a model with NaN probabilities, such as naive Bayes with no variance.
         aligned[np.isnan(aligned).any(axis=1)] = 1 / aligned.shape[1]
         return aligned
+
+    def _classes(self, prediction: np.ndarray) -> np.ndarray:
+        return self.task.encode(prediction) if self.present is None else self.present[prediction.astype(np.intp)]
 
     def _call(self, method: str, X: Any) -> np.ndarray:
         if self.categories:
@@ -156,11 +206,47 @@ class EstimatorError(RiskcertError, TypeError):
     """The user's estimator raised an error. It is a TypeError too, since that is what some of them raise."""
 
 
-def _failure(model: Any, action: str, error: Exception) -> EstimatorError:
+class _Placeholder(Constant):
+    """Stands in for a model that the user supplied while rows are picked for it. It can never be what ships."""
+
+    def __init__(self, task: Task, y: np.ndarray, failure: Exception) -> None:
+        super().__init__(task, y, str(failure))
+        self.failure: Exception = failure
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        raise self.failure
+
+
+def _failure(model: Any, action: str, error: Exception, cause: str = "") -> EstimatorError:
+    remedy = "Correct its parameters, or put it in a Pipeline that prepares the columns (TableEncoder does)."
+    return EstimatorError(f"{type(model).__name__} could not {action}: {str(error).strip()}\n{cause}{remedy}")
+
+
+def _no_rows(model: Any) -> EstimatorError:
     return EstimatorError(
-        f"{type(model).__name__} could not {action}: {str(error).strip()}\n"
-        "Correct its parameters, or put it in a Pipeline that prepares the columns (TableEncoder does)."
+        f"{type(model).__name__} has a part that is still to be fitted, and no rows to fit it on. "
+        "Raise prior_fraction, or allow some steps."
     )
+
+
+def _starved(task: Task, rows: Rows) -> str:
+    """A sentence that blames the split, if it left the model few rows of some class."""
+    counts = np.bincount(rows.y, minlength=len(task.labels)) if task.is_classification else None
+    if counts is None or counts.min() >= _FEW_OF_A_CLASS:
+        return ""
+    return (
+        f"riskcert's split may be the cause: the model sees only the prior rows and the picks, and {counts.min()} of "
+        f"them are of the class {task.labels.tolist()[counts.argmin()]!r}. Raise prior_fraction, or merge rare "
+        "classes into one. If that is not it: "
+    )
+
+
+def _is_finished(estimator: Any, fitted: list[Any]) -> bool:
+    return any(part is estimator or part is _last_step(estimator) for part in fitted)
+
+
+def _needs_numbered_classes(model: Any) -> bool:
+    return any(is_instance(part, "xgboost.XGBClassifier") for _, part in _parts(model, ""))
 
 
 def _last_step(estimator: Any) -> Any:
@@ -176,9 +262,8 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-def _seeded_clone(estimator: Any, seed: int) -> Any:
-    """An unfitted copy in which every open seed comes from the recipe, and encoders accept unseen categories."""
-    template = clone(estimator)
+def _seeded(template: Any, seed: int) -> Any:
+    """`template`, changed so that every open seed comes from the recipe, and encoders accept unseen categories."""
     for path, part in _parts(template, ""):
         if hasattr(part, "random_state") and not isinstance(part.random_state, int | np.integer):
             _set(part, random_state=derive_seed(seed, "estimator", path))
