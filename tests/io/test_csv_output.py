@@ -34,3 +34,9 @@ def test_values_are_kept():
 def test_columns_of_different_lengths():
     with pytest.raises(RiskcertError, match="same length"):
         csv_text({"a": [1], "b": []})
+
+
+def test_bare_signs_are_no_formulas_and_the_apostrophe_can_be_turned_off():
+    columns = {"label": ["+", "-", "++", "-5 to 0"]}
+    assert csv_text(columns).splitlines()[1:] == ["+", "-", "++", "'-5 to 0"]
+    assert csv_text(columns, escape_formulas=False).splitlines()[1:] == columns["label"]

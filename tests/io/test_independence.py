@@ -76,3 +76,11 @@ def test_a_series_with_no_time_column():
 def test_real_data(name, options, said, real_data):
     warnings = independence_warnings(read_dataset(real_data / "uci" / f"{name}.csv", ReadOptions(**options)))
     assert [said in warning for warning in warnings] == ([True] if said else [])
+
+
+def test_a_long_table_is_sampled_and_far_copies_still_show(monkeypatch):
+    monkeypatch.setattr("riskcert.io.independence._MOST_ROWS", 500)
+    X = pl.DataFrame({"a": np.tile(np.random.default_rng(0).normal(size=1000), 2)})
+    [warning] = independence_warnings(Dataset(X, np.zeros(2000)))
+    assert warning.startswith("About") and "repeat another row" in warning
+    assert independence_warnings(Dataset(X, np.zeros(2000), reading={"features": ["a"]})) == []

@@ -1,13 +1,18 @@
 """Writes a file whole or not at all, so that a kill or a full disk leaves any earlier file as it was."""
 
 import contextlib
+import glob
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from riskcert.errors import RiskcertError
+
+if sys.platform != "win32":
+    import fcntl
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
@@ -15,27 +20,56 @@ def check_writable(path: str | os.PathLike[str]) -> None:
     with _explained(path):
         temporary = _temporary_beside(Path(path))
         temporary.touch(exist_ok=False)
-        temporary.unlink()
+        temporary.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` once the block has finished."""
     with _explained(path):
-        temporary = _temporary_beside(Path(path))
-        try:
-            with temporary.open("xb") as file:
+        _clear_strays(Path(path))
+        with _claimed(Path(path)) as temporary:
+            with temporary.open("wb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
             temporary.replace(Path(path).resolve())
-        finally:
-            temporary.unlink(missing_ok=True)
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())
+
+
+@contextlib.contextmanager
+def _claimed(path: Path) -> Iterator[Path]:
+    """A new temporary file, locked until it is moved. The system lifts the lock if this process is killed."""
+    while True:
+        temporary = _temporary_beside(path)
+        try:
+            with temporary.open("xb") as claim:
+                if sys.platform == "win32":  # which cannot move an open file, nor delete one that is being written
+                    claim.close()
+                else:
+                    with contextlib.suppress(OSError):  # where locks do not work, nothing is cleared either
+                        fcntl.flock(claim, fcntl.LOCK_EX)
+                if temporary.exists():  # otherwise another save cleared it before it was locked
+                    yield temporary
+                    return
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+def _clear_strays(path: Path) -> None:
+    """Remove what killed saves to `path` left behind, and leave alone the file of a save in progress."""
+    for stray in path.resolve().parent.glob(f".{glob.escape(path.name[:100])}.{'[0-9a-f]' * 8}.tmp"):
+        with contextlib.suppress(OSError):
+            if sys.platform == "win32":
+                stray.unlink()
+            elif stray.is_file():
+                with stray.open("rb") as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    stray.unlink()
 
 
 def _temporary_beside(path: Path) -> Path:

@@ -6,6 +6,7 @@ These are hints. A file can pass them all and still not be i.i.d.
 import math
 import re
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from riskcert.io.sources import Dataset
 from riskcert.io.sources.wording import listed, shown, typed
 
 _MIN_ROWS = 20
+_MOST_ROWS = 1_000_000
 _MANY_DUPLICATES = 0.05
 _ORDER_SAMPLE = 20_000
 _ORDER_COLUMNS = 200
@@ -29,9 +31,38 @@ _TIME_WORDS = {"time", "timestamp", "date", "datetime", "year", "month", "week",
 
 
 def independence_warnings(dataset: Dataset) -> list[str]:
-    if len(dataset.X) < _MIN_ROWS:
+    """Look for duplicates, identifiers, groups and order.
+
+    Parameters
+    ----------
+    dataset : Dataset
+        The rows. A very long one is sampled.
+
+    Returns
+    -------
+    list of str
+        A warning, with its remedy, for each sign.
+
+    Examples
+    --------
+    >>> independence_warnings(Dataset(pl.DataFrame({"id": np.arange(50.0)}), np.arange(50) % 2))[0][:36]
+    "Column 'id' looks like an identifier"
+    """
+    outputs = {entry["name"] for entry in dataset.reading.get("columns") or () if entry.get("labels")}
+    if isinstance(dataset.X, pl.DataFrame) and outputs:  # a model's answers say nothing of how rows were drawn
+        dataset = replace(dataset, X=dataset.X.drop(outputs, strict=False))
+    if len(dataset.X) < _MIN_ROWS or not dataset.X.shape[1]:
         return []
-    warnings = _duplicates(dataset)
+    # One named column of numbers is a model's score, and different rows often get the same.
+    scores = len(dataset.reading.get("features") or ()) == 1 + len(outputs) and _is_one_number(dataset.X)
+    y, groups = (None if part is None else part[:_MOST_ROWS] for part in (dataset.y, dataset.groups))
+    head = replace(dataset, X=dataset.X[:_MOST_ROWS], y=y, groups=groups)
+    where = f"In the first {_MOST_ROWS:,} rows: " if len(dataset.X) > _MOST_ROWS else ""
+    return ([] if scores else _duplicates(dataset, head)) + [where + warning for warning in _other_signs(head)]
+
+
+def _other_signs(dataset: Dataset) -> list[str]:
+    warnings = []
     if isinstance(dataset.X, pl.DataFrame):
         dates = {entry["name"] for entry in dataset.reading.get("columns") or () if "dates" in entry}
         others = [column for column in dataset.X if column.name not in dates]
@@ -47,36 +78,44 @@ def independence_warnings(dataset: Dataset) -> list[str]:
     return warnings
 
 
+def _is_one_number(X: pl.DataFrame | np.ndarray) -> bool:
+    return isinstance(X, pl.DataFrame) and X.dtypes == [pl.Float64]
+
+
 def _words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|#", name)]
 
 
-def _duplicates(dataset: Dataset) -> list[str]:
+def _duplicates(dataset: Dataset, head: Dataset) -> list[str]:
     X = dataset.X
     if isinstance(X, pl.DataFrame):
         features = X.hash_rows()
     else:  # two checksums make 64 bits
-        rows = np.ascontiguousarray(X).reshape(len(X), -1)
-        features = pl.Series([zlib.crc32(row) << 32 | zlib.adler32(row) for row in rows], dtype=pl.UInt64)
-    keys = pl.DataFrame({"X": features} | ({} if dataset.y is None else {"y": dataset.y}))
+        flat = np.ascontiguousarray(X).reshape(len(X), -1)
+        features = pl.Series([zlib.crc32(row) << 32 | zlib.adler32(row) for row in flat], dtype=pl.UInt64)
+    # A sample by hash keeps a row and its copies together, however far apart they lie.
+    one_in = -(-len(X) // _MOST_ROWS)
+    rows = np.flatnonzero(features.to_numpy() % one_in == 0)
+    keys = pl.DataFrame({"X": features.gather(rows)} | ({} if dataset.y is None else {"y": dataset.y[rows]}))
     # Copies inside one group are one unit already.
-    keys = keys if dataset.groups is None else keys.with_columns(group=dataset.groups).unique().drop("group")
-    copies = keys.height - keys.n_unique()
-    if copies <= max(2, _MANY_DUPLICATES * len(X)) or _repeats_by_chance(X):
+    keys = keys if dataset.groups is None else keys.with_columns(group=dataset.groups[rows]).unique().drop("group")
+    copies = min(len(X) - 1, one_in * (keys.height - keys.n_unique()))
+    if copies <= max(2, _MANY_DUPLICATES * len(X)) or _repeats_by_chance(head.X, len(X)):
         return []
     return [
-        f"{copies:,} of {len(X):,} rows ({copies / len(X):.0%}) repeat another row exactly. If they are copies "
-        "rather than separate observations, the certificate is too optimistic: remove them before fitting."
+        f"{'About ' * (one_in > 1)}{copies:,} of {len(X):,} rows ({copies / len(X):.0%}) repeat another row exactly. "
+        "If they are copies rather than separate observations, the certificate is too optimistic: "
+        "remove them before fitting."
     ]
 
 
-def _repeats_by_chance(X: pl.DataFrame | np.ndarray) -> bool:
+def _repeats_by_chance(X: pl.DataFrame | np.ndarray, rows: int) -> bool:
     """Whether so few rows are possible that independent draws must repeat, as with a few yes-or-no columns."""
     possible = 1
     for column in X if isinstance(X, pl.DataFrame) else X.reshape(len(X), -1).T:
         distinct = column.n_unique() if isinstance(column, pl.Series) else len(np.unique(column))
         possible *= distinct
-        if possible > 10 * len(X) or distinct > len(X) / 10:
+        if possible > 10 * rows or distinct > len(X) / 10:
             return False
     return True
 

@@ -12,6 +12,7 @@ from riskcert.io.sources.missing import MISSING_TEXT
 
 _MOST_COLUMNS = 12
 _MOST_VALUES = 100  # no list in a record that verifies is longer, so each is shown whole
+_NARROW_ARRAYS = {"X": "float32", "y": "target_float32"}
 _ROW_FLAGS = ("skip_lines", "skip_rows")
 
 
@@ -68,6 +69,7 @@ def _about_values(reading: Mapping[str, Any]) -> dict[str, Any]:
         "The file is read with {}.": [setting.removesuffix(" True") for setting in settings],
         "The rows are those of the sheet {}.": [dialect["sheet"]] if dialect.get("sheet") else None,
         "The decimal mark is {}.": [","] if dialect.get("decimal") == "," else None,
+        "Arrays of 32-bit numbers: {}.": [name for name, key in _NARROW_ARRAYS.items() if reading.get(key)],
         "Deep images are taken to use {} bits.": [reading["bits"]] if reading.get("bits") else None,
     }
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from riskcert.io.sources.dataset import Dataset, ReadOptions
     from riskcert.io.sources.labels import check_labels
+    from riskcert.io.sources.predictions import labels_as_typed, unseen_value_notes
     from riskcert.io.sources.read import read_dataset, read_like
     from riskcert.io.sources.record import reading_for_columns
     from riskcert.io.sources.record_size import check_reading_size
@@ -16,18 +17,22 @@ _HOMES = {
     "ReadOptions": "dataset",
     "check_labels": "labels",
     "check_reading_size": "record_size",
+    "labels_as_typed": "predictions",
     "read_dataset": "read",
     "read_like": "read",
     "reading_for_columns": "record",
+    "unseen_value_notes": "predictions",
 }
 __all__ = [
     "Dataset",
     "ReadOptions",
     "check_labels",
     "check_reading_size",
+    "labels_as_typed",
     "read_dataset",
     "read_like",
     "reading_for_columns",
+    "unseen_value_notes",
 ]
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,11 +11,13 @@ from riskcert.errors import RiskcertError
 from riskcert.io.sources import limits
 from riskcert.io.sources.cells import CellReader
 from riskcert.io.sources.dataset import Dataset, ReadOptions
-from riskcert.io.sources.labels import class_mask, label_array
+from riskcert.io.sources.label_columns import read_labels
+from riskcert.io.sources.labels import class_mask
 from riskcert.io.sources.names import find_column, placeholder
 from riskcert.io.sources.raw import RawArrays, RawTable
 from riskcert.io.sources.record import Reading, feature_names, new_reading
-from riskcert.io.sources.tables import choose_roles, drop_spacers, read_column, read_side, table_dataset, table_like
+from riskcert.io.sources.roles import choose_roles, drop_spacers
+from riskcert.io.sources.tables import read_whole_labels, table_dataset, table_like
 from riskcert.io.sources.wording import counted, listed
 
 
@@ -33,6 +36,8 @@ def array_dataset(raw: RawArrays, options: ReadOptions) -> Dataset:
         images = X.dtype.kind in "iu" and X.ndim > 2 and X.shape[3:] in ((), (3,)) and _are_bytes(X)
         shape = list((X if images else raw.X).shape[1:])
         reading = new_reading("images" if images else "array", raw.dialect, options, shape=shape, group=options.group)
+        narrow = {"float32": raw.X.dtype == np.float32, "target_float32": raw.y.dtype == np.float32}
+        reading |= {key: True for key, holds in narrow.items() if holds} | ({"bits": raw.bits} if raw.bits else {})
         dataset = _build(raw, reading, options, labelled=True, all_classes=True)
     if raw.test is None:
         return dataset
@@ -76,20 +81,24 @@ def table_as_arrays(table: RawTable, reading: Reading, options: ReadOptions, *, 
     size = math.prod(reading.get("shape") or [0])
     if not labelled and options.target is None and size and list(roles.values()).count("feature") == size + 1:
         roles = choose_roles(table, options)
-    reader = CellReader(table, options)
+    reader = CellReader(table, options, {"dialect": {}})  # an array has no dialect to follow
     by_role: dict[str, list[pl.Series]] = {"feature": [], "target": [], "group": [], "dropped": []}
     for column in table.columns:
         by_role[roles[column.name]].append(column)
     X = np.column_stack([reader.read(column, "number").values.to_numpy() for column in by_role["feature"]])
     y, groups = (
-        label_array(read_column(reader, by_role[role][0], {"role": role, "kind": kind}).values)
+        read_whole_labels(
+            reader, by_role[role][0], role, kind, _target_entry(reading) if role == "target" else {}
+        ).array()
         if labelled and by_role[role]
         else None
         for role, kind in (("target", "text" if reading.get("target_kind") == "text" else None), ("group", None))
     )
     columns = {column.name: column for column in table.columns}
     side = {
-        asked: label_array(read_side(reader, columns[find_column(table.names, asked, "The column")], None).values)
+        asked: read_labels(
+            reader, columns[find_column(table.names, asked, "The column")], None, {}, renamed=False
+        ).array()
         for asked in options.side
     }
     raw = RawArrays(X, y, table.dialect, groups, [*table.notes, *reader.notes()], side=side)
@@ -112,7 +121,7 @@ def _as_table(raw: RawArrays, names: list[str] | None) -> RawTable:
 def _series(name: str, values: np.ndarray) -> pl.Series:
     if values.dtype.kind in "UO":
         return pl.Series(name, values.tolist(), pl.String)
-    return pl.Series(name, values.astype(np.float64) if values.dtype.kind == "f" else values)
+    return pl.Series(name, values.astype(np.float64) if values.dtype.kind == "f" and values.itemsize != 4 else values)
 
 
 def _channels_last(raw: RawArrays) -> np.ndarray:
@@ -126,22 +135,33 @@ def _are_bytes(X: np.ndarray) -> bool:
     return X.dtype == np.uint8 or bool(X.min() >= 0 and X.max() <= 255 and (np.round(X) == X).all())
 
 
+def _target_entry(reading: Reading) -> dict[str, Any]:
+    """The target as a table's record would describe it. Empty if it has not been read before."""
+    kind = reading.get("target_kind")
+    return {"kind": kind, "float32": reading.get("target_float32", False)} if kind else {}
+
+
+def _reader(raw: RawArrays, options: ReadOptions) -> CellReader:
+    return CellReader(RawTable([], True, range(1, len(raw.X) + 1), raw.dialect, line_word="row"), options)
+
+
 def _build(raw: RawArrays, reading: Reading, options: ReadOptions, *, labelled: bool, all_classes: bool) -> Dataset:
     X, y, groups, files, notes = _conform(raw, reading), None, None, raw.files, list(raw.notes)
     if labelled and raw.y is not None:
-        reader = CellReader(RawTable([], True, np.arange(1, len(X) + 1), raw.dialect, line_word="row"), options)
+        reader, labels = _reader(raw, options), _series("y", raw.y)
         kind = "text" if reading.get("target_kind") == "text" else None
-        target = read_column(reader, _series("y", raw.y), {"role": "target", "kind": kind})
-        if raw.files and target.values.n_unique() < len(np.unique(raw.y)) and not options.label_map:
-            target = read_column(reader, _series("y", raw.y), {"role": "target", "kind": "text"})  # "1" beside "01"
-        reading = {"target_kind": target.kind} | reading
-        y = label_array(target.values)
+        target = read_whole_labels(reader, labels, "target", kind, _target_entry(reading))
+        if raw.files and target.typed.values.n_unique() < labels.n_unique() and not options.label_map:
+            target = read_whole_labels(reader, labels, "target", "text", {})  # "1" beside "1.0"
         if raw.groups is not None:
-            groups = label_array(read_column(reader, _series("groups", raw.groups), {"role": "group"}).values)
+            groups = read_whole_labels(reader, _series("groups", raw.groups), "group", None, {}).array()
         if options.classes:
-            mask = class_mask(y, options.classes, notes, all_present=all_classes)
-            X, y, groups = X[mask], label_array(target.values.filter(mask)), None if groups is None else groups[mask]
+            mask = class_mask(target.array(), options, notes, all_present=all_classes)
+            X, target, groups = X[mask], target.kept(mask), None if groups is None else groups[mask]
             files = files and tuple(name for name, kept in zip(files, mask, strict=True) if kept)
+        y, reading = target.array(), {"target_kind": target.kind} | reading
+        if all_classes and (spellings := target.spellings()):
+            reading["spelling"] = spellings
     return _with_side(Dataset(X, y, groups, reading["kind"], tuple(notes), reading, files=files), raw, options)
 
 
@@ -150,16 +170,18 @@ def _with_side(dataset: Dataset, raw: RawArrays, options: ReadOptions) -> Datase
         return dataset
     if absent := [asked for asked in options.side if asked not in raw.side]:
         raise RiskcertError(f"It has no column or array {listed(absent)}. Save it in an npz beside X, or use a table.")
-    reader = CellReader(RawTable([], True, np.arange(1, len(raw.X) + 1), raw.dialect, line_word="row"), options)
-    kinds = dataset.reading.get("side") or {}
-    read = {asked: read_side(reader, _series(asked, raw.side[asked]), kinds.get(asked)) for asked in options.side}
-    kept = np.ones(len(raw.X), bool)
+    reader, kinds = _reader(raw, options), dataset.reading.get("side") or {}
+    side = {
+        asked: read_labels(reader, _series(asked, raw.side[asked]), kinds.get(asked), {}, renamed=False)
+        for asked in options.side
+    }
     if len(dataset.X) < len(raw.X) and raw.y is not None:
-        kind = "text" if dataset.y is not None and dataset.y.dtype.kind == "U" else None
-        y = label_array(read_side(reader, _series("y", raw.y), kind, labels=True).values)
-        kept = class_mask(y, options.classes, [], all_present=False)
-    side = {asked: label_array(result.values.filter(kept)) for asked, result in read.items()}
-    return replace(dataset, side=side, reading={"side": {a: r.kind for a, r in read.items()}} | dataset.reading)
+        kind = "text" if dataset.y is not None and dataset.y.dtype.kind == "U" else "number"
+        y = read_whole_labels(reader, _series("y", raw.y), "target", kind, {}).array()
+        mask = class_mask(y, options, [], all_present=False)
+        side = {asked: labels.kept(mask) for asked, labels in side.items()}
+    reading = {"side": {asked: labels.kind for asked, labels in side.items()}} | dataset.reading
+    return replace(dataset, side={asked: labels.array() for asked, labels in side.items()}, reading=reading)
 
 
 def _conform(raw: RawArrays, reading: Reading) -> np.ndarray:
@@ -182,6 +204,7 @@ def _conform(raw: RawArrays, reading: Reading) -> np.ndarray:
     limits.check_shape(len(X), 1)
     limits.check_bytes(X.size * 4)
     with np.errstate(invalid="ignore", over="ignore"):
+        X = X.astype(np.float32, copy=False) if reading.get("float32") else X
         X = np.add(X, 0.0, dtype=np.float64, order="C", casting="unsafe")  # -0.0 becomes 0.0
     if np.isinf(X).any():
         row = np.isinf(X).reshape(len(X), -1).any(axis=1).argmax() + 1

@@ -18,10 +18,14 @@ _STAMP = (
     rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:(?P<a>[0-9]{{1,4}}|{_NAME})(?P<mark>[-/.]|\.? )"
     rf"(?P<b>[0-9]{{1,2}}|{_NAME})(?:[-/.]|[.,]? )(?P<c>[0-9]{{4}}|[0-9]{{1,2}})(?:$|t|,? +))?(?:{_TIME})?$"
 )
+_DURATION = (
+    r"^(?P<sign>-)?(?P<hour>[0-9]{1,6}):(?P<minute>[0-5][0-9])"
+    r"(?::(?P<second>[0-5][0-9])(?:[.,](?P<fraction>[0-9]{1,9}))?)?$"
+)
 _MICROSECONDS_A_DAY = 86_400_000_000
 
 
-def read_dates(cells: pl.Series, date_format: str | None) -> dict[str, pl.Series]:
+def read_dates(cells: pl.Series, date_format: str | None, rules: int) -> dict[str, pl.Series]:
     """The column under each order of day, month and year that reads the most cells. Other cells are null.
 
     More than one entry means that the column is ambiguous; none, that it holds no dates.
@@ -36,6 +40,8 @@ def read_dates(cells: pl.Series, date_format: str | None) -> dict[str, pl.Series
     parts = cells.str.to_lowercase().str.extract_groups(_STAMP).struct.unnest()
     if not parts["a"].count():
         times = parts.select(_time_of_day().alias("time"))["time"].set(parts["hour"].is_null(), None)
+        if rules > 1 and times.count() < cells.count():
+            times = times.fill_null(cells.str.extract_groups(_DURATION).struct.unnest().select(_duration()).to_series())
         return {"time": days_of(times)} if times.count() else {}
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
     long_year, month_named = a.str.contains("^[0-9]{4}$"), b.str.contains("^[a-z]")
@@ -78,7 +84,18 @@ def _time_of_day() -> pl.Expr:
     hour = pl.when(pl.col("half").is_null()).then(number("hour")).otherwise(number("hour") % 12 + 12 * afternoon)
     offset = (60 * number("zone_hour") + number("zone_minute")) * pl.when(zone_sign="-").then(-1).otherwise(1)
     seconds = 60 * (60 * hour + number("minute") - offset) + number("second")
-    return 1_000_000 * seconds + pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
+    return 1_000_000 * seconds + _microseconds()
+
+
+def _duration() -> pl.Expr:
+    """Such as 130:15 or -1:30:00, which is no time of day."""
+    hour, minute, second = (pl.col(name).cast(pl.Int64) for name in ("hour", "minute", "second"))
+    size = 1_000_000 * (60 * (60 * hour + minute) + second.fill_null(0)) + _microseconds()
+    return pl.when(sign="-").then(-size).otherwise(size)
+
+
+def _microseconds() -> pl.Expr:
+    return pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
 
 
 def days_of(microseconds: pl.Series) -> pl.Series:

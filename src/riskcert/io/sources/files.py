@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import unicodedata
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,8 +65,9 @@ def open_zip(data: bytes) -> zipfile.ZipFile:
     return archive
 
 
-def visible(folder: Path) -> list[Path]:
+def visible(folder: Path, rules: int = 2) -> list[Path]:
     """A folder's entries in the same order on every system, without those that systems leave behind."""
     litter = ("__macosx", "thumbs.db", "desktop.ini", "_success", "_metadata", "_common_metadata")
     entries = (entry for entry in folder.iterdir() if entry.name[0] != "." and entry.name.lower() not in litter)
-    return sorted(entries, key=lambda entry: entry.name)
+    # macOS stores é as two characters, and other systems as one.
+    return sorted(entries, key=lambda entry: (unicodedata.normalize("NFC", entry.name) * (rules > 1), entry.name))

@@ -44,4 +44,5 @@ def _serve() -> None:
     except (RiskcertError, ImportError) as error:
         result = error
     with answer:
-        pickle.dump(result, answer)
+        pickle.dump(result, answer, pickle.HIGHEST_PROTOCOL)
+    os._exit(0)  # tearing the libraries down takes longer than decoding a small file

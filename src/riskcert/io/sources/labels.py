@@ -1,13 +1,16 @@
 """Labels and groups as arrays, the filter on classes, and the match with a trained model's labels."""
 
 import math
+import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
 
 from riskcert.errors import RiskcertError
+from riskcert.io.sources.dataset import ReadOptions
 from riskcert.io.sources.wording import listed, typed
 
 
@@ -38,25 +41,43 @@ def label_key(label: object) -> str | float:
     return number if math.isfinite(number) and abs(number) < 2**53 and "_" not in text else text
 
 
-def rename_labels(cells: pl.Series, pairs: Sequence[Sequence[str]]) -> pl.Series:
+def _is_code(label: object) -> bool:
+    """Whether it is text such as 1.10 or 007, which may be another label than the number that it spells."""
+    return isinstance(label, str) and re.fullmatch(r"-?(0[0-9]+|[0-9]*\.[0-9]*[1-9][0-9]*)", label) is not None
+
+
+def _meant_by(asked: str, alike: list[object], rules: int) -> list[object]:
+    """Those that a user means, among the labels with the same key."""
+    return [asked] if rules > 1 and asked in alike and any(map(_is_code, alike)) else alike
+
+
+def _by_key(labels: Iterable[object]) -> dict[str | float, list[object]]:
+    groups = defaultdict(list)
+    for label in labels:
+        groups[label_key(label)].append(label)
+    return groups
+
+
+def rename_labels(cells: pl.Series, pairs: Sequence[Sequence[str]], rules: int) -> pl.Series:
     """Apply --label-map to a column of text."""
-    new = {label_key(old): renamed for old, renamed in pairs}
-    changes = {cell: new[label_key(cell)] for cell in cells.drop_nulls().unique() if label_key(cell) in new}
+    found = _by_key(cells.drop_nulls().unique())
+    changes = {cell: new for old, new in pairs for cell in _meant_by(old, found[label_key(old)], rules)}
     return cells.replace(changes) if changes else cells
 
 
-def class_mask(y: np.ndarray, classes: Sequence[str], notes: list[str], *, all_present: bool) -> np.ndarray:
-    """The rows whose label is one of `classes`."""
-    found = np.unique(y).tolist()
-    keys = {label_key(label) for label in found}
-    absent = [label for label in classes if label_key(label) not in keys]
+def class_mask(y: np.ndarray, options: ReadOptions, notes: list[str], *, all_present: bool) -> np.ndarray:
+    """The rows whose label is one of --classes."""
+    classes, found = options.classes, np.unique(y).tolist()
+    by_key = _by_key(found)
+    meant = {asked: _meant_by(str(asked), by_key[label_key(asked)], options.rules) for asked in classes}
+    absent = [asked for asked in classes if not meant[asked]]
     if absent and (all_present or len(absent) == len(classes)):
         raise RiskcertError(
             f"No row has the label {listed(absent)}, which --classes asks for. The labels are {listed(found, 20)}."
             + (_likely_cause(found, absent) or " Check --classes and --target.")
         )
-    wanted = {label_key(label) for label in classes}
-    others = [label for label in found if label_key(label) not in wanted]
+    wanted = {label for labels in meant.values() for label in labels}
+    others = [label for label in found if label not in wanted]
     mask = ~np.isin(y, others) if others else np.ones(len(y), bool)
     notes.append(f"Kept the {mask.sum():,} of {len(y):,} rows whose label is one of {listed(classes)}.")
     if cause := _likely_cause(others, classes):
@@ -65,7 +86,30 @@ def class_mask(y: np.ndarray, classes: Sequence[str], notes: list[str], *, all_p
 
 
 def check_labels(y: np.ndarray, classes: Sequence[object] | np.ndarray) -> np.ndarray:
-    """`y` in the spelling and type of a trained model's `classes`. A label that the model never saw is an error."""
+    """Give labels the spelling and type of a trained model's classes.
+
+    Parameters
+    ----------
+    y : numpy.ndarray
+        Labels as a file gave them.
+    classes : sequence
+        The model's labels.
+
+    Returns
+    -------
+    numpy.ndarray
+        One of `classes` for each row.
+
+    Raises
+    ------
+    RiskcertError
+        If a label is none of them.
+
+    Examples
+    --------
+    >>> check_labels(np.array(["1.0", "0"]), [False, True]).tolist()
+    [True, False]
+    """
     known = np.asarray(classes)
     exact = {str(label): at for at, label in enumerate(known.tolist())}
     alike = {label_key(label): at for at, label in enumerate(known.tolist())}

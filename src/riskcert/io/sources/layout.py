@@ -12,9 +12,8 @@ from riskcert.io.sources.dataset import ReadOptions
 from riskcert.io.sources.header import HeaderFinder, Row
 from riskcert.io.sources.names import placeholder, tidy_names
 from riskcert.io.sources.raw import Grid, RawTable
-from riskcert.io.sources.wording import counted, numbered, shown
-
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt)\s?:?", re.IGNORECASE)
+from riskcert.io.sources.summary_rows import closing_summaries, subtotals
+from riskcert.io.sources.wording import counted, listed, numbered
 
 
 def to_table(grid: Grid, options: ReadOptions, known: Collection[str] | None) -> RawTable:
@@ -35,7 +34,7 @@ def to_table(grid: Grid, options: ReadOptions, known: Collection[str] | None) ->
     grid.dialect["header_line"] = None if header is None else int(grid.lines[header])
     header_width = None if header is None else int(grid.widths[header])
     _keep(grid, np.arange(len(grid.lines)) >= start)
-    _drop_asides(grid, names)
+    _drop_asides(grid, names, options.rules)
     if not len(grid.lines):
         raise RiskcertError("It has a header but no rows of data. If that line is data, give --header none.")
     width = _check_widths(grid, header_width)
@@ -93,8 +92,8 @@ def _locate(grid: Grid, options: ReadOptions, known: Collection[str] | None) -> 
     return int(found[0]), int(found[0]) + 1
 
 
-def _drop_asides(grid: Grid, names: Row | None) -> None:
-    """Comments, repeats of the header, and a total or footnotes at the end."""
+def _drop_asides(grid: Grid, names: Row | None, rules: int) -> None:
+    """Comments, repeats of the header, and totals or footnotes at the end."""
 
     def drop(mask: np.ndarray, what: str) -> None:
         if mask.any():
@@ -123,10 +122,12 @@ def _drop_asides(grid: Grid, names: Row | None) -> None:
         if grid.lines[row] > grid.lines[row - 1] + 1:
             drop(rows >= row, "footnotes")
             break
-    if len(grid.lines) > 2:
-        at, word = next((at, cell) for at, cell in enumerate(grid.cells.row(-1)) if cell)
-        if _TOTAL.fullmatch(word) and (grid.cells.to_series(at) == word).sum() == 1:
-            drop(grid.lines == grid.lines[-1], f"a row of totals ({shown(word)})")
+    if closing := closing_summaries(grid.cells, rules):
+        what = "a row of totals" if len(closing) == 1 else "rows of totals and other summaries"
+        words = f" ({listed(filter(None, closing))})" if any(closing) else ""
+        drop(grid.lines >= grid.lines[-len(closing)], what + words)
+        if rules > 1:
+            drop(subtotals(grid.cells, closing), "subtotals")
 
 
 def _check_widths(grid: Grid, header_width: int | None) -> int:

@@ -37,7 +37,7 @@ def tidy_names(names: Sequence[str | None], notes: list[str]) -> list[str]:
     return list(tidy)
 
 
-def find_column(names: Sequence[str], wanted: str, flag: str) -> str:
+def find_column(names: Sequence[str], wanted: str, flag: str, *, by_position: bool = True) -> str:
     """The column with this name, else with nearly this name, else at this position."""
     wanted = str(wanted)
     if wanted in names:
@@ -47,6 +47,8 @@ def find_column(names: Sequence[str], wanted: str, flag: str) -> str:
         return alike[0]
     if alike:
         raise RiskcertError(f"{flag} {shown(wanted)} could mean any of {listed(alike)}. Spell it exactly.")
+    if not by_position:
+        raise RiskcertError(f"{flag} {shown(wanted)} is absent.{suggestion(wanted, names)} Add or rename it.")
     if re.fullmatch(r"-?[0-9]{1,9}", wanted) and -len(names) <= int(wanted) < len(names):
         return names[int(wanted)]
     raise RiskcertError(
@@ -55,11 +57,16 @@ def find_column(names: Sequence[str], wanted: str, flag: str) -> str:
     )
 
 
-def suggestion(wanted: str, names: Sequence[str]) -> str:
+def nearest(wanted: str, names: Sequence[str]) -> str | None:
     key = name_key(wanted)[:100]
     keys = {name_key(name)[:100]: name for name in names[:2000]}
     close = [other for other in keys if key and other.startswith(key)] or difflib.get_close_matches(key, keys, 1, 0.7)
-    return f" Did you mean {shown(keys[close[0]])}?" if close else ""
+    return keys.get(key) or (keys[close[0]] if close else None)
+
+
+def suggestion(wanted: str, names: Sequence[str]) -> str:
+    close = nearest(wanted, names)
+    return f" Did you mean {shown(close)}?" if close else ""
 
 
 def default_target(names: Sequence[str], notes: list[str]) -> str:

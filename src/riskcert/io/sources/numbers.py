@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from riskcert.io.sources.dataset import RULES, ReadOptions
 from riskcert.io.sources.raw import RawTable
 
 _UNIT_WORDS = (
@@ -27,6 +28,19 @@ _PARTS = (
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?(?:[eE][-+]?[0-9]+)?)"
     r"(?P<trailing_sign>-)?(?P<suffix> ?[^0-9 ().,:/-][^ ()]{0,11})?(?P<close>\))?$"
 )
+_CURRENCY = r"[$€£¥₹]|USD|EUR|GBP|CHF"
+# Accountants set the currency apart from the brackets, and write a dash for nothing.
+_ACCOUNTING = {
+    " {2,}": " ",
+    rf"^({_CURRENCY}) ?\( ?(.*?) ?\)$": "(${1}${2})",
+    rf"^\((.*)\) ?({_CURRENCY}|%)$": "(${1} ${2})",
+    rf"^-? ?({_CURRENCY}) ?[-–—]+[ ?]*$": "${1}0",
+    rf"^[-–—]+[ ?]*({_CURRENCY})$": "0 ${1}",
+    rf"^(-) ({_CURRENCY})|^({_CURRENCY}) ?(-) ": "${1}${2}${3}${4}",
+}
+_POWERS = {"k": 3, "K": 3, "M": 6, "B": 9, "bn": 9}
+_POWERS_OF_MONEY = _POWERS | {"m": 6, "mn": 6, "MM": 6, "b": 9, "Bn": 9, "T": 12, "tn": 12}
+_SAME_UNITS = {"EUR": "€", "GBP": "£", "USD": "$", "lbs": "lb", "sec": "s", "hr": "h", "L": "l", "m²": "m2", "m³": "m3"}
 _MAYBE_GROUPED = re.compile(r"^[-+]?([0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$")
 _SPELLINGS = {
     ".": r"^([0-9]*|[1-9][0-9]{0,2}([, '][0-9]{3})+|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3})(\.[0-9]*)?([eE].*)?$",
@@ -40,6 +54,8 @@ class WrittenNumbers:
 
     by_mark: dict[str, pl.Series]
     unit: str
+    bare: pl.Series  # the cells that have no unit
+    abbreviated: bool  # whether some are written as 1.2M
 
     @property
     def mark(self) -> str | None:
@@ -52,9 +68,41 @@ class WrittenNumbers:
         return (self.by_mark["."] != self.by_mark[","]).fill_null(False)
 
 
-def read_written_numbers(cells: pl.Series) -> WrittenNumbers:
-    """A unit is set aside only if it is the commonest one; a cell with another unit is not read."""
-    parts = cells.str.replace_many(_ODD_CHARACTERS).str.extract_groups(_PARTS).struct.unnest()
+def same_unit(first: str, second: str) -> bool:
+    return _SAME_UNITS.get(first, first) == _SAME_UNITS.get(second, second)
+
+
+def plain_spelling(cells: pl.Series) -> pl.Series:
+    cells = cells.str.replace_many(_ODD_CHARACTERS)
+    if cells.str.contains(rf"{_CURRENCY}|\) ?%").any():
+        for pattern, plain in _ACCOUNTING.items():
+            cells = cells.str.replace_all(pattern, plain)
+    return cells
+
+
+def _with_powers(parts: pl.DataFrame, *, expected: bool) -> pl.DataFrame:
+    """$1.2M as $1.2e6. Without a currency a letter may be a unit or part of a code, unless K and M both appear."""
+    suffix = pl.col("suffix")
+    found = set(parts["suffix"].drop_nulls().unique())
+    counts = found <= set(_POWERS) and (expected or ("M" in found and bool(found & {"k", "K"})))
+    of_money = suffix.str.strip_chars().replace_strict(_POWERS_OF_MONEY, default=None, return_dtype=pl.Int64)
+    power = pl.when(pl.col("prefix").is_not_null() | counts).then(of_money)
+    return parts.with_columns(
+        digits=pl.when(power.is_null()).then("digits").otherwise(pl.col("digits") + "e" + power.cast(pl.String)),
+        suffix=pl.when(power.is_null()).then(suffix),
+    )
+
+
+def read_written_numbers(cells: pl.Series, rules: int = RULES, *, expected: bool = False) -> WrittenNumbers:
+    """A unit is set aside only if it is the commonest one; a cell with another unit is not read.
+
+    `expected` says that the column is known to hold numbers.
+    """
+    plain = plain_spelling(cells) if rules > 1 else cells.str.replace_many(_ODD_CHARACTERS)
+    parts = plain.str.extract_groups(_PARTS).struct.unnest()
+    suffixes = parts["suffix"].count()
+    if rules > 1 and suffixes:
+        parts = _with_powers(parts, expected=expected)
     suffix = pl.col("suffix")
     parts = parts.with_columns(
         unit=pl.concat_str("prefix", suffix.str.strip_chars(), ignore_nulls=True),
@@ -76,14 +124,14 @@ def read_written_numbers(cells: pl.Series) -> WrittenNumbers:
         value = size.cast(pl.Float64, strict=False)
         readable = pl.col("whole") & pl.col("unit").is_in(["", unit]) & digits.str.contains(spelling)
         by_mark[mark] = parts.select(pl.when(readable).then(pl.when("negative").then(-value).otherwise(value)))[:, 0]
-    return WrittenNumbers(by_mark, unit)
+    return WrittenNumbers(by_mark, unit, (parts["unit"] == "").fill_null(False), parts["suffix"].count() < suffixes)
 
 
 class DecimalMark:
     """Settles what 1.234 and 1,234 mean, from the user's flag, the rest of the file, or the training file."""
 
-    def __init__(self, table: RawTable, given: str | None, earlier_dialect: dict[str, Any]) -> None:
-        self.table, self.given = table, given
+    def __init__(self, table: RawTable, options: ReadOptions, earlier_dialect: dict[str, Any]) -> None:
+        self.table, self.given, self.rules = table, options.decimal, options.rules
         self.delimiter = table.dialect.get("delimiter")
         same_program = self.delimiter is not None and earlier_dialect.get("delimiter") == self.delimiter
         self.earlier = earlier_dialect.get("decimal") if same_program else None
@@ -125,7 +173,7 @@ class DecimalMark:
                 continue
             sample = column.drop_nulls().head(2000)
             if sample.str.contains("[0-9]," if "." in marks else "[0-9][.,]").any():
-                written = read_written_numbers(sample)
+                written = read_written_numbers(sample, self.rules)
                 if written.mark and written.by_mark[written.mark].count() > 0.8 * len(sample):
                     marks.add(written.mark)
         return marks

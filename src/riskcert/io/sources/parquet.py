@@ -1,22 +1,18 @@
-"""Read a Parquet file, or a folder of parts as one table."""
+"""Decode a Parquet file, a folder of parts or an Arrow file as one frame. This runs in a process of its own."""
 
 import io
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote
 
-import numpy as np
 import polars as pl
 
 from riskcert.errors import RiskcertError
 from riskcert.io.sources import limits
-from riskcert.io.sources.files import visible
-from riskcert.io.sources.names import tidy_names
-from riskcert.io.sources.raw import RawTable
+from riskcert.io.sources.names import name_key, tidy_names
 from riskcert.io.sources.wording import counted, listed
 
-_MISSING_KEY = "__HIVE_DEFAULT_PARTITION__"
 Keys = tuple[tuple[str, str | None], ...]
 
 
@@ -53,16 +49,21 @@ class Part:
         return int(self.scan().select(pl.len()).collect().item())
 
 
-def parquet_parts(folder: Path, keys: Keys = ()) -> list[Part]:
-    """The parts in a folder and in its name=value subfolders, in the order of their names."""
-    parts = []
-    for entry in visible(folder):
-        name, is_key, value = map(unquote, entry.name.partition("="))
-        if entry.is_dir() and is_key and name not in dict(keys):  # a link back up would repeat its name
-            parts += parquet_parts(entry, (*keys, (name, None if value == _MISSING_KEY else value)))
-        elif entry.suffix.lower() in (".parquet", ".pq") and entry.is_file():
-            parts.append(Part(entry.resolve(), keys))
-    return parts
+@dataclass(frozen=True)
+class Needed:
+    """The columns to decode, by name or position, and those among them that hold labels."""
+
+    columns: tuple[str, ...]
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """`columns` has the file's columns by their tidy names, and None for one that was not needed."""
+
+    columns: dict[str, pl.Series | None]
+    rows: int
+    notes: list[str]
 
 
 def column_names(parts: Sequence[Part]) -> list[str]:
@@ -76,22 +77,67 @@ def column_names(parts: Sequence[Part]) -> list[str]:
     return names
 
 
-def read_parquet(parts: Sequence[Part]) -> RawTable:
-    names, rows = column_names(parts), sum(part.count_rows() for part in parts)
-    limits.check_shape(rows, len(names))
-    if not rows or not names:
-        raise RiskcertError("It has no rows of data. Check the export that wrote it.")
-    frame = pl.concat([part.whole().collect()[names] for part in parts], how="vertical_relaxed")
-    limits.check_unpacked(sum(map(_text_bytes, frame)), sum(part.size() for part in parts))
+def joined(parts: Sequence[Part], names: Sequence[str]) -> pl.LazyFrame:
+    return pl.concat([part.whole().select(pl.selectors.by_name(names)) for part in parts], how="vertical_relaxed")
+
+
+def part_notes(parts: Sequence[Part]) -> list[str]:
     notes = [f"Read {counted(len(parts), 'Parquet part')} in the order of their names."] if len(parts) > 1 else []
     if from_folders := parts[0].folder_columns():
         notes.append(f"Took the values of {listed(list(from_folders))} from the names of the subfolders.")
-    columns = [column.alias(name) for column, name in zip(frame, tidy_names(names, notes), strict=True)]
-    return RawTable(columns, True, np.arange(1, frame.height + 1), {"format": "parquet"}, notes, "row")
+    return notes
 
 
-def _text_bytes(column: pl.Series) -> int:
+def read_parquet(parts: Sequence[Part], needed: Needed | None) -> Decoded:
+    rows, packed = sum(part.count_rows() for part in parts), sum(part.size() for part in parts)
+    return _decoded(joined(parts, column_names(parts)), rows, packed, needed, part_notes(parts))
+
+
+def read_arrow(data: bytes, needed: Needed | None) -> Decoded:
+    frame = (pl.read_ipc if data.startswith(b"ARROW1") else pl.read_ipc_stream)(io.BytesIO(data))
+    return _decoded(frame.lazy(), frame.height, len(data), needed, [])
+
+
+def _decoded(table: pl.LazyFrame, rows: int, packed: int, needed: Needed | None, notes: list[str]) -> Decoded:
+    schema = table.collect_schema()
+    names = tidy_names(schema.names(), notes)
+    wanted = _positions(names, needed.columns) if needed else set(range(len(names)))
+    labels = _positions(names, needed.labels) if needed else set()
+    limits.check_shape(rows, len(wanted))
+    if not rows or not names:
+        raise RiskcertError("It has no rows of data. Check the export that wrote it.")
+    # Labels travel as small codes. Streaming makes those without ever holding the texts.
+    frame = table.select(
+        (pl.nth(at).cast(pl.Categorical) if at in labels and dtype == pl.String else pl.nth(at)).alias(names[at])
+        for at, dtype in enumerate(schema.dtypes())
+        if at in wanted
+    ).collect(engine="streaming")
+    found = (
+        {column.name: _compact(column) if names.index(column.name) in labels else column for column in frame}
+        if labels
+        else frame.to_dict()
+    )
+    limits.check_unpacked(sum(_text_bytes(column, bool(labels)) for column in found.values()), packed)
+    return Decoded({name: found.get(name) for name in names}, rows, notes)
+
+
+def _positions(names: Sequence[str], asked: Sequence[str]) -> set[int]:
+    """Every column that could be meant. Which one is, the caller settles."""
+    keys = {name_key(str(name)) for name in asked}
+    numbers = {int(key) for key in keys if re.fullmatch(r"-?[0-9]{1,9}", key)}
+    return {at for at, name in enumerate(names) if name_key(name) in keys or {at, at - len(names)} & numbers}
+
+
+def _compact(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.Categorical):
+        return column.cast(pl.Enum(column.unique().drop_nulls().cast(pl.String).sort()))
+    return column.shrink_dtype() if column.dtype.is_integer() else column
+
+
+def _text_bytes(column: pl.Series, coded: bool) -> int:
     """What its texts take once spelt out. Parquet stores a repeated one once."""
+    if coded and isinstance(column.dtype, pl.Enum) and (column.dtype.categories.str.len_bytes() <= 100).all():
+        return 0  # short labels pack without limit, and the limit on rows bounds them
     if isinstance(column.dtype, pl.Categorical | pl.Enum):
         return int(column.cat.len_bytes().cast(pl.Int64).sum())
     return int(column.str.len_bytes().cast(pl.Int64).sum()) if column.dtype == pl.String else 0

@@ -25,7 +25,7 @@ class RawTable:
 
     columns: list[pl.Series]
     has_header: bool
-    lines: np.ndarray
+    lines: np.ndarray | range
     dialect: dict[str, Any]
     notes: list[str] = field(default_factory=list)
     line_word: str = "line"
@@ -49,4 +49,5 @@ class RawArrays:
     notes: list[str] = field(default_factory=list)
     test: "RawArrays | None" = None
     files: tuple[str, ...] | None = None
+    bits: int | None = None  # how many of a deep image's 16 bits are used
     side: dict[str, np.ndarray] = field(default_factory=dict)

@@ -8,8 +8,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import polars as pl
+
 from riskcert.errors import RiskcertError
 from riskcert.io.sources import idx, isolation, limits
+from riskcert.io.sources.arff import is_arff, read_arff
 from riskcert.io.sources.arrays import array_dataset, array_like, carried_test_set, table_as_arrays
 from riskcert.io.sources.dataset import Dataset, ReadOptions
 from riskcert.io.sources.dates import ORDERS
@@ -18,8 +21,10 @@ from riskcert.io.sources.delimited import read_delimited
 from riskcert.io.sources.files import open_zip, read_bytes
 from riskcert.io.sources.json_lines import is_json, read_json_lines
 from riskcert.io.sources.layout import to_table
+from riskcert.io.sources.libsvm import is_libsvm, read_libsvm
 from riskcert.io.sources.npz import read_npy, read_npz
-from riskcert.io.sources.parquet import Part, parquet_parts, read_parquet
+from riskcert.io.sources.parquet import Decoded, Needed, Part, read_arrow, read_parquet
+from riskcert.io.sources.parquet_folders import is_parquet, parquet_parts
 from riskcert.io.sources.raw import RawArrays, RawTable
 from riskcert.io.sources.record import Reading, check_reading, file_flags, has_names
 from riskcert.io.sources.tables import table_dataset, table_like
@@ -33,6 +38,7 @@ _IMAGE = re.compile(
 _NOT_READ = {
     rb"\x80[\x02-\x05]": "a pickle, which riskcert never loads because it can run code",
     rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|\x1f\x8b|.{257}ustar": "an archive; unpack it first",
+    rb"FEA1": "in the first version of Feather; save it again as Feather or Parquet",
     rb"%PDF-": "a PDF",
     rb"(?i)\s*<(!doctype|html|\?xml|table)": "a web page or XML, as a failed download often is",
     rb"version https://git-lfs": "a Git LFS pointer, not the data; run git lfs pull",
@@ -40,7 +46,33 @@ _NOT_READ = {
 
 
 def read_dataset(path: str | os.PathLike[str], options: ReadOptions = _NO_OPTIONS) -> Dataset:
-    """Read labelled data for training."""
+    """Read labelled data from a file or folder, whose format is told by its contents.
+
+    Parameters
+    ----------
+    path : str or path
+        A table, an npz or LIBSVM file, or a folder of images, IDX files or Parquet parts.
+    options : ReadOptions
+        The target, and whatever else the file cannot say about itself.
+
+    Returns
+    -------
+    Dataset
+        The rows, notes on what was skipped or converted, and a record for `read_like`.
+
+    Raises
+    ------
+    RiskcertError
+        If the file is damaged, past a limit, or could mean two things. The message names the remedy.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = (path := Path(folder, "parts.csv")).write_text("width;fate\\n1,5;kept\\n2,25;scrapped\\n")
+    ...     read_dataset(path, ReadOptions(target="fate")).X["width"].to_list()
+    [1.5, 2.25]
+    """
     with _naming(path):
         raw = _read_raw(Path(path), options, None)
         if isinstance(raw, RawTable):
@@ -57,8 +89,38 @@ def read_like(
 ) -> Dataset:
     """Read another file into the columns, kinds, target, classes and group that `reading` records.
 
-    The format and dialect are found afresh. Unless `labelled`, no target is needed and no row is filtered out.
-    A test set that the file carries comes back as `test` when `labelled`.
+    The format and dialect are found afresh.
+
+    Parameters
+    ----------
+    path : str or path
+        The file or folder.
+    reading : dict
+        An earlier `Dataset.reading`, or the result of `reading_for_columns`.
+    options : ReadOptions
+        What this file cannot say about itself.
+    labelled : bool
+        Whether to read the target, the recorded side columns and any test set, and to keep only the recorded classes.
+
+    Returns
+    -------
+    Dataset
+        The rows, in the form of the earlier file's.
+
+    Raises
+    ------
+    RiskcertError
+        If the file cannot be read, lacks a column, has another unit or kind in one, or `options.target` is not the
+        recorded target.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from riskcert.io.sources import reading_for_columns
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = (path := Path(folder, "new.jsonl")).write_text('{"Grade": "B", "Width": 3.5}')
+    ...     read_like(path, reading_for_columns([("width", "number")]), labelled=False).X.rows()
+    [(3.5,)]
     """
     reading = check_reading(reading)
     options = replace(
@@ -115,19 +177,26 @@ def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
 
 def _read_raw(path: Path, options: ReadOptions, reading: Reading | None) -> RawTable | RawArrays:
     _check_options(options)
+    needed = _needed(options, reading)
     if path.is_dir():
         if sets := idx.idx_sets(path):
             return idx.read_idx_folder(sets)
-        if parts := parquet_parts(path):
-            return isolation.decode("Parquet", read_parquet, parts)
+        parts, notes = parquet_parts(path, options.rules)
+        if parts and (reading is None or reading["dialect"].get("format") != "images"):
+            return _as_table(isolation.decode("Parquet", read_parquet, parts, needed), "parquet", notes)
         return _read_images(path, options, reading)
+    if is_parquet(path):  # not read here, since few of its columns may be needed
+        limits.check_bytes(path.stat().st_size)
+        return _as_table(isolation.decode("Parquet", read_parquet, [Part(path.resolve())], needed), "parquet", [])
     data = read_bytes(path)
     if data.startswith(b"PK") and data[2:4] in (b"\x03\x04", b"\x05\x06"):
         return _read_zip(data, options, reading)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         return _read_workbook(data, options, reading)
     if data.startswith(b"PAR1") and b"\0" in data:
-        return isolation.decode("Parquet", read_parquet, [Part(data)])
+        return _as_table(isolation.decode("Parquet", read_parquet, [Part(data)], needed), "parquet", [])
+    if data.startswith((b"ARROW1\0\0", b"\xff\xff\xff\xff")):
+        return _as_table(isolation.decode("Arrow or Feather", read_arrow, data, needed), "arrow", [])
     if data.startswith(b"\x93NUMPY"):
         return read_npy(data)
     if idx.is_idx(data):
@@ -138,6 +207,28 @@ def _read_raw(path: Path, options: ReadOptions, reading: Reading | None) -> RawT
         if re.match(start, data[:512], re.DOTALL):
             raise RiskcertError(f"It is {what}. Tables may be CSV, Parquet, xlsx or JSON Lines, and arrays npz.")
     return _read_text(data, options, reading)
+
+
+def _needed(options: ReadOptions, reading: Reading | None) -> Needed | None:
+    """The few columns that matter where the features are named. None if any might."""
+    labels = [name for name in (options.target, options.group) if name is not None] + list(options.side)
+    if reading is None:
+        if options.features is None or options.target is None:
+            return None
+        return Needed((*options.features, *labels), (*labels, *options.label_features))
+    if not reading.get("features") or not has_names(reading):
+        return None
+    recorded = [entry for entry in reading["columns"] if "kind" in entry]
+    labels += [entry["name"] for entry in recorded if entry["role"] != "feature" or entry.get("labels")]
+    return Needed((*reading["features"], *labels), tuple(labels))
+
+
+def _as_table(decoded: Decoded, format_name: str, notes: list[str]) -> RawTable:
+    columns = [
+        pl.Series(name, dtype=pl.Null).clear(decoded.rows) if column is None else column
+        for name, column in decoded.columns.items()
+    ]
+    return RawTable(columns, True, range(1, decoded.rows + 1), {"format": format_name}, decoded.notes + notes, "row")
 
 
 def _check_options(options: ReadOptions) -> None:
@@ -158,9 +249,15 @@ def _known_names(reading: Reading | None) -> list[str] | None:
     return needed if has_names(reading) else []
 
 
-def _read_text(data: bytes, options: ReadOptions, reading: Reading | None) -> RawTable:
-    text, encoding, notes = to_utf8(data, options.encoding)
-    if is_json(text):
+def _read_text(data: bytes, options: ReadOptions, reading: Reading | None) -> RawTable | RawArrays:
+    text, encoding, notes = to_utf8(data, options.encoding, options.rules)
+    any_format = options.rules > 1 and options.delimiter is None
+    table: RawTable | RawArrays
+    if any_format and is_arff(text):
+        table = read_arff(text)
+    elif any_format and is_libsvm(text):
+        return read_libsvm(text, reading)
+    elif is_json(text):
         table = read_json_lines(text, options)
     else:
         known = _known_names(reading)
@@ -186,7 +283,7 @@ def _read_workbook(data: bytes, options: ReadOptions, reading: Reading | None) -
     from riskcert.io.sources.workbook import read_workbook
 
     earlier = reading and reading["dialect"].get("sheet")
-    grid = isolation.decode("a workbook", read_workbook, data, options.sheet, earlier)
+    grid = isolation.decode("a workbook", read_workbook, data, options.sheet, earlier, options.rules)
     grid.notes += _skipped_as_asked(options)
     return to_table(grid, options, _known_names(reading))
 
@@ -199,4 +296,4 @@ def _skipped_as_asked(options: ReadOptions) -> list[str]:
 def _read_images(path: Path, options: ReadOptions, reading: Reading | None) -> RawArrays:
     from riskcert.io.sources.images import read_images
 
-    return read_images(path, options.image_size, reading.get("shape") if reading else None)
+    return read_images(path, options, reading)

@@ -154,7 +154,7 @@ def check_reading(reading: Any) -> Reading:
         "side": lambda value: value is None or side(value),
         "shape": lambda value: value is None or shape(value),
         "spelling": lambda value: value is None or texts(value),
-        "float32": lambda value: value is None or isinstance(value, bool),
+        **dict.fromkeys(("float32", "target_float32"), lambda value: value is None or isinstance(value, bool)),
         "bits": lambda value: value is None or (type(value) is int and 8 <= value <= 16),
         "target_kind": lambda value: value in (None, "number", "text"),
         "group": lambda value: value is None or isinstance(value, str),

@@ -1,8 +1,6 @@
-"""From a raw table to a Dataset: roles for its columns, chosen afresh or as recorded."""
+"""From a raw table to a Dataset, with the roles and kinds of its columns chosen afresh or as recorded."""
 
-import re
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,54 +9,55 @@ import polars as pl
 from riskcert.errors import RiskcertError
 from riskcert.io.sources.cells import CellReader, Typed
 from riskcert.io.sources.dataset import Dataset, ReadOptions
-from riskcert.io.sources.labels import class_mask, label_array, rename_labels
+from riskcert.io.sources.label_columns import Labels, read_labels
+from riskcert.io.sources.labels import class_mask
 from riskcert.io.sources.matching import match_columns
-from riskcert.io.sources.names import default_target, find_column
-from riskcert.io.sources.native import as_text
+from riskcert.io.sources.names import find_column
 from riskcert.io.sources.raw import RawTable
 from riskcert.io.sources.record import Reading, feature_names, new_reading
-from riskcert.io.sources.wording import counted, listed, shown
+from riskcert.io.sources.roles import choose_roles, drop_spacers, named_features
+from riskcert.io.sources.wording import listed, shown
+
+Entry = dict[str, Any]
 
 
 def table_dataset(table: RawTable, options: ReadOptions) -> Dataset:
     drop_spacers(table)
-    roles = choose_roles(table, options)
-    kinds = {find_column(table.names, name, "--text"): "text" for name in options.text}
-    kinds |= {find_column(table.names, name, "--number"): "number" for name in options.number}
-    with_labels = {find_column(table.names, name, "The column of labels") for name in options.label_features}
-    entries: dict[str, dict[str, Any]] = {
+    columns = {column.name: column for column in table.columns}
+    names = list(columns)
+    kinds = {find_column(names, name, "--text"): "text" for name in options.text}
+    kinds |= {find_column(names, name, "--number"): "number" for name in options.number}
+    with_labels = {find_column(names, name, "The column of labels") for name in options.label_features}
+    entries: dict[str, Entry] = {
         name: {"name": name, "role": role} | ({"labels": True} if name in with_labels else {})
-        for name, role in roles.items()
+        for name, role in choose_roles(table, options).items()
     }
     reader = CellReader(table, options)
-    columns = {column.name: column for column in table.columns}
-    read = {}
+    read, empty = [], []
     for name in sorted(columns, key=with_labels.__contains__):  # these follow the target, so they come after it
         entry = entries[name]
         if entry["role"] != "dropped":
             kind = kinds.get(name) or _kind_of_labels(entry, entries.values())
-            result = read_column(reader, columns[name], entry | {"kind": kind})
-            entry |= {"kind": result.kind} | ({"dates": result.dates} if result.dates else {})
-            read[name] = (entry, result)
-    if empty := [name for name, (_, result) in read.items() if not result.values.count()]:
+            result = read_column(reader, columns[name], entry, kind, {})
+            typed = result.typed if isinstance(result, Labels) else result
+            entry |= description(columns[name], typed, options)
+            read.append((entry, result))
+            empty += [] if typed.values.count() else [name]
+    if empty:
         table.notes.append(f"There are no values in {listed(empty)}.")
     side = {}
     for asked in options.side:
-        entry = entries[name := find_column(table.names, asked, "The column")]
+        entry = entries[name := find_column(names, asked, "The column")]
         kind = kinds.get(name) or _kind_of_labels(entry, entries.values())
-        side[asked] = read_side(reader, columns[name], kind, labels=name in with_labels)
+        side[asked] = read_labels(reader, columns[name], kind, {}, renamed=name in with_labels)
+        if entry["role"] == "dropped":
+            entry |= description(columns[name], side[asked].typed, options)
     reading = new_reading("table", table.dialect, options, columns=list(entries.values()), header=table.has_header)
     if options.features is not None:
-        reading["features"] = _named_features(table, options)
+        reading["features"] = named_features(table, options)
     if side:
-        reading["side"] = {asked: result.kind for asked, result in side.items()}
-    return _assemble(list(read.values()), side, reader, reading, all_classes=True)
-
-
-def _kind_of_labels(entry: dict[str, Any], entries: Iterable[dict[str, Any]]) -> str | None:
-    """Labels beside a target of text are text too, even if those in their own column all look like numbers."""
-    as_text = entry.get("labels") and any(e["role"] == "target" and e.get("kind") == "text" for e in entries)
-    return "text" if as_text else None
+        reading["side"] = {asked: labels.kind for asked, labels in side.items()}
+    return _assemble(read, side, reader, reading, fresh=True)
 
 
 def table_like(table: RawTable, reading: Reading, options: ReadOptions, *, labelled: bool) -> Dataset:
@@ -68,120 +67,91 @@ def table_like(table: RawTable, reading: Reading, options: ReadOptions, *, label
     for entry, column in match:
         # Labels that are not the recorded kind are left for check_labels to explain.
         loose = (entry["role"] != "feature" or entry.get("labels")) and entry.get("kind") == "number"
-        read.append((entry, read_column(reader, column, entry | {"kind": None} if loose else entry)))
+        earlier = entry if "kind" in entry else {}
+        read.append((entry, read_column(reader, column, entry, None if loose else entry.get("kind"), earlier)))
+    kinds = reading.get("side") or {}
     side = {
-        asked: read_side(reader, column, (reading.get("side") or {}).get(asked), labels=entry.get("labels", False))
+        asked: read_labels(reader, column, kinds.get(asked), _undated(entry), renamed=entry.get("labels", False))
         for asked, (entry, column) in side_match.items()
     }
-    return _assemble(read, side, reader, reading | {"dialect": table.dialect}, all_classes=False)
+    return _assemble(read, side, reader, reading | {"dialect": table.dialect}, fresh=False)
 
 
-def drop_spacers(table: RawTable) -> None:
-    if not table.has_header and (kept := [column for column in table.columns if column.count()]):
-        if len(kept) < len(table.columns):
-            table.notes.append(f"Skipped {counted(len(table.columns) - len(kept), 'empty column')}.")
-        table.columns = kept
+def _undated(entry: Entry) -> Entry:
+    return {key: value for key, value in entry.items() if key != "dates"}
 
 
-def choose_roles(table: RawTable, options: ReadOptions, *, labelled: bool = True) -> dict[str, str]:
-    names = table.names
-    roles = {find_column(names, name, "--drop"): "dropped" for name in options.drop}
-    for role, wanted in (("group", options.group), ("target", options.target)):
-        if wanted is not None:
-            name = find_column(names, wanted, f"--{role}")
-            if name in roles and (role, roles[name]) != ("group", "dropped"):
-                raise RiskcertError(f"Column {shown(name)} is both the target and named by --drop or --group.")
-            roles[name] = role
-    if options.features is not None:
-        features = _named_features(table, options)
-        if taken := [name for name in features if name in roles]:
-            raise RiskcertError(
-                f"Column {shown(taken[0])} is an input of the model, and also named by --target, --drop or --group."
-            )
-        others = [name for name in names if name not in roles and name not in features]
-        if labelled and options.target is None:
-            if not others:
-                raise RiskcertError(f"No column is left to be the target: it has only {listed(names)}. Add the labels.")
-            roles[default_target(others, table.notes)] = "target"
-        return {name: "feature" if name in features else roles.get(name, "dropped") for name in names}
-    for column in table.columns:
-        if column.name not in roles and column.name not in options.number and _is_saved_index(column, table):
-            roles[column.name] = "dropped"
-            table.notes.append(f"Left out {shown(column.name)}, an unnamed column that only numbers the rows.")
-    free = [name for name in names if name not in roles]
-    if labelled and options.target is None and free:
-        roles[default_target(free, table.notes)] = "target"
-    if len(roles) == len(names):
-        raise RiskcertError(
-            f"No column is left to learn from: it has only {listed(names)}. "
-            "If the columns were not split, give --delimiter; otherwise check --drop."
-        )
-    return {name: roles.get(name, "feature") for name in names}
+def _kind_of_labels(entry: Entry, entries: Iterable[Entry]) -> str | None:
+    """Labels beside a target of text are text too, even if those in their own column all look like numbers."""
+    as_text = entry.get("labels") and any(e["role"] == "target" and e.get("kind") == "text" for e in entries)
+    return "text" if as_text else None
 
 
-def _named_features(table: RawTable, options: ReadOptions) -> list[str]:
-    names = table.names
-    features = [find_column(names, name, "The model's input") for name in options.features or ()]
-    if not features or len(set(features)) < len(features):
-        raise RiskcertError(f"The model's inputs must be one or more different columns, not {features}.")
-    return features
+def description(column: pl.Series, typed: Typed, options: ReadOptions) -> Entry:
+    """What a later file needs to be read onto the same scale."""
+    narrow = options.rules > 1 and typed.kind == "number" and not typed.dates and _is_float32(column, typed.values)
+    described = {"kind": typed.kind, "dates": typed.dates, "unit": typed.unit, "float32": narrow}
+    return {key: value for key, value in described.items() if value}
 
 
-def _is_saved_index(column: pl.Series, table: RawTable) -> bool:
-    """The row labels that pandas and R save unless told not to."""
-    if not table.has_header or len(table.columns) < 3:
-        return False
-    unnamed = column.name == table.dialect.get("unnamed_first") or re.fullmatch(
-        r"Unnamed: 0|__index_level_0__", column.name
-    )
-    return bool(unnamed) and column.cast(pl.Int64, strict=False).drop_nulls().n_unique() == len(column)
+def _is_float32(column: pl.Series, values: pl.Series) -> bool:
+    """Whether it holds 32-bit numbers, or ones that were widened from those, such as 0.10000000149011612."""
+    if column.dtype == pl.Float32:
+        return True
+    head = values.head(100).to_numpy()
+    with np.errstate(over="ignore", invalid="ignore"):
+        if not np.array_equal(head.astype(np.float32), head, equal_nan=True) or not (head % 2**-12 > 0).any():
+            return False
+    return bool((values.cast(pl.Float32).cast(pl.Float64) == values).all())
 
 
-def read_column(reader: CellReader, column: pl.Series, entry: dict[str, Any]) -> Typed:
-    role = entry["role"]
-    if role == "feature" and not entry.get("labels"):
-        return reader.read(column, entry.get("kind"), dates=entry.get("dates"))
-    result = read_side(reader, column, entry.get("kind"), labels=role != "group")
-    if absent := result.values.null_count():
-        row = result.values.is_null().arg_true()[0]
-        cell = column[row]
+def read_column(
+    reader: CellReader, column: pl.Series, entry: Entry, kind: str | None, earlier: Mapping[str, Any]
+) -> Typed | Labels:
+    if entry["role"] == "feature" and not entry.get("labels"):
+        return reader.read(column, kind, earlier)
+    return read_whole_labels(reader, column, entry["role"], kind, earlier)
+
+
+def read_whole_labels(
+    reader: CellReader, column: pl.Series, role: str, kind: str | None, earlier: Mapping[str, Any]
+) -> Labels:
+    """Labels or groups, of which every row must have one."""
+    labels = read_labels(reader, column, kind, earlier, renamed=role != "group")
+    if len(gaps := labels.gaps()):
+        cell = labels.cell(row := int(gaps[0]))
         written = f" ({shown(cell)})" if isinstance(cell, str) else ""
         keep = f" If {shown(cell)} is a real value, give --missing '' so that it stays." if written else ""
-        others = f" and {absent - 1:,} more" if absent > 1 else ""
+        others = f" and {len(gaps) - 1:,} more" if len(gaps) > 1 else ""
+        what, flag = ("label in", "") if role == "feature" else (role, f" with --{role}")
         raise RiskcertError(
-            f"The {'label in' if role == 'feature' else role} {shown(column.name)} is missing{written} on "
-            f"{reader.table.place(row)}{others}. Fill in or remove those rows, or choose another column"
-            f"{'' if role == 'feature' else f' with --{role}'}.{keep}"
+            f"The {what} {shown(column.name)} is missing{written} on {reader.table.place(row)}{others}. "
+            f"Fill in or remove those rows, or choose another column{flag}.{keep}"
         )
-    return result
-
-
-def read_side(reader: CellReader, column: pl.Series, kind: str | None, *, labels: bool = False) -> Typed:
-    """A column typed as labels are, gaps allowed. If it holds the target's `labels`, they are renamed likewise."""
-    if labels and reader.options.label_map:
-        column = rename_labels(as_text(column, reader.table), reader.options.label_map)
-    result = reader.read(column, kind, label=True)
-    return replace(result, values=result.values.alias(column.name))
+    return labels
 
 
 def _assemble(
-    read: list[tuple[dict[str, Any], Typed]],
-    side: dict[str, Typed],
+    read: list[tuple[Entry, Typed | Labels]],
+    side: dict[str, Labels],
     reader: CellReader,
     reading: Reading,
     *,
-    all_classes: bool,
+    fresh: bool,
 ) -> Dataset:
-    features = {entry["name"]: result.values for entry, result in read if entry["role"] == "feature"}
+    features = {
+        entry["name"]: result.series() if isinstance(result, Labels) else result.values
+        for entry, result in read
+        if entry["role"] == "feature"
+    }
     X = pl.DataFrame([features[name].alias(name) for name in feature_names(reading)])
-    others = {entry["role"]: result.values for entry, result in read if entry["role"] != "feature"}
-    beside = {asked: result.values for asked, result in side.items()}
+    others = {e["role"]: result for e, result in read if e["role"] != "feature" and isinstance(result, Labels)}
     notes = [*reader.table.notes, *reader.notes()]
     if "target" in others and reader.options.classes:
-        y = label_array(others["target"])
-        mask = pl.Series(class_mask(y, reader.options.classes, notes, all_present=all_classes))
-        X = X.filter(mask)
-        others, beside = ({key: values.filter(mask) for key, values in part.items()} for part in (others, beside))
-    arrays: dict[str, np.ndarray] = {role: label_array(values) for role, values in others.items()}
-    whole = {asked: label_array(values) for asked, values in beside.items()}
-    return Dataset(X.rechunk(), arrays.get("target"), arrays.get("group"), "table", tuple(notes), reading, side=whole)
+        mask = class_mask(others["target"].array(), reader.options, notes, all_present=fresh)
+        X = X.filter(pl.Series(mask))
+        others, side = ({key: labels.kept(mask) for key, labels in part.items()} for part in (others, side))
+    if fresh and (spellings := others["target"].spellings()):
+        reading = reading | {"spelling": spellings}
+    arrays, beside = ({key: labels.array() for key, labels in part.items()} for part in (others, side))
+    return Dataset(X.rechunk(), arrays.get("target"), arrays.get("group"), "table", tuple(notes), reading, side=beside)

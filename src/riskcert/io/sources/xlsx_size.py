@@ -20,11 +20,11 @@ def check_xlsx_size(archive: zipfile.ZipFile, packed: int) -> None:
         long_strings = _long_strings(archive)
         for name in archive.namelist():
             rows = columns = filled = text_bytes = 0
-            for piece in _pieces(archive, name):
+            for piece in pieces(archive, name):
                 if cells := _FILLED_CELL.findall(piece):
                     letters, numbers = map(set, zip(*cells, strict=True))
                     rows = max(rows, *(int(number[:12]) for number in numbers))
-                    columns = max(columns, *map(_column_number, letters))
+                    columns = max(columns, *map(column_number, letters))
                     filled += len(cells)
                 if long_strings:
                     text_bytes += sum(long_strings.get(int(at), 0) for at in _SHARED_USE.findall(piece))
@@ -38,7 +38,7 @@ def _long_strings(archive: zipfile.ZipFile) -> dict[int, int]:
     index = size = 0
     for name in archive.namelist():
         if name.lower().endswith("sharedstrings.xml"):
-            for piece in _pieces(archive, name):
+            for piece in pieces(archive, name):
                 *whole, rest = _SHARED_END.split(piece)
                 for item in whole:
                     if size + len(item) > _LONG_STRING:
@@ -48,7 +48,7 @@ def _long_strings(archive: zipfile.ZipFile) -> dict[int, int]:
     return sizes
 
 
-def _pieces(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
+def pieces(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
     """A member in pieces that end where a cell or a string does."""
     rest = b""
     with archive.open(name) as stream:
@@ -61,5 +61,5 @@ def _pieces(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
     yield rest
 
 
-def _column_number(letters: bytes) -> int:
+def column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters[:8].upper())))
