@@ -103,3 +103,14 @@ def test_affine_changes_are_small_and_differ_between_images():
     assert len(changed.flatten(1).unique(dim=0)) == 50
     assert torch.equal(changed[:, 0], changed[:, 2])
     assert ((changed * images).sum((1, 2, 3)) > 0.25 * images[0].sum()).all()
+
+
+def test_adam_gives_the_bits_of_pytorchs_fused_optimiser():
+    ours, theirs = (torch.linspace(-1, 2, 50).requires_grad_() for _ in range(2))
+    optimiser, reference = Adam([ours]), torch.optim.Adam([theirs], lr=0.1, fused=True)
+    for _ in range(5):
+        (ours**4 + theirs**4).sum().backward()
+        optimiser.step(0.1)
+        reference.step()
+        reference.zero_grad()
+    assert torch.equal(ours, theirs)

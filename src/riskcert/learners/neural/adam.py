@@ -1,7 +1,7 @@
 """PyTorch's fused Adam kernel, called without `torch.optim.Optimizer`.
 
-That class imports the compiler on first use, which takes as long as a tenth of a small fit, and every step of the
-pick loop needs a new optimiser.
+That class gives the same bits. But it imports the compiler on first use, which takes longer than a small fit, and it
+refuses an embedding's sparse gradients. benchmarks/adam.py compares the two.
 """
 
 from collections.abc import Iterable

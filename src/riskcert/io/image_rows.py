@@ -1,0 +1,213 @@
+"""Photographs of any size and shape, read one at a time into rows of the one shape that a vision encoder starts from.
+
+The rows lie in a temporary file that is mapped as an array, so each image is decoded once and none need stay in memory.
+"""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+
+from riskcert.errors import RiskcertError
+from riskcert.io.sources import Dataset, ReadOptions, idx, images
+from riskcert.io.sources.arrays import array_dataset, array_like, carried_test_set
+from riskcert.io.sources.files import visible
+from riskcert.io.sources.parquet import parquet_parts
+from riskcert.io.sources.raw import RawArrays
+from riskcert.io.sources.read import _naming
+from riskcert.io.sources.record import check_reading
+from riskcert.io.sources.wording import counted, listed
+from riskcert.learners.neural.hub import IMAGE_ENCODER
+from riskcert.learners.neural.waiting import counter
+
+_LONGEST_SIDE = 2048
+_NO_OPTIONS = ReadOptions()
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The size that an encoder's preprocessing first scales an image to, so that doing it again changes nothing."""
+
+    width: int
+    height: int
+    crop: bool  # keep the proportions and cut off the ends, rather than stretch
+    resample: int  # Pillow's number for the filter
+
+    def __post_init__(self) -> None:
+        sides = all(type(side) is int and 1 <= side <= _LONGEST_SIDE for side in (self.width, self.height))
+        if not (sides and type(self.crop) is bool and type(self.resample) is int and 0 <= self.resample <= 5):
+            raise RiskcertError(f"Images cannot be scaled to {self!r:.120}. A side may have up to 2,048 pixels.")
+
+    @classmethod
+    def of_encoder(cls, encoder: str) -> Self:
+        from riskcert.learners.neural import pretrained
+        from riskcert.learners.neural.image_embedder import processor_of
+
+        source = pretrained.find(encoder, download=True)
+        processor = processor_of(source)
+        with source.loading():
+            size, resample = processor.size, int(getattr(processor, "resample", Image.Resampling.BILINEAR))
+            side, kept_share = size.get("shortest_edge"), getattr(processor, "crop_pct", None)
+            if not side:
+                return cls(int(size["width"]), int(size["height"]), False, resample)
+        # ConvNeXt's rule, which ResNet shares: scale further and crop, but stretch from 384 pixels on.
+        crop = not kept_share or side < 384
+        side = int(side / kept_share) if kept_share and crop else int(side)
+        return cls(side, side, crop, resample)
+
+    @classmethod
+    def of_reading(cls, reading: Mapping[str, Any]) -> Self:
+        try:
+            return cls(**reading["frame"])
+        except TypeError:
+            raise RiskcertError(
+                "The record of how the data were read has a bad 'frame'. Fit the model again."
+            ) from None
+
+    def fitted(self, pixels: np.ndarray) -> np.ndarray:
+        image, (height, width) = Image.fromarray(pixels), pixels.shape[:2]
+        box = (0.0, 0.0, float(width), float(height))
+        if self.crop:
+            # The middle of the scaled image, taken without making the rest, which for a long strip would be huge.
+            scaled = [max(self.width, self.width * width // height), max(self.height, self.height * height // width)]
+            left, top = (scaled[0] - self.width) // 2, (scaled[1] - self.height) // 2
+            box = (
+                left * width / scaled[0], top * height / scaled[1],
+                (left + self.width) * width / scaled[0], (top + self.height) * height / scaled[1],
+            )  # fmt: skip
+        return np.asarray(image.resize((self.width, self.height), Image.Resampling(self.resample), box))
+
+
+def read_photographs(
+    path: str | os.PathLike[str], encoder: str = IMAGE_ENCODER, options: ReadOptions = _NO_OPTIONS
+) -> Dataset:
+    """Read a folder of images of any size and shape for `ImageLearner`.
+
+    Parameters
+    ----------
+    path : str or path
+        One subfolder of images for each class, perhaps within `train` and `test`; or images without labels; or one.
+    encoder : str, default "facebook/dinov2-small"
+        The learner's encoder, whose own files say how to scale and crop.
+    options : ReadOptions, optional
+        Its `classes` and `label_map` apply.
+
+    Returns
+    -------
+    Dataset
+        `X` is uint8 of shape (images, height, width, 3), kept in a temporary file. `y` holds the subfolders' names, or
+        is None, and `files` names each row's image.
+
+    Raises
+    ------
+    RiskcertError
+        If there are no images, one is damaged, or the encoder's files do not say how to scale them.
+
+    Examples
+    --------
+    >>> photographs = read_photographs("animals")  # doctest: +SKIP
+    >>> P2LClassifier(ImageLearner()).fit(photographs.X, photographs.y)  # doctest: +SKIP
+    """
+    frame = Frame.of_encoder(encoder)
+    with _naming(path):
+        raw = _read(Path(path), frame, None, options.rules)
+        dataset = Dataset(raw.X, None, None, "images", tuple(raw.notes), files=raw.files)
+        dataset = dataset if raw.y is None else array_dataset(raw, options)
+    return replace(dataset, reading=dataset.reading | {"frame": asdict(frame)})
+
+
+def read_photographs_like(
+    path: str | os.PathLike[str], reading: Mapping[str, Any], options: ReadOptions, *, labelled: bool
+) -> Dataset:
+    """Other images, as `reading` records that the first were read. The encoder is not needed."""
+    record, frame = check_reading(reading), Frame.of_reading(reading)
+    labels = {"classes": record["classes"] or options.classes, "missing": record["missing"]}
+    label_map = [*map(tuple, record["label_map"]), *options.label_map]
+    options = replace(options, rules=record.get("rules") or 1, label_map=label_map, **labels)
+    with _naming(path):
+        raw = _read(Path(path), frame, record.get("bits") or 16, options.rules, with_test=labelled)
+        dataset = array_like(raw, record, options, labelled=labelled)
+        return replace(dataset, test=carried_test_set(raw.test, record, options)) if raw.test else dataset
+
+
+def holds_image_files(path: str | os.PathLike[str]) -> bool:
+    """Whether this is an image, or a folder that the ordinary reader would take for images."""
+    with _naming(path):
+        path = Path(path)
+        return not (idx.idx_sets(path) or parquet_parts(path)) if path.is_dir() else _is_image(path)
+
+
+def _is_image(file: Path) -> bool:
+    return file.suffix.lower() in images.SUFFIXES
+
+
+def _read(path: Path, frame: Frame, bits: int | None, rules: int, *, with_test: bool = True) -> RawArrays:
+    if not path.is_dir():
+        path.stat()  # a missing file is named as such, and not as damaged
+        return _load(path.parent, [path], frame, bits, rules)
+    folders = {entry.name.lower(): entry for entry in visible(path) if entry.is_dir()}
+    split = "train" in folders and set(folders) <= {"train", "test", "val", "valid", "validation"}
+    files = list(images._walk(folders["train"], 8, rules)) if split else []
+    # Where "train" has no subfolders of images it is a class, as beside "car".
+    if not any(_is_image(file) and file.parent != folders["train"] for file in files):
+        return _load(path, list(images._walk(path, 8, rules)), frame, bits, rules)
+    raw = _load(folders["train"], files, frame, bits, rules)
+    held_out = next((folders[name] for name in sorted(folders) if name != "train" and with_test), None)
+    test = held_out and _load(held_out, list(images._walk(held_out, 8, rules)), frame, raw.bits or 16, rules)
+    raw.test = test if test and test.y is not None else None
+    tested = f", and {held_out.name!r} is the test set" if held_out and raw.test else " alone"
+    raw.notes.append(f"Read the subfolder 'train'{tested}.")
+    return raw
+
+
+def _load(folder: Path, found: list[Path], frame: Frame, bits: int | None, rules: int) -> RawArrays:
+    files = {file: images._printable(file.relative_to(folder).as_posix()) for file in found if _is_image(file)}
+    if not files:
+        raise RiskcertError("It holds no images. Put them in one subfolder for each class.")
+    loose = [name for name in files.values() if "/" not in name]
+    if loose and len(loose) < len(files):
+        raise RiskcertError(f"Images lie beside the class subfolders: {listed(loose)}. Move each into its class.")
+    bits, notes = _survey(files, bits, rules)
+    with tempfile.TemporaryFile(prefix="riskcert-") as rows, counter("Reading", len(files), "image") as bar:
+        for file, name in files.items():
+            with images._opened(file, name, rules) as image:
+                pixels = frame.fitted(images._pixels(image, images._upright_size(image), True, bits))
+            try:
+                rows.write(pixels.tobytes())
+                rows.flush()
+            except OSError as error:
+                raise RiskcertError(
+                    f"The scaled images need {len(files) * pixels.size >> 20:,} MiB in {tempfile.gettempdir()}: "
+                    f"{error.strerror}. Set TMPDIR to a folder with room."
+                ) from None
+            bar.update()
+        # As a plain array it is embedded once; an np.memmap is taken to be too large for that, and redone at each step.
+        X = np.asarray(np.memmap(rows, np.uint8, "c", shape=(len(files), frame.height, frame.width, 3)))
+    how = "Scaled and cropped" if frame.crop else "Scaled"
+    notes.append(f"{how} {counted(len(X), 'image')} to {frame.width} x {frame.height} pixels, as the encoder asks.")
+    if others := [images._printable(file.name) for file in found if file not in files]:
+        notes.append(f"Ignored {counted(len(others), 'file')} in no known image format: {listed(others)}.")
+    y = None if loose else np.array([name.partition("/")[0] for name in files.values()])
+    return RawArrays(
+        X, y, {"format": "images"}, notes=notes, files=(*files.values(),), bits=None if bits == 16 else bits
+    )
+
+
+def _survey(files: Mapping[Path, str], bits: int | None, rules: int) -> tuple[int, list[str]]:
+    """The bits that deep images use, and notes. It finds a file that is no image before the others are decoded."""
+    brightest, paged, notes = -1, [], []
+    for file, name in files.items():
+        with images._opened(file, name, rules) as image:
+            paged += [name] if image.format != "MPO" and getattr(image, "is_animated", False) else []
+            brightest = max(brightest, int(np.asarray(image).max())) if image.mode.startswith("I") else brightest
+    bits = bits or next((bits for bits in (8, 10, 12, 14) if 0 <= brightest < 1 << bits), 16)
+    if paged:
+        notes.append(f"Read only the first page or frame of {listed(paged)}. Save the others as images of their own.")
+    if brightest >= 0 and (bits < 16 or brightest < 1 << 14):
+        notes.append(f"The 16-bit images reach {brightest:,}, and {(1 << bits) - 1:,} or more was read as white.")
+    return bits, notes
