@@ -27,7 +27,7 @@ class ImageLearner(EncoderLearner):
 
     Images are scaled, cropped and standardised as the model's own files say. They come as one array of shape
     (images, height, width) with or without an axis of channels, as bytes or as floats from 0 to 1; or from
-    `ImageRows`, which reads a folder.
+    `riskcert.io.image_rows.read_photographs`, which reads a folder.
 
     Parameters
     ----------
