@@ -17,7 +17,6 @@ from riskcert.errors import RiskcertError
 from riskcert.io.sources import Dataset, ReadOptions, idx, images
 from riskcert.io.sources.arrays import array_dataset, array_like, carried_test_set
 from riskcert.io.sources.files import visible
-from riskcert.io.sources.parquet import parquet_parts
 from riskcert.io.sources.raw import RawArrays
 from riskcert.io.sources.read import _naming
 from riskcert.io.sources.record import check_reading
@@ -136,10 +135,10 @@ def read_photographs_like(
 
 
 def holds_image_files(path: str | os.PathLike[str]) -> bool:
-    """Whether this is an image, or a folder that the ordinary reader would take for images."""
+    """Whether this is an image, or any folder but one of IDX files."""
     with _naming(path):
         path = Path(path)
-        return not (idx.idx_sets(path) or parquet_parts(path)) if path.is_dir() else _is_image(path)
+        return not idx.idx_sets(path) if path.is_dir() else _is_image(path)
 
 
 def _is_image(file: Path) -> bool:
