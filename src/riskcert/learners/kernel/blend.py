@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
-import scipy.optimize
 
 from riskcert.learners.kernel.arithmetic import Arithmetic
 from riskcert.learners.kernel.ensemble import Ensemble
@@ -51,7 +50,7 @@ def blend(
             trees = [trained(trainer, train, True)(matrix[test]) for trainer in candidates]
             folds.append(np.stack([kernel_scores(train, test), *trees], axis=-1))
     scores = np.concatenate(folds)
-    weights = (_weights_on_grid if arithmetic.portable else _weights)(scores, targets[: len(scores)])
+    weights = (weights_on_grid if arithmetic.portable else _weights)(scores, targets[: len(scores)])
     members = tuple(
         replace(trained(trainer, slice(None), False), weight=float(weight))
         for trainer, weight in zip(candidates, weights[1:], strict=True)
@@ -64,6 +63,8 @@ def blend(
 
 def _weights(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """The convex combination with the least squared error."""
+    import scipy.optimize  # slow to import, and only format 1 needs it
+
     misses = (scores - targets[:, :, None]).reshape(-1, scores.shape[2])
     misses /= np.linalg.norm(misses, axis=0).min() or 1.0
     # Least |misses·w|² + (1 - Σw)² over w ≥ 0 is a multiple of the wanted weights.
@@ -72,7 +73,7 @@ def _weights(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
-def _weights_on_grid(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def weights_on_grid(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """The same, by trying every combination on a grid, since a solver's result depends on its BLAS."""
     misses = [scores[:, :, index] - targets for index in range(scores.shape[2])]
     products = np.array([[(one * other).sum() for other in misses] for one in misses])

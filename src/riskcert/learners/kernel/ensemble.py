@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from riskcert.learners.kernel import elementary
+from riskcert.learners.kernel.arithmetic import PORTABLE
+from riskcert.learners.kernel.calibration import softmax
 from riskcert.learners.kernel.leaf_masks import LeafMasks
 from riskcert.learners.kernel.stored import Stored, prefixed
 from riskcert.learners.kernel.tree_table import TreeTable
@@ -30,10 +31,7 @@ class Ensemble:
         scores = np.tile(self.start, (len(matrix), 1))
         tables = self._for_many_rows if len(matrix) >= _FEWEST_ROWS_FOR_MASKS else self.tables
         scores[:, self.outputs] += self.step * np.hstack([table.sums(matrix) for table in tables])
-        if self.logistic:
-            scores = elementary.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -700))
-            scores /= scores.sum(axis=1, keepdims=True)
-        return self.weight * scores
+        return self.weight * (softmax(scores, 1.0, PORTABLE) if self.logistic else scores)
 
     @cached_property
     def _for_many_rows(self) -> tuple[LeafMasks | TreeTable, ...]:

@@ -5,7 +5,9 @@ values and weights all lie on binary grids coarse enough that every sum of their
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,8 +17,9 @@ from riskcert.learners.kernel.arithmetic import PORTABLE, Arithmetic
 SHAPES = ("rbf", "matern")
 _VALUE_STEP = 2.0**-22  # the grid of kernel values
 _WEIGHT_BITS = 30  # with the 22 above, within a float64's 53
-_BLOCK_CELLS = 1 << 16  # kernel values handled at once, so that they stay in the processor's cache
+_BLOCK_CELLS = 1 << 15  # kernel values handled at once, so that they stay in the processor's cache
 _BLOCK_CENTRES = 256
+_LARGEST_EXACT_SQUARE = 2.0**19  # the terms of a distance then add up to less than 2^21, on a grid of 2^-32
 
 
 def snap(points: np.ndarray) -> np.ndarray:
@@ -57,11 +60,26 @@ class Points:
         return type(self)(np.vstack([self.coordinates, other.coordinates]), np.append(self.squares, other.squares))
 
     def squared_distances(self, other: Self, dtype: type | None = None) -> np.ndarray:
+        if self._extended is not None and other._dual is not None:
+            return self._extended @ other._dual
         distances = np.asarray(self.coordinates @ other.coordinates.T, dtype=dtype)
         distances *= -2
         # The norms are added to each other first, so that rounding is the same whichever side a point is on.
         distances += np.add(self.squares[:, None], other.squares, dtype=distances.dtype)
         return np.maximum(distances, 0, out=distances)
+
+    @cached_property
+    def _extended(self) -> np.ndarray | None:
+        """(x, |x|², 1), whose product with `_dual` gives distances in one pass; None where that would be inexact."""
+        if self.coordinates.dtype != np.float64 or not self.squares.max(initial=0.0) < _LARGEST_EXACT_SQUARE:
+            return None
+        return np.column_stack([self.coordinates, self.squares, np.ones(len(self))])
+
+    @cached_property
+    def _dual(self) -> np.ndarray | None:
+        if self._extended is None:
+            return None
+        return np.vstack([-2 * self.coordinates.T, np.ones(len(self)), self.squares])
 
 
 @dataclass(frozen=True)
@@ -76,8 +94,8 @@ class Kernel:
         # Beyond e^-60 lie subnormal numbers, which are slow and count for nothing.
         if self.shape == "rbf":
             exponent = squared * -self.gamma
-            return self.arithmetic.exp(np.maximum(exponent, -60, out=exponent))
-        radius = np.minimum(np.sqrt(squared * (2 * self.gamma)), 60)
+            return self.arithmetic.exp(exponent.clip(-60, 0, out=exponent))
+        radius = np.sqrt(squared * (2 * self.gamma)).clip(0, 60)
         values = self.arithmetic.exp(-radius)
         values *= radius + 1
         return values
@@ -94,6 +112,19 @@ class Kernel:
         values *= _VALUE_STEP
         return values
 
+    def blocks(self, first: Points, second: Points) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        """`values` in pieces that stay in the processor's cache, each with its rows and columns."""
+        if not len(second):
+            return
+        width = math.ceil(len(second) / math.ceil(len(second) / _BLOCK_CENTRES))
+        spans = [slice(start, start + width) for start in range(0, len(second), width)]
+        parts, height = [(columns, second[columns]) for columns in spans], _BLOCK_CELLS // width
+        for start in range(0, len(first), height):
+            rows = slice(start, start + height)
+            some = first[rows]
+            for columns, others in parts:
+                yield rows, columns, self.values(some, others)
+
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
@@ -105,13 +136,8 @@ class Expansion:
 
     def __call__(self, points: Points) -> np.ndarray:
         sums = np.zeros((len(points), self.weights.shape[1]))
-        for first in range(0, len(self.centres), _BLOCK_CENTRES):
-            part = slice(first, first + _BLOCK_CENTRES)
-            centres, weights = self.centres[part], self.weights[part]
-            rows = _BLOCK_CELLS // len(centres)
-            for start in range(0, len(points), rows):
-                values = self.kernel.values(points[start : start + rows], centres)
-                sums[start : start + rows] += values.astype(np.float64) @ weights
+        for rows, columns, values in self.kernel.blocks(points, self.centres):
+            sums[rows] += values.astype(np.float64) @ self.weights[columns]
         return sums
 
     @property

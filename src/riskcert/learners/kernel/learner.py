@@ -18,11 +18,12 @@ from riskcert.errors import RiskcertError
 from riskcert.learners.constant import Constant
 from riskcert.learners.kernel import prior
 from riskcert.learners.kernel.arithmetic import Arithmetic, arithmetic_of
+from riskcert.learners.kernel.calibration import calibrated_sharpness
 from riskcert.learners.kernel.expansion import SHAPES, Kernel
 from riskcert.learners.kernel.geometry import Geometry, Style
 from riskcert.learners.kernel.image_features import as_images, image_features
 from riskcert.learners.kernel.machine import Base, Lesson, Machine
-from riskcert.learners.kernel.ridge import GAMMAS, RIDGES
+from riskcert.learners.kernel.ridge import GAMMAS, RIDGES, Settings
 from riskcert.learners.kernel.stored import Stored
 from riskcert.learners.table_encoder import TableEncoder
 from riskcert.protocol.learner import Learner, Predictor, Setup
@@ -64,9 +65,7 @@ class _MachineLearner(Learner, BaseEstimator):
             return Constant(setup.task, setup.prior.y)
         classes, fitted = _count_classes(setup.task), self._fit(setup.prior, setup, trees=True)
         sharpness = (
-            prior.calibrated_sharpness(fitted.held_out, setup.prior.y, arithmetic_of(setup.version))
-            if classes
-            else None
+            calibrated_sharpness(fitted.held_out, setup.prior.y, arithmetic_of(setup.version)) if classes else None
         )
         return _machine(setup, fitted.base, prior.local_lesson(fitted, setup.prior.y, classes), sharpness)
 
@@ -101,10 +100,10 @@ class _MachineLearner(Learner, BaseEstimator):
 
     def _search(
         self, setup: Setup, shapes: tuple[str, ...], gammas: tuple[float, ...], ridges: tuple[float, ...]
-    ) -> prior.Settings:
+    ) -> Settings:
         gammas = gammas if self.gamma is None else (float(self.gamma),)
         kernels = tuple(Kernel(shape, gamma, arithmetic_of(setup.version)) for shape in shapes for gamma in gammas)
-        return prior.Settings(kernels, ridges if self.ridge is None else (float(self.ridge),), int(self.max_centres))
+        return Settings(kernels, ridges if self.ridge is None else (float(self.ridge),), int(self.max_centres))
 
     def _check_parameters(self) -> None:
         for name in ("gamma", "ridge"):

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from riskcert.learners.kernel.arithmetic import Arithmetic
+from riskcert.learners.kernel.calibration import Calibration, softmax
 from riskcert.learners.kernel.ensemble import Ensemble
 from riskcert.learners.kernel.expansion import SHAPES, ColumnCache, Expansion, Kernel, Points, snap_weights
 from riskcert.learners.kernel.geometry import Geometry
@@ -29,16 +30,22 @@ class Base:
     geometry: Geometry | None = None
     expansions: tuple[Expansion, ...] = ()
     terms: tuple[Term, ...] = ()  # further scores, from the encoded rows
+    calibration: Calibration | None = None  # of the offset plus the first expansion
 
     def __call__(self, X: Any) -> tuple[Points, np.ndarray]:
         matrix = X if self.encoder is None else self.encoder.transform(X)
-        points = Points.of(matrix) if self.geometry is None else self.geometry(matrix)
+        points = self.located(matrix)
         scores = np.tile(self.offset, (len(points), 1))
-        for expansion in self.expansions:
+        for index, expansion in enumerate(self.expansions):
             scores += expansion(points)
+            if index == 0 and self.calibration is not None:
+                scores = self.calibration(scores)
         for term in self.terms:
             scores += term(matrix)
         return points, scores
+
+    def located(self, matrix: np.ndarray) -> Points:
+        return Points.of(matrix) if self.geometry is None else self.geometry(matrix)
 
 
 @dataclass(frozen=True)
@@ -86,7 +93,7 @@ class Machine(Predictor):
         if self.sharpness is None:
             return Outputs(scores[:, 0])
         prediction = scores.argmax(axis=1)
-        return Outputs(prediction, softmax(scores, self.sharpness, prediction, self.arithmetic))
+        return Outputs(prediction, softmax(scores, self.sharpness, self.arithmetic))
 
     def raw_scores(self, X: Any, memo: dict[Any, Any] | None = None) -> np.ndarray:
         if memo is None:
@@ -170,6 +177,8 @@ class Machine(Predictor):
                 arrays[f"{field}.{name}"] = np.ascontiguousarray(values + 0.0 if portable else values)
         if base.encoder is not None and base.geometry is not None:
             arrays |= prefixed("encoder.", encoder_arrays(base.encoder)) | prefixed("geometry.", base.geometry.arrays())
+        if base.calibration is not None:
+            arrays["calibration"] = base.calibration.array()
         for index, term in enumerate(term for term in base.terms if isinstance(term, Ensemble)):
             arrays |= prefixed(f"trees.{index}.", term.arrays())
         return arrays
@@ -195,14 +204,9 @@ class Machine(Predictor):
             return Expansion(Kernel(SHAPES[int(shape)], gamma, arithmetic), Points.of(centres), weights)
 
         expansions = tuple(map(expansion, takewhile(lambda index: f"kernel.{index}" in stored, count())))
-        base = Base(stored.read("offset", classes or 1), expansions=expansions)
+        calibration = Calibration.read(stored, "calibration") if "calibration" in stored else None
+        base = Base(stored.read("offset", classes or 1), expansions=expansions, calibration=calibration)
         sharpness = float(stored.read("sharpness", 1)[0]) if classes else None
         stored.require(sharpness is None or sharpness > 0, "sharpness")
         machine = cls.without_picks(base, Lesson(Kernel("rbf", 1.0, arithmetic), 1.0), sharpness, 0)
         return replace(machine, bumps=expansion("picks")) if "kernel.picks" in stored else machine
-
-
-def softmax(scores: np.ndarray, sharpness: float, best: np.ndarray, arithmetic: Arithmetic) -> np.ndarray:
-    exponents = sharpness * (scores - scores[np.arange(len(scores)), best, None])
-    weights = arithmetic.exp(np.maximum(exponents, -700) if arithmetic.portable else exponents)
-    return weights / weights.sum(axis=1, keepdims=True)

@@ -5,31 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from riskcert.data.rows import Rows
-from riskcert.learners.kernel.arithmetic import Arithmetic
 from riskcert.learners.kernel.expansion import Expansion, Kernel, Points, snap_weights
 from riskcert.learners.kernel.geometry import Geometry, column_importances
-from riskcert.learners.kernel.machine import Base, Lesson, softmax
-from riskcert.learners.kernel.ridge import MOST_ROWS, Trial, choose_style, fit_ridge, tune
+from riskcert.learners.kernel.machine import Base, Lesson
+from riskcert.learners.kernel.ridge import MOST_ROWS, Settings, Trial, choose_style, fit_ridge, tune
 from riskcert.learners.table_encoder import TableEncoder
 
 _MOST_CELLS = 1 << 26  # of the encoded prior rows, which is half a gigabyte
 _ENCODER_ROWS = 100_000
 _PROBES, _NEIGHBOURS = 200, 20_000
-_SHARPNESSES = np.geomspace(1, 32, 21)
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The settings that the prior rows choose among."""
-
-    kernels: tuple[Kernel, ...]
-    ridges: tuple[float, ...]
-    most_centres: int
-    trees: bool = False
-
-    @property
-    def arithmetic(self) -> Arithmetic:
-        return self.kernels[0].arithmetic
+_MANY_ROWS = 20_000  # from here on, a tenth of the rows is enough to weigh a blend on
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +49,13 @@ def fit_table(rows: Rows, classes: int | None, search: Settings, seed: int) -> P
     points = geometry(matrix[:MOST_ROWS])
     best = tune(points, centred, search.kernels, search.ridges)
 
+    if search.trees and arithmetic.portable and len(rows) >= _MANY_ROWS:
+        from riskcert.learners.kernel.large_blend import large_blend  # its trees are slow to import
+
+        bare = Base(offset, encoder, geometry)
+        base, held_out = large_blend(bare, matrix, rows.y, targets, best, search, seed)
+        return PriorFit(base, base.located(matrix[:_NEIGHBOURS]), held_out, best)
+
     def kernel_scores(train: np.ndarray, test: np.ndarray) -> np.ndarray:
         own = fit_geometry(train)
         fitted = fit_ridge(own(matrix[train]), centred[train], best.kernel, best.ridge, search.most_centres)
@@ -93,17 +85,6 @@ def local_lesson(fitted: PriorFit, y: np.ndarray, classes: int | None) -> Lesson
     reach = _squared_reach(fitted.points, round(0.3 / rate))
     ridge = float(arithmetic.settled(0.2 + (rate / 0.04) ** 3))
     return Lesson(Kernel("rbf", (1 + 8 * rate) / reach, arithmetic), ridge, margin=0.2)
-
-
-def calibrated_sharpness(scores: np.ndarray, y: np.ndarray, arithmetic: Arithmetic) -> float:
-    """The factor on scores whose softmax has the least held-out cross-entropy, against slightly smoothed labels."""
-    best, doubt = scores.argmax(axis=1), 1 / (len(scores) + 2)
-
-    def loss(sharpness: float) -> float:
-        surprise = -np.log(np.maximum(softmax(scores, sharpness, best, arithmetic), 1e-12))
-        return (1 - doubt) * surprise[np.arange(len(scores)), y[: len(scores)]].mean() + doubt * surprise.mean()
-
-    return float(arithmetic.settled(_SHARPNESSES[arithmetic.least([loss(value) for value in _SHARPNESSES])]))
 
 
 def _squared_reach(points: Points, neighbours: int) -> float:

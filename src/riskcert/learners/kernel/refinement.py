@@ -9,8 +9,10 @@ _MOST_ROUNDS = 12
 _BLOCK_CELLS = 1 << 15
 
 
-def refined_solution(matrix: np.ndarray, factor: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """`factor` is the lower Cholesky factor of `matrix`, whose condition number should be below about 1e13."""
+def refined_solution(matrix: np.ndarray, right: np.ndarray, factor: np.ndarray | None = None) -> np.ndarray:
+    """The matrix's condition number should be below about 1e13. `factor` is its lower Cholesky factor, if known."""
+    if factor is None:
+        factor = scipy.linalg.cholesky(matrix.T, lower=True, check_finite=False)
 
     def solve(residual: np.ndarray) -> np.ndarray:
         return scipy.linalg.cho_solve((factor, True), residual, check_finite=False)

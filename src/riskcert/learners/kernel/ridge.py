@@ -9,6 +9,7 @@ import scipy.linalg
 from riskcert.learners.kernel.arithmetic import Arithmetic
 from riskcert.learners.kernel.expansion import Expansion, Kernel, Points, snap_weights
 from riskcert.learners.kernel.geometry import STYLES, Geometry, Style, column_importances
+from riskcert.learners.kernel.nystrom import NormalEquations
 from riskcert.learners.kernel.refinement import refined_solution
 
 GAMMAS = (0.1, 0.3, 1.0, 3.0, 10.0)
@@ -18,7 +19,20 @@ _FEWEST_ROWS_FOR_STYLES = 24
 _MOST_EXACT_ROWS = 2500
 MOST_ROWS = 60_000
 _BLOCK_ROWS = 2048
-_EXACT_BLOCK_ROWS = 500  # so many products of two kernel values add up exactly
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The settings that the prior rows choose among."""
+
+    kernels: tuple[Kernel, ...]
+    ridges: tuple[float, ...]
+    most_centres: int
+    trees: bool = False
+
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return self.kernels[0].arithmetic
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +78,7 @@ def choose_style(matrix: np.ndarray, targets: np.ndarray, seed: int, arithmetic:
 def fit_ridge(points: Points, targets: np.ndarray, kernel: Kernel, ridge: float, most_centres: int) -> Expansion:
     """Exact on few rows. On many, all rows are fitted by a limited set of centres (Nyström), most of them hard rows."""
     if len(points) <= min(_MOST_EXACT_ROWS, most_centres):
-        return Expansion(kernel, points, _solve(kernel.gram(points, points), ridge, targets, kernel.arithmetic))
+        return _fit_rows(points, targets, kernel, ridge)
     points, targets = points[:MOST_ROWS], targets[:MOST_ROWS]
     count = min(max(len(points) // 10, _MOST_EXACT_ROWS * 3 // 5), most_centres)
     plain = np.arange(max(1, count // 3))
@@ -74,31 +88,27 @@ def fit_ridge(points: Points, targets: np.ndarray, kernel: Kernel, ridge: float,
     return _fit_centres(points, targets, points[np.argsort(-misses, kind="stable")[:count]], kernel, ridge)
 
 
+def _fit_rows(points: Points, targets: np.ndarray, kernel: Kernel, ridge: float) -> Expansion:
+    gram = kernel.gram(points, points)
+    if not kernel.arithmetic.portable:
+        return Expansion(kernel, points, _native_solution(gram, ridge, targets))
+    gram[np.diag_indices_from(gram)] += ridge
+    return Expansion(kernel, points, snap_weights(refined_solution(gram, targets)))
+
+
 def _fit_centres(points: Points, targets: np.ndarray, centres: Points, kernel: Kernel, ridge: float) -> Expansion:
+    if kernel.arithmetic.portable:
+        return NormalEquations.of(points, targets, centres, kernel).solved(ridge)
     normal, right = np.asfortranarray(ridge * kernel.gram(centres, centres)), np.zeros((len(centres), targets.shape[1]))
-    portable = kernel.arithmetic.portable
-    rows, block = _EXACT_BLOCK_ROWS if portable else _BLOCK_ROWS, np.zeros_like(normal)
-    for start in range(0, len(points), rows):
-        values, some = (
-            kernel.values(points[start : start + rows], centres).astype(np.float64),
-            targets[start : start + rows],
-        )
-        if portable:
-            normal += scipy.linalg.blas.dsyrk(1.0, values.T, c=block, overwrite_c=True)
-        else:
-            normal = scipy.linalg.blas.dsyrk(1.0, values.T, beta=1.0, c=normal, overwrite_c=True)
-        right += values.T @ (snap_weights(some) if portable else some)
-    # Equal centres make the system singular. This much is above its rounding error, and the more for refining it.
-    jitter = (1e-13 if portable else 1e-14) * float(np.trace(normal)) + 1e-4 * ridge
-    return Expansion(kernel, centres, _solve(normal, jitter, right, kernel.arithmetic))
+    for start in range(0, len(points), _BLOCK_ROWS):
+        values = kernel.values(points[start : start + _BLOCK_ROWS], centres).astype(np.float64)
+        normal = scipy.linalg.blas.dsyrk(1.0, values.T, beta=1.0, c=normal, overwrite_c=True)
+        right += values.T @ targets[start : start + _BLOCK_ROWS]
+    # Equal centres make the system singular; this much is far above its rounding error.
+    return Expansion(kernel, centres, _native_solution(normal, 1e-14 * float(np.trace(normal)) + 1e-4 * ridge, right))
 
 
-def _solve(upper: np.ndarray, ridge: float, right: np.ndarray, arithmetic: Arithmetic) -> np.ndarray:
+def _native_solution(upper: np.ndarray, ridge: float, right: np.ndarray) -> np.ndarray:
     upper[np.diag_indices_from(upper)] += ridge
-    if not arithmetic.portable:
-        factor = scipy.linalg.cho_factor(upper, overwrite_a=True, check_finite=False)
-        return snap_weights(scipy.linalg.cho_solve(factor, right, check_finite=False))
-    matrix = np.triu(upper)
-    matrix += np.triu(upper, 1).T
-    factor = scipy.linalg.cholesky(matrix, lower=True, check_finite=False)
-    return snap_weights(refined_solution(matrix, factor, right))
+    factor = scipy.linalg.cho_factor(upper, overwrite_a=True, check_finite=False)
+    return snap_weights(scipy.linalg.cho_solve(factor, right, check_finite=False))

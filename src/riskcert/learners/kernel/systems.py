@@ -57,7 +57,7 @@ class RefinedSystem:
         return self.factor.nbytes + self.matrix.nbytes
 
     def solution(self) -> np.ndarray:
-        return refined_solution(self.matrix, self.factor, self.right)
+        return refined_solution(self.matrix, self.right, self.factor)
 
 
 def _grown_factor(old: np.ndarray, border: np.ndarray, corner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from riskcert.learners.kernel.arithmetic import PORTABLE
 from riskcert.learners.kernel.ensemble import Ensemble
 from riskcert.learners.kernel.tree_table import TreeTable
 
 _LEAF_BITS = 24
+_TELLING_ROUNDS = 100
 _ABSENT = -1000.0  # the log-odds of a class that training did not see
 
 
@@ -46,6 +48,13 @@ def from_boosting(model: Any, classes: int | None) -> Ensemble:
     series = [[_boosted(tree.nodes) for tree in trees] for trees in zip(*model._predictors, strict=True)]
     step = max(map(_step, series))
     return Ensemble(tuple(_table(trees, step) for trees in series), outputs, start, step, logistic=classes is not None)
+
+
+def split_gains(model: Any) -> np.ndarray:
+    """For each column, by how much a boosted model's splits on it lowered the loss. Late rounds mostly fit noise."""
+    nodes = np.concatenate([tree.nodes for trees in model._predictors[:_TELLING_ROUNDS] for tree in trees])
+    splits = nodes[nodes["is_leaf"] == 0]
+    return PORTABLE.settled(np.bincount(splits["feature_idx"], splits["gain"], model.n_features_in_) * 1.0)
 
 
 def _boosted(nodes: np.ndarray) -> _Nodes:

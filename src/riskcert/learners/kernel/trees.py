@@ -17,6 +17,8 @@ from riskcert.learners.kernel.ensemble import Ensemble
 from riskcert.learners.kernel.tree_import import from_boosting, from_forest
 from riskcert.learners.kernel.tree_table import MOST_DEPTH
 
+FOREST_TREES, FEWEST_FOREST_TREES = 100, 12
+_ROUNDS = 300
 _FOREST_CELLS = 100_000  # rows times outputs, which is what the leaves' memory grows with
 _FOREST_ROWS = 30_000
 _FEWEST_FOREST_ROWS = 40
@@ -53,23 +55,26 @@ Trainer = Callable[[np.ndarray, np.ndarray, int | None, int, bool], Member]
 
 
 def trainers(rows: int, columns: int, classes: int | None) -> list[Trainer]:
+    suited: dict[Trainer, bool] = {
+        _forest: forest_suits(rows, classes),
+        _boosting: boosting_suits(rows, columns, classes),
+    }
+    return [trainer for trainer, suits in suited.items() if suits]
+
+
+def forest_suits(rows: int, classes: int | None) -> bool:
+    return rows >= max(_FEWEST_FOREST_ROWS, 4 * (classes or 1))
+
+
+def boosting_suits(rows: int, columns: int, classes: int | None) -> bool:
     trees = _trees_per_round(classes)
-    found: list[Trainer] = [_forest] if rows >= max(_FEWEST_FOREST_ROWS, 4 * (classes or 1)) else []
-    return (
-        [*found, _boosting]
-        if rows >= _BOOSTING_ROWS_PER_TREE * trees and columns * trees <= _BOOSTING_SPLITS
-        else found
-    )
+    return rows >= _BOOSTING_ROWS_PER_TREE * trees and columns * trees <= _BOOSTING_SPLITS
 
 
-def _trees_per_round(classes: int | None) -> int:
-    return classes if classes and classes > 2 else 1
-
-
-def _forest(matrix: np.ndarray, y: np.ndarray, classes: int | None, seed: int, trial: bool) -> Member:
+def forest(matrix: np.ndarray, y: np.ndarray, classes: int | None, seed: int, trees: int) -> Member:
     rows, columns = min(len(y), _FOREST_ROWS), matrix.shape[1]
     settings = {
-        "n_estimators": 30 if trial else 100,
+        "n_estimators": trees,
         "min_samples_leaf": math.ceil(rows * (classes or 1) / _FOREST_CELLS),
         "max_depth": MOST_DEPTH,
         "random_state": seed,
@@ -81,17 +86,51 @@ def _forest(matrix: np.ndarray, y: np.ndarray, classes: int | None, seed: int, t
     return Member(model.fit(matrix[:rows], y[:rows]), classes)
 
 
-def _boosting(matrix: np.ndarray, y: np.ndarray, classes: int | None, seed: int, trial: bool) -> Member:
-    rows = min(len(y), _BOOSTING_WORK // (matrix.shape[1] * _trees_per_round(classes)))
+def watched_boosting(
+    matrix: np.ndarray,
+    y: np.ndarray,
+    held: np.ndarray,
+    held_y: np.ndarray,
+    classes: int | None,
+    seed: int,
+    rounds: int = _ROUNDS,
+) -> Member:
+    """Boosting that stops when the held-out rows stop improving."""
+    rows = _boosting_rows(matrix, classes)
     matrix, y = matrix[:rows], y[:rows]
+    # scikit-learn's own split is stratified, and refuses a class of one row.
+    watched = np.flatnonzero(np.isin(held_y, y) if classes else np.ones(len(held_y)))
+    if not len(watched):
+        return _fixed_boosting(np.vstack([matrix, held]), np.append(y, held_y), classes, seed)
+    model = _booster(classes, seed, max_iter=rounds, early_stopping=True)
+    return Member(model.fit(matrix, y, X_val=held[watched], y_val=held_y[watched]), classes)
+
+
+def _forest(matrix: np.ndarray, y: np.ndarray, classes: int | None, seed: int, trial: bool) -> Member:
+    return forest(matrix, y, classes, seed, 30 if trial else FOREST_TREES)
+
+
+def _boosting(matrix: np.ndarray, y: np.ndarray, classes: int | None, seed: int, trial: bool) -> Member:
+    rows = _boosting_rows(matrix, classes)
+    matrix, y = matrix[:rows], y[:rows]
+    if rows < _ROWS_TO_STOP_EARLY:
+        return _fixed_boosting(matrix, y, classes, seed)
+    cut = rows - min(rows // 10, 10_000)  # rows come shuffled
+    return watched_boosting(matrix[:cut], y[:cut], matrix[cut:], y[cut:], classes, seed, 150 if trial else _ROUNDS)
+
+
+def _fixed_boosting(matrix: np.ndarray, y: np.ndarray, classes: int | None, seed: int) -> Member:
+    return Member(_booster(classes, seed, max_iter=100, early_stopping=False).fit(matrix, y), classes)
+
+
+def _booster(classes: int | None, seed: int, **settings: Any) -> Any:
     kind = HistGradientBoostingRegressor if classes is None else HistGradientBoostingClassifier
-    # The penalty keeps the steps of a rare class finite.
-    settings = {"l2_regularization": 1.0, "random_state": seed}
-    if rows >= _ROWS_TO_STOP_EARLY:
-        # Rows come shuffled. scikit-learn's own split is stratified, and refuses a class of one row.
-        cut = rows - min(rows // 10, 10_000)
-        watched = cut + np.flatnonzero(np.isin(y[cut:], y[:cut]) | (classes is None))
-        if len(watched):
-            model = kind(max_iter=150 if trial else 300, early_stopping=True, **settings)
-            return Member(model.fit(matrix[:cut], y[:cut], X_val=matrix[watched], y_val=y[watched]), classes)
-    return Member(kind(max_iter=100, early_stopping=False, **settings).fit(matrix, y), classes)
+    return kind(l2_regularization=1.0, random_state=seed, **settings)  # the penalty keeps a rare class's steps finite
+
+
+def _boosting_rows(matrix: np.ndarray, classes: int | None) -> int:
+    return min(len(matrix), _BOOSTING_WORK // (matrix.shape[1] * _trees_per_round(classes)))
+
+
+def _trees_per_round(classes: int | None) -> int:
+    return classes if classes and classes > 2 else 1

@@ -1,0 +1,40 @@
+"""Fits many rows with a few kernel centres (Nyström's method), to the same bits under any BLAS."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy.linalg
+
+from riskcert.learners.kernel.expansion import Expansion, Kernel, Points, snap_weights
+from riskcert.learners.kernel.refinement import refined_solution
+
+_EXACT_ROWS = 500  # so many products of two kernel values add up exactly, in any order
+
+
+@dataclass(frozen=True, eq=False)
+class NormalEquations:
+    kernel: Kernel
+    centres: Points
+    products: np.ndarray
+    right: np.ndarray
+    penalty: np.ndarray
+
+    @classmethod
+    def of(cls, points: Points, targets: np.ndarray, centres: Points, kernel: Kernel) -> Self:
+        upper, block = (np.zeros((len(centres),) * 2, order="F") for _ in range(2))
+        right, scratch = np.zeros((len(centres), targets.shape[1])), np.empty((_EXACT_ROWS, len(centres)))
+        for start in range(0, len(points), _EXACT_ROWS):
+            some = points[start : start + _EXACT_ROWS]
+            values = scratch[: len(some)]
+            for rows, columns, piece in kernel.blocks(some, centres):
+                values[rows, columns] = piece
+            upper += scipy.linalg.blas.dsyrk(1.0, values.T, c=block, overwrite_c=True)
+            right += values.T @ snap_weights(targets[start : start + _EXACT_ROWS])
+        return cls(kernel, centres, upper.T + np.triu(upper, 1), right, kernel.gram(centres, centres))
+
+    def solved(self, ridge: float) -> Expansion:
+        matrix = self.products + ridge * self.penalty
+        # Equal centres make the system singular. This much keeps it within the reach of refinement.
+        matrix[np.diag_indices_from(matrix)] += 1e-13 * float(np.trace(matrix)) + 1e-4 * ridge
+        return Expansion(self.kernel, self.centres, snap_weights(refined_solution(matrix, self.right)))
