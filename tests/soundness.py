@@ -41,7 +41,8 @@ def rebuilt_predictor(model, X, y):
     estimator = recipe_estimator(certificate.recipe, code)
     method = estimator.checked_method(certificate.task)
     with method.runtime.session(certificate.environment):
-        sample = estimator.split(X, certificate.task.encode(y), certificate.task, None).prepared(method.runtime)
+        sample = estimator.split(X, certificate.task.encode(y), certificate.task, None, model.fitted_.kept.setup.key)
+        sample = method.settle(sample.prepared(method.runtime))
         predictor = method.rebuild(sample.setup, sample.rows(model.compression_indices_), certificate.message)
         return predictor, method.runtime
 

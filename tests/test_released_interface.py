@@ -20,7 +20,7 @@ def breaks(released, function):
     positional = [name for name, one in now.items() if one.kind in (one.POSITIONAL_ONLY, one.POSITIONAL_OR_KEYWORD)]
     was_positional = [name for name in released.split() if name[0] != "*" and name[-1] != "="]
     was = {name.strip("*=") for name in released.split()}
-    needed = [name for name, one in now.items() if one.default is one.empty and name not in was]
+    needed = [name for name in now.keys() - was if now[name].default is now[name].empty and str(now[name])[0] != "*"]
     return [
         *(f"{name} is gone" for name in was - now.keys()),
         *(f"{name} is new and has no default" for name in needed),

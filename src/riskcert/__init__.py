@@ -35,6 +35,7 @@ EXPORTS = {
     "P2LRegressor": "estimators.p2l",
     "PBBClassifier": "estimators.pbb",
     "ParquetRows": "io.parquet_rows",
+    "Plan": "protocol.plan",
     "Posterior": "methods.gibbs.posterior",
     "RiskcertError": "errors",
     "RiskcertWarning": "errors",

@@ -1,6 +1,8 @@
 """The errors and warnings that riskcert raises. Each message names the cause and the remedy."""
 
+import contextlib
 import importlib
+from collections.abc import Iterator
 from types import ModuleType
 
 
@@ -20,12 +22,33 @@ class NotReproducibleError(RiskcertError):
     """The same recipe and rows gave another predictor or other picks."""
 
 
+class RoundingError(NotReproducibleError):
+    """A figure differs from the stated one by no more than rounding on another machine could explain."""
+
+
+class TargetNotMetError(RiskcertError):
+    """No threshold or interval can be certified for the target. The command exits with status 1."""
+
+
 class MissingExtraError(RiskcertError, ImportError):
     """An optional dependency is not installed."""
 
 
 class RiskcertWarning(UserWarning):
     """Something that the reader of a certificate should know."""
+
+
+@contextlib.contextmanager
+def malformed(part: str) -> Iterator[None]:
+    """Whatever a library raises on values from a file means that the file is at fault, so say that."""
+    try:
+        yield
+    except RiskcertError:
+        raise
+    except Exception as error:
+        raise ArchiveError(
+            f"The archive's {part} cannot be used ({type(error).__name__}: {error!s:.200}). Get the original file."
+        ) from error
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

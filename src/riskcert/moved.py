@@ -23,6 +23,7 @@ MOVED = {
     "protocol.posterior": "methods.gibbs.posterior",
     "protocol.ranking": "methods.pick_to_learn.ranking",
     "protocol.row_compression": "methods.compression.row_messages",
+    "protocol.scan": "protocol.scoring",
     "protocol.rows": "data.rows",
     "protocol.scope": "report.scope",
     "protocol.statement": "report.wording",

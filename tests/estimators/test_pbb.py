@@ -12,7 +12,7 @@ from soundness import GridWorld, covers
 
 from riskcert import RiskcertError, load, save, verify
 from riskcert.cli.main import main
-from riskcert.data.digest import digest_arrays
+from riskcert.data.digest import digest_arrays, digest_json
 from riskcert.methods import pac_bayes
 from riskcert.methods.pac_bayes import gaussian_kl
 from riskcert.protocol.tally import Tally
@@ -148,7 +148,8 @@ def test_few_rows_take_few_draws():
     )
 
 
-def test_the_prior_depends_on_the_prior_rows_alone(model):
+def test_the_prior_depends_on_the_prior_rows_alone(model, monkeypatch):
+    monkeypatch.setattr("riskcert.protocol.plan.run_key", lambda *_: model.fitted_.kept.setup.key)
     others = np.setdiff1d(np.arange(len(y)), model.fitted_.kept.setup.prior.positions)
     changed_X, changed_y = X.copy(), y.copy()
     changed_X[others], changed_y[others] = 3 * X[others] + 1, 1 - y[others]
@@ -208,7 +209,7 @@ def test_verify_prices_the_stored_posterior_against_the_rebuilt_prior(model, pat
     changed = {name: arrays[name] * np.float32(factor) for name in names}
     forged = edited(
         path,
-        lambda document: document.update(predictor_digest=digest_arrays(arrays | changed)),
+        lambda document: document.update(predictor_digest=digest_json([digest_arrays(arrays | changed), None])),
         arrays=("predictor.safetensors", lambda stored: stored.update(changed)),
     )
     assert verify(forged, X, y).failed == ("loss",)

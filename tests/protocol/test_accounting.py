@@ -53,7 +53,7 @@ def test_tallies_round_up_and_do_not_depend_on_the_cut(losses, cut):
 @given(st.floats(-1e6, 1e6), st.floats(1e-6, 1e6), st.booleans(), st.floats(0, 1))
 def test_scaling_a_bound_rounds_up(offset, width, root, value):
     scale = Scale(offset, width, root)
-    assert scale.covers(value, scale.upper(value))
+    assert scale.covers(value, scale.limit(value))
     assert not scale.covers(value, scale.plain(value) - 1e-3)
 
 

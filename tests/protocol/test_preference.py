@@ -24,7 +24,7 @@ from riskcert.protocol.sample import Sample
 def picks_of(learner, sample, rules, goal):
     loop = PickLoop(learner, sample, rules, goal.criteria(sample.setup, Budget.of(0.1)), learner.start(sample.setup))
     stage = loop.first
-    while len(batch := loop.look(stage).batch):
+    while len(batch := loop.scan(stage).batch):
         stage = loop.advance(stage, batch)
     return stage.units.tolist(), stage.batches
 

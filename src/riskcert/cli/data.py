@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,15 @@ from riskcert.errors import RiskcertError
 from riskcert.io.atomic import check_writable
 from riskcert.io.independence import independence_warnings
 from riskcert.io.parquet_rows import ParquetRows
-from riskcert.io.sources import Dataset, ReadOptions, check_labels, read_dataset, read_like, reading_for_columns
+from riskcert.io.sources import (
+    Dataset,
+    ReadOptions,
+    check_labels,
+    check_reading_size,
+    read_dataset,
+    read_like,
+    reading_for_columns,
+)
 from riskcert.protocol.certificate import Certificate
 
 
@@ -27,28 +35,31 @@ class TrainingData:
     reading: Mapping[str, Any]
     test: Dataset | None = None
     warnings: tuple[str, ...] = ()
-
-    def recorded_in(self, certificate: Certificate) -> Certificate:
-        """The certificate with how the file was read, and with the warnings about it for its readers."""
-        return replace(certificate, reading=self.reading, notes=(*certificate.notes, *self.warnings))
+    side: Mapping[str, Any] = field(default_factory=dict)
 
 
-def read_training_data(arguments: argparse.Namespace, *, out_of_core: bool = False) -> TrainingData:
+def read_training_data(arguments: argparse.Namespace, *, out_of_core: bool = False, **options: Any) -> TrainingData:
+    """`options` are fields of `ReadOptions` that no flag sets."""
     if out_of_core:
-        if not arguments.target or arguments.classes or arguments.group:
-            raise RiskcertError("Out of core, --target must name a column, and --classes and --group do not apply.")
+        if not arguments.target or arguments.classes or arguments.group or options.get("side"):
+            raise RiskcertError(
+                "Out of core, --target must name a column; --classes, --group, --by and --against do not apply."
+            )
         X = ParquetRows(arguments.data, arguments.target, arguments.drop or ())
         y = X.targets()
         reading = _reading_for(Layout.of(X))
         kind = "number" if y is not None and y.dtype.kind in "if" else "text"
         reading["columns"].append({"name": arguments.target, "role": "target", "kind": kind})
         return TrainingData(X, y, None, False, reading | {"out_of_core": True})
-    dataset = _noted(read_dataset(arguments.data, read_options(arguments)))
+    dataset = _noted(read_dataset(arguments.data, replace(read_options(arguments), **options)))
+    check_reading_size(dataset.reading)
     warnings = tuple(independence_warnings(dataset))
     for warning in warnings:
         note(f"Warning: {warning}")
     images = dataset.kind == "images"
-    return TrainingData(dataset.X, dataset.y, dataset.groups, images, dataset.reading, dataset.test, warnings)
+    return TrainingData(
+        dataset.X, dataset.y, dataset.groups, images, dataset.reading, dataset.test, warnings, dataset.side
+    )
 
 
 def read_test_set(arguments: argparse.Namespace, data: TrainingData, task: Task) -> Dataset | None:
@@ -78,15 +89,18 @@ def with_known_labels(dataset: Dataset, task: Task, path: str) -> Dataset:
         raise RiskcertError(f"{path}: {error}") from None
 
 
-def certified_rows(
-    path: str, task: Task, reading: Mapping[str, Any] | None, options: ReadOptions
-) -> tuple[Any, Any, Any]:
-    """X, y and the groups of the file that a model was fitted on. Labels that the task lacks are left as they are."""
-    if reading and reading.get("out_of_core") and (Path(path).is_dir() or Path(path).suffix in (".parquet", ".pq")):
-        X = ParquetRows(path, options.target or str(reading["columns"][-1]["name"]))
-        return X, X.targets(), None
-    dataset = _noted(read_like(path, dict(reading or _reading_for(task.layout)), options, labelled=True))
-    return dataset.X, dataset.y, dataset.groups
+def certified_rows(path: str, certificate: Certificate, options: ReadOptions) -> Dataset:
+    """The file that a certificate was issued on. Labels that the task lacks are left as they are."""
+    reading = certificate.reading or _reading_for(certificate.task.layout, certificate.protocol_version)
+    if reading.get("out_of_core") and (Path(path).is_dir() or Path(path).suffix in (".parquet", ".pq")):
+        target = str(reading["columns"][-1]["name"])
+        if options.target not in (None, target):
+            raise RiskcertError(f"The certificate's target is {target!r}, not {options.target!r}.")
+        X: Any = ParquetRows(path, target)
+        return Dataset(X, X.targets())
+    if certificate.reading is None and certificate.task.subgroups:
+        reading = {**reading, "side": [str(name) for name, _ in certificate.task.subgroups]}
+    return _noted(read_like(path, dict(reading), options, labelled=True))
 
 
 def check_output(path: str | None, *inputs: str | None) -> None:
@@ -98,11 +112,11 @@ def check_output(path: str | None, *inputs: str | None) -> None:
     check_writable(path)
 
 
-def _reading_for(layout: Layout) -> dict[str, Any]:
+def _reading_for(layout: Layout, rules: int = 2) -> dict[str, Any]:
     if layout.columns and all(isinstance(column.name, str) for column in layout.columns):
-        return reading_for_columns([(str(column.name), column.kind) for column in layout.columns])
+        return reading_for_columns([(str(column.name), column.kind) for column in layout.columns], rules=rules)
     return reading_for_columns(
-        None, shape=layout.shape or None, images=layout.dtype == "uint8" and len(layout.shape) > 1
+        None, shape=layout.shape or None, images=layout.dtype == "uint8" and len(layout.shape) > 1, rules=rules
     )
 
 

@@ -1,7 +1,8 @@
-"""`--require`, the release gate of fit, sweep and verify; and the JSON form of a certificate that they print."""
+"""`--require`, the release gate of every command that certifies or verifies; and a certificate's JSON form."""
 
 import argparse
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from riskcert.cli.output import note
@@ -10,52 +11,87 @@ from riskcert.errors import RiskcertError
 if TYPE_CHECKING:
     from riskcert.protocol.certificate import Certificate
 
+_FIRST_CLAIM = "bound"
+
 
 def add_result_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--require", metavar="BOUND", type=_limit, help="exit with status 1 if the bound is above this, such as 0.02")
-    add("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--require", metavar="[METRIC=]LIMIT", type=named_number, action="append",
+        help="exit with status 1 unless this is certified, such as 0.02 or recall=0.8; may be repeated",
+    )  # fmt: skip
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def _limit(text: str) -> float:
+def named_number(text: str) -> tuple[str, float]:
+    name, _, number = text.rpartition("=")
     try:
-        if math.isfinite(value := float(text)):
-            return value
+        if math.isfinite(value := float(number)):
+            return name.strip() or _FIRST_CLAIM, value
     except ValueError:
         pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number; write 2% as 0.02")
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is not a number, or a name with one such as recall=0.8; write 2% as 0.02"
+    )
 
 
-def meets_requirement(arguments: argparse.Namespace, certificate: "Certificate") -> bool:
-    if arguments.require is None or certificate.bound <= arguments.require:
-        return True
-    note(f"The bound {certificate.bound:.6g} is above the required {arguments.require:g}.")
-    return False
+def requirements_of(arguments: argparse.Namespace) -> dict[str, float]:
+    from riskcert.protocol.metrics import metric_name
+    from riskcert.protocol.plan import Plan
+
+    given = [(metric_name(name), limit) for name, limit in arguments.require or ()]
+    if len({pair for pair in given if pair[0] != _FIRST_CLAIM}) > len({name for name, _ in given} - {_FIRST_CLAIM}):
+        raise RiskcertError("--require gives one metric two limits. Keep one.")
+    return dict(Plan(dict(given)).checked().requirements)
 
 
-def check_requirement(arguments: argparse.Namespace, *, is_rate: bool) -> None:
-    if is_rate and arguments.require is not None and arguments.require > 1:
+def check_requirement(requirements: Mapping[str, float], *, is_rate: bool) -> None:
+    if is_rate and (limit := requirements.get(_FIRST_CLAIM, 0)) > 1:
         raise RiskcertError(
-            f"--require {arguments.require:g} would pass any error rate. It is a fraction: write "
-            f"{arguments.require:g}% as {arguments.require / 100:g}."
+            f"--require {limit:g} would pass any error rate. It is a fraction: write {limit:g}% as {limit / 100:g}."
         )
 
 
-def certificate_json(arguments: argparse.Namespace, certificate: "Certificate") -> dict[str, Any]:
+def passes_gate(requirements: Mapping[str, float], certificate: "Certificate") -> bool:
+    """Say on stderr what is not met."""
+    from riskcert.protocol.plan import required_of
+    from riskcert.report.wording import population
+
+    for name in certificate.unclaimed(requirements):
+        note(f"The certificate makes no claim about {name}, which is required.")
+    for claim, limit in zip(certificate.claims, required_of(certificate.claims, requirements), strict=True):
+        if limit is not None and not claim.implies(limit):
+            relation = "below" if claim.scale.flipped else "above"
+            note(
+                f"The bound {claim.bound:.6g} is {relation} the required {limit:g}, for the {claim.quantity} "
+                f"{population(claim)}."
+            )
+        elif limit is not None and claim.heavily_clipped:
+            note(
+                f"{claim.details['clipped']:.0%} of the errors were cut off at the target range, so the requirement "
+                "is not met."
+            )
+    return not requirements or certificate.meets_requirements(requirements)
+
+
+def certificate_json(requirements: Mapping[str, float], certificate: "Certificate") -> dict[str, Any]:
+    from riskcert.protocol.plan import required_of
+
     shown = ("predictor", "quantity", "loss", "method", "bound", "empirical_loss", "n", "k")
+    claims = [
+        {name: getattr(claim, name) for name in (*shown, "metric", "where", "side", "measured", "delta")}
+        | ({} if limit is None else {"required": limit, "met": claim.meets(limit)})
+        for claim, limit in zip(certificate.claims, required_of(certificate.claims, requirements), strict=True)
+    ]
+    fields = ("assumptions", "rows", "groups", "threshold", "chosen_step", "stop_reason", "notes", "declarations")
     result = {
         **certificate.headline(),
-        "assumptions": certificate.assumptions,
+        **{name: getattr(certificate, name) for name in (*fields, "data_digest", "recipe_digest", "predictor_digest")},
+        **{name: value for claim in certificate.claims for name, value in claim.decision.items()},
+        **certificate.overview,
+        "labels": certificate.task.classes,
+        "confusion": certificate.claims[0].details.get("confusion"),
         "scope": certificate.scope(),
-        "rows": certificate.rows,
-        "groups": certificate.groups,
-        "claims": [{name: getattr(claim, name) for name in shown} for claim in certificate.claims],
-        "chosen_step": certificate.chosen_step,
-        "stop_reason": certificate.stop_reason,
-        "notes": certificate.notes,
-        "data_digest": certificate.data_digest,
-        "recipe_digest": certificate.recipe_digest,
+        "claims": claims,
+        "plan_digest": certificate.plan_digest,
     }
-    if arguments.require is not None:
-        result["meets_requirement"] = certificate.bound <= arguments.require
-    return result
+    return result | ({"meets_requirement": certificate.meets_requirements(requirements)} if requirements else {})

@@ -9,28 +9,34 @@ import warnings
 from collections.abc import Sequence
 
 from riskcert.cli.output import note
-from riskcert.errors import RiskcertError
+from riskcert.errors import RiskcertError, TargetNotMetError
 
 COMMANDS = {
     "demo": "certify a model on real data that ships with scikit-learn",
     "fit": "train a model on a data file and certify it",
+    "certify": "certify a finished model, or its predictions, on rows that it has never seen",
+    "plan": "check a plan file and print its digest, before any data are seen",
     "verify": "check a certificate against its data, by replay",
     "predict": "predict with a certified model",
+    "export": "write an archive for serving, without training rows",
+    "monitor": "watch labelled batches, and alarm when a claim has stopped holding",
     "report": "write a certificate as one HTML page",
     "bound": "compute a bound, or the number of rows needed for one",
     "compare": "set Pick-to-Learn beside a plain hold-out on the same rows",
     "sweep": "fit a grid of settings with δ shared, here or on a Dask cluster",
     "reproduce": "run the experiments of Bazinet, Zantedeschi and Germain (2024)",
 }
-BAD_INPUT, INTERRUPTED = 2, 130
+NOT_MET, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else list(argv)
     parser = argparse.ArgumentParser(
         prog="riskcert",
-        description="Train a model with a certificate of its error on new data, which anyone can check by replay.",
-        epilog="Exit status: 0 success, 1 the certificate does not hold or misses --require, 2 bad input or usage.",
+        description="Give a model a certificate of its error on new data, which anyone can check by replay.",
+        epilog="Exit status: "
+        "0 success, 1 the certificate does not hold, a requirement is not met or the monitor alarms, "
+        "2 bad input or usage.",
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
@@ -39,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if argv[:1] == [name]:  # the other commands' modules are never loaded
             module = importlib.import_module(f"riskcert.cli.{name}")
             module.configure(command)
+            chosen = command
     arguments = parser.parse_args(argv)
     if arguments.version:
         print("riskcert", importlib.import_module("riskcert").__version__)
@@ -49,7 +56,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *details, **more: note(f"Warning: {message}")
+            if arguments.command in ("fit", "certify") and arguments.plan:
+                arguments = importlib.import_module("riskcert.cli.plan").with_plan(arguments, chosen)
             return int(module.run(arguments))
+    except TargetNotMetError as error:
+        note(str(error))
+        return NOT_MET
     except RiskcertError as error:
         note(f"Error: {error}")
     except MemoryError:

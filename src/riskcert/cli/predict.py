@@ -11,10 +11,15 @@ from riskcert.errors import RiskcertError
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="the archive written by fit")
+    add("file", metavar="FILE", help="the archive written by fit or certify")
     add("data", metavar="DATA", help="the rows to predict; columns are matched by name")
     add("--out", metavar="CSV", help="write here instead of to stdout")
     add("--probabilities", action="store_true", help="add a column for each class")
+    add(
+        "--no-escape",
+        action="store_true",
+        help="write labels such as =A1 without the apostrophe that guards spreadsheets",
+    )
     add("--no-limits", action="store_true", help="allow a very costly recipe, from a file that you trust")
     add_reading_arguments(parser, task=False)
 
@@ -32,7 +37,11 @@ def run(arguments: argparse.Namespace) -> int:
     task, reading = model.certificate_.task, model.certificate_.reading
     dataset = read_for_model(arguments.data, task, reading, read_options(arguments), labelled=False)
     columns: dict[str, Any] = {} if dataset.files is None else {"file": dataset.files}
-    columns["prediction"] = model.predict(dataset.X)
+    columns["prediction"] = predictions = model.predict(dataset.X)
+    if model.fitted_.decision.least_confidence is not None:
+        columns["declined"] = [int(prediction is None) for prediction in predictions]
+    if hasattr(model, "predict_interval"):
+        columns["lower"], columns["upper"] = model.predict_interval(dataset.X).T
     if arguments.probabilities:
         names = [f"probability_{label}" for label in task.classes]
         columns |= dict(zip(names, model.predict_proba(dataset.X).T, strict=True))

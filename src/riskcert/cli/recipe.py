@@ -4,6 +4,7 @@ import argparse
 import json
 from typing import TYPE_CHECKING, Any
 
+from riskcert.cli.claims import add_loss_arguments, claim_parameters
 from riskcert.cli.output import note
 from riskcert.errors import RiskcertError
 from riskcert.estimators.presets import LEARNERS, Request, preset
@@ -11,16 +12,16 @@ from riskcert.estimators.presets import LEARNERS, Request, preset
 if TYPE_CHECKING:
     import numpy as np
 
+    from riskcert.data.task import Task
     from riskcert.estimators.base import CertifiedEstimator
 
 # flag: the estimator's parameter
 _PARAMETERS = {
     "prior": "prior_fraction",
-    "seed": "random_state",
     "vote": "prediction",
-    **{name: name for name in ("delta", "select", "loss", "target_range", "tolerance", "per_class", "grid_size")},
-    **{name: name for name in ("ranking", "max_steps", "max_time")},
+    **{name: name for name in ("select", "ranking", "max_steps", "max_time")},
 }
+_NAMED_CLAIMS = ("claim", "by", "positive", "two_sided", "threshold", "abstain", "interval")
 _REGRESSION_LOSSES = ("mae", "mse", "rmse", "tolerance")
 _FEW_CLASSES, _MOST_CLASSES = 20, 2000
 
@@ -29,31 +30,28 @@ def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the recipe", "Choose it before looking at the data.").add_argument
     add("--learner", metavar="NAME", default="auto", help=f"one of {', '.join(LEARNERS)}")
     add("--prior", metavar="F", type=float, help="the share of rows set aside to train on freely; the papers use 0")
-    add("--delta", metavar="D", type=float, help="the chance that the certificate is false (default 0.01)")
     add("--select", choices=["tightest", "final"], help="the checkpoint to certify (default tightest)")
-    add("--seed", metavar="S", type=int, help="the seed of the split and of the model (default 0)")
-    add("--task", choices=["classification", "regression"], help="found from the target unless given")
-    losses = ["zero_one", "cross_entropy", "brier", *_REGRESSION_LOSSES]
-    add("--loss", metavar="L", type=lambda name: name.lower().replace("-", "_"), choices=losses, help=", ".join(losses))
-    add(
-        "--target-range", metavar=("LO", "HI"), type=float, nargs=2, help="the range of a real target, known beforehand"
-    )
-    add("--tolerance", metavar="T", type=float, help="the largest miss that counts as right, for --loss tolerance")
-    add("--per-class", action="store_const", const=True, help="also certify the error rate on each class")
     add("--vote", action="store_const", const="vote", help="with gibbs: predict by majority vote, and certify that")
-    add("--ranking", choices=["worst", "least_wrong", "tag", "diverse"], help="which wrong rows to pick first")
+    add(
+        "--ranking",
+        choices=["worst", "least_wrong", "tag", "diverse", "noisy_worst"],
+        help="which wrong rows to pick first",
+    )
     add("--max-steps", metavar="N", type=int, help="stop after this many steps")
     add("--max-time", metavar="SECONDS", type=float, help="stop picking after this long")
-    add("--grid-size", metavar="N", type=int, help="how many recipes you are trying in all; they share δ")
     add("--param", metavar="NAME=VALUE", action="append", default=[], help="any other parameter, such as C=10")
+    add_loss_arguments(parser)
 
 
 def wants_classes(arguments: argparse.Namespace, y: "np.ndarray", *, images: bool = False) -> bool:
     """Whether the target holds classes. Where that is a judgement, a note says so."""
     import numpy as np
 
-    real_flags = arguments.loss in _REGRESSION_LOSSES or arguments.target_range or arguments.tolerance is not None
-    class_flags = arguments.classes or arguments.per_class or (arguments.loss and not real_flags)
+    losses = {arguments.loss, *(getattr(arguments, "claim", None) or ())}
+    real_flags = losses & set(_REGRESSION_LOSSES) or _any_given(arguments, "target_range", "tolerance", "interval")
+    class_flags = _any_given(arguments, "classes", "per_class", "positive", "threshold", "abstain") or (
+        arguments.loss and not real_flags
+    )
     if arguments.task == "regression" or (real_flags and not arguments.task):
         return False
     if y.dtype.kind == "f" and not (arguments.task or class_flags):
@@ -79,6 +77,10 @@ def wants_classes(arguments: argparse.Namespace, y: "np.ndarray", *, images: boo
     return True
 
 
+def _any_given(arguments: argparse.Namespace, *flags: str) -> bool:
+    return any(getattr(arguments, flag, None) is not None for flag in flags)
+
+
 def request_for(arguments: argparse.Namespace, X: Any, y: "np.ndarray", *, images: bool) -> Request:
     from riskcert.estimators import inputs
 
@@ -93,20 +95,30 @@ def estimator_for(arguments: argparse.Namespace, request: Request, learner: str 
 
     learner = learner or arguments.learner
     estimator = preset(learner, request)
-    given = {flag: value for flag in _PARAMETERS if (value := getattr(arguments, flag)) is not None}
-    if "tolerance" in given and "loss" not in given:
-        given["loss"] = "tolerance"
-    for flag in [flag for flag in given if _PARAMETERS[flag] not in estimator.get_params(deep=False)]:
-        if flag == "select":
-            note(f"--select is ignored: {learner} has no checkpoints to choose from.")
-        elif given[flag] != "zero_one":
-            kind = "classification" if request.task.is_classification else "regression"
-            raise RiskcertError(f"--{flag.replace('_', '-')} does not apply to {kind} with {learner}. Leave it out.")
-        del given[flag]
-    parameters = {
-        _PARAMETERS[flag]: tuple(value) if isinstance(value, list) else value for flag, value in given.items()
+    given = {
+        flag: (name, value) for flag, name in _PARAMETERS.items() if (value := getattr(arguments, flag)) is not None
     }
+    parameters = accepted(given | claim_parameters(arguments, request.task), estimator, request.task, learner)
     return with_parameters(estimator, parameters | dict(map(_parameter, arguments.param)))
+
+
+def accepted(given: dict[str, tuple[str, Any]], estimator: Any, task: "Task", called: str) -> dict[str, Any]:
+    """The parameters that these flags set. A flag that the estimator has no use for is an error."""
+    known = estimator.get_params(deep=False)
+    for flag, (name, value) in given.items():
+        shown, kind = f"--{flag.replace('_', '-')}", "classification" if task.is_classification else "regression"
+        if name in known or value in ("zero_one", ("error",)):
+            continue
+        if flag == "select":
+            note(f"--select is ignored: {called} has no checkpoints to choose from.")
+        elif flag in _NAMED_CLAIMS and "claims" not in known:
+            raise RiskcertError(
+                f"{shown} needs a hold-out or stable picks, and no theorem covers it for {called}. "
+                "Use a Pick-to-Learn learner such as the default, or certify the model on fresh rows."
+            )
+        else:
+            raise RiskcertError(f"{shown} does not apply to {kind} with {called}. Leave it out.")
+    return {name: value for name, value in given.values() if name in known}
 
 
 def _parameter(text: str) -> tuple[str, Any]:

@@ -20,8 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from riskcert.cli.data import check_output, read_for_model
+    from riskcert.errors import malformed
     from riskcert.io.archive import load, read_archive, recipe_estimator
-    from riskcert.io.archive.contents import malformed
     from riskcert.io.archive.recipe_cost import check_recipe_cost
     from riskcert.io.atomic import write_text
     from riskcert.report.page import render_page

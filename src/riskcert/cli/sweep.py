@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from riskcert.cli.gate import add_result_arguments, certificate_json, check_requirement, meets_requirement
+from riskcert.cli.gate import add_result_arguments, certificate_json, check_requirement, passes_gate, requirements_of
 from riskcert.cli.output import note, print_json, say
 from riskcert.cli.reading import add_reading_arguments
 from riskcert.cli.recipe import add_recipe_arguments, estimator_for, request_for
@@ -31,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from riskcert.cli.data import check_output, read_training_data
     from riskcert.io.archive import save
+    from riskcert.protocol.plan import Plan
     from riskcert.report.terminal import summary
     from riskcert.workflows.grid import grid_estimators, grid_settings
     from riskcert.workflows.sweep import run_sweep
@@ -42,11 +43,15 @@ def run(arguments: argparse.Namespace) -> int:
     data = read_training_data(arguments, out_of_core=arguments.out_of_core)
     request = request_for(arguments, data.X, data.y, images=data.images)
     estimators = grid_estimators(settings, lambda learner: estimator_for(arguments, request, learner))
-    check_requirement(arguments, is_rate=getattr(estimators[0], "loss", "zero_one") in ("zero_one", "tolerance"))
+    requirements = requirements_of(arguments)
+    if set(requirements) - {"bound"}:
+        raise RiskcertError("A sweep certifies one loss, so --require takes a plain number here.")
+    check_requirement(requirements, is_rate=getattr(estimators[0], "loss", "zero_one") in ("zero_one", "tolerance"))
     folder = Path(arguments.results or f"{Path(arguments.grid).stem}-results")
+    options = {"plan": Plan(reading=data.reading), "notes": data.warnings}
     result = run_sweep(
         settings, estimators, (data.X, data.y, data.groups), folder, n_jobs=arguments.jobs,
-        scheduler=arguments.scheduler, annotate=data.recorded_in, on_finish=lambda run: note(_line(run)),
+        scheduler=arguments.scheduler, options=options, on_finish=lambda run: note(_line(run)),
     )  # fmt: skip
     if arguments.out:
         save(result.model, arguments.out)
@@ -57,11 +62,11 @@ def run(arguments: argparse.Namespace) -> int:
             for run in result.runs
         ]
         winner = {"setting": result.best.setting, "archive": str(result.best.path), "runs": runs}
-        print_json(certificate_json(arguments, certificate) | winner)
+        print_json(certificate_json(requirements, certificate) | winner)
     else:
         say("\n".join([*map(_line, result.runs), ""]))
         say(summary(result.model, [("Winner", f"{_setting(result.best)}, saved as {result.best.path}")]))
-    return 0 if meets_requirement(arguments, certificate) else 1
+    return 0 if passes_gate(requirements, certificate) else 1
 
 
 def _setting(run: "Run") -> str:

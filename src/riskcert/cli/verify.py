@@ -1,18 +1,27 @@
 """`riskcert verify`: check an archive against its data."""
 
 import argparse
-import dataclasses
-from typing import Any
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
 
-from riskcert.cli.gate import add_result_arguments, certificate_json, check_requirement, meets_requirement
+from riskcert.cli.gate import add_result_arguments, certificate_json, check_requirement, passes_gate, requirements_of
 from riskcert.cli.output import note, print_json, say
 from riskcert.cli.reading import add_reading_arguments, read_options
+from riskcert.errors import RiskcertError
+
+if TYPE_CHECKING:
+    from riskcert.io.archive import Archive
+    from riskcert.workflows.verify import Verification
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="the archive written by fit")
-    add("--data", metavar="DATA", required=True, help="all the rows that it was fitted on, in the same order")
+    add("file", metavar="FILE", help="the archive written by fit or certify")
+    add("--data", metavar="DATA", required=True, help="all the rows that it was issued on, in the same order")
+    add("--model", metavar="FILE", help="a model file, which must be the certified one")
+    add("--against", metavar="FILE_OR_COL", help="the old model, if the certificate compares with one")
+    add("--plan", metavar="FILE", help="fail unless the certificate is exactly this plan, and meets its requirements")
+    add("--allow-pickle", action="store_true", help="open a pickled model, which runs any code that the file holds")
     add("--no-limits", action="store_true", help="allow a very costly recipe, from a file that you trust")
     add("--delta", metavar="D", type=float, help="exit with status 1 if the certificate's δ is above this")
     add("--loss", metavar="L", help="exit with status 1 if the certificate is about another loss")
@@ -21,30 +30,82 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from riskcert.cli.data import certified_rows
     from riskcert.io.archive import read_archive
-    from riskcert.io.sources import check_labels
-    from riskcert.workflows.verify import verify_archive
+    from riskcert.protocol.metrics import metric_name
 
-    archive = read_archive(arguments.file)
-    certificate, task = archive.certificate, archive.certificate.task
-    check_requirement(arguments, is_rate=certificate.claims[0].is_rate)
-    # A file that cannot be read is bad input; one that holds other values or labels fails the check.
-    X, y, groups = certified_rows(arguments.data, task, certificate.reading, read_options(arguments))
+    archive, requirements = read_archive(arguments.file), requirements_of(arguments)
+    certificate = archive.certificate
+    check_requirement(requirements, is_rate=certificate.claims[0].is_rate)
+    verification, gates = _verify(archive, arguments), [requirements]
+    if arguments.plan:
+        from riskcert.cli.plan import read_plan
+        from riskcert.cli.plan_check import plan_level
 
-    def data() -> tuple[Any, Any, Any]:
-        return X, check_labels(y, task.labels) if task.is_classification else y, groups
-
-    verification = verify_archive(archive, data, limits=not arguments.no_limits, code={})
+        planned = read_plan(arguments.plan, files=arguments)
+        planned.data, planned.allow_pickle = arguments.data, arguments.allow_pickle
+        verification = replace(verification, levels=(*verification.levels, plan_level(planned, certificate)))
+        gates.append(requirements_of(planned))
+    if verification.ok and certificate.protocol_version == 1:  # it does not record how much was clipped
+        certificate = replace(certificate, claims=verification.measured)
     if arguments.json:
-        levels = [dataclasses.asdict(level) for level in verification.levels]
-        verdict = {"ok": verification.ok, "failed": verification.failed, "levels": levels}
-        print_json(verdict | certificate_json(arguments, certificate))
+        levels = [asdict(level) for level in verification.levels]
+        verdict = {
+            "ok": verification.ok,
+            "failed": verification.failed,
+            "levels": levels,
+            "warnings": verification.warnings,
+        }
+        print_json(verdict | certificate_json(requirements or certificate.requirements, certificate))
     else:
         say(str(verification))
-    as_asked = arguments.loss in (None, certificate.loss) and (
-        arguments.delta is None or certificate.delta <= arguments.delta
+    first = certificate.claims[0]
+    same_loss = (
+        arguments.loss is None
+        or first.metric == metric_name(arguments.loss)
+        or (first.metric == "custom" and first.loss == arguments.loss and not _is_built_in(first.loss))
     )
+    as_asked = same_loss and (arguments.delta is None or certificate.delta <= arguments.delta)
     if not as_asked:
-        note(f"The certificate is about the loss {certificate.loss} at δ = {certificate.delta:g}, not as required.")
-    return 0 if verification.ok and as_asked and meets_requirement(arguments, certificate) else 1
+        note(f"The certificate is about the {first.quantity} at δ = {certificate.delta:g}, not as required.")
+    met = [passes_gate(gate, certificate) for gate in gates]
+    return 0 if verification.ok and as_asked and all(met) else 1
+
+
+def _is_built_in(loss: str) -> bool:
+    from riskcert.protocol.metrics import METRICS, metric_name
+
+    return metric_name(loss) in METRICS
+
+
+def _verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification":
+    from riskcert.cli.data import certified_rows
+    from riskcert.cli.old_model import OldModel
+    from riskcert.io.sources import check_labels
+    from riskcert.protocol.verifier import FAILED, Level, archive_level
+    from riskcert.workflows.verify import CertifiedRows, Verification, verify_archive
+
+    certificate, task, code = archive.certificate, archive.certificate.task, dict[str, Any]()
+    if arguments.model:
+        from riskcert.io.model_files import open_model_file, pinned_digest
+
+        if (found := pinned_digest(certificate, arguments.model)) is not None:
+            return Verification(certificate, (archive_level(archive), Level("predictor", FAILED, found)))
+        code["estimator"] = open_model_file(arguments.model, allow_pickle=arguments.allow_pickle)
+    # A file that cannot be read is bad input; one that holds other values or labels fails the check.
+    rows, against, label, old = certified_rows(arguments.data, certificate, read_options(arguments)), None, None, None
+    if any(claim.metric == "difference" for claim in certificate.claims):
+        label = certificate.recipe["parameters"].get("old_model")
+        old = OldModel.recorded(label, arguments.against)
+        if old.is_column and old.name not in rows.side:
+            raise RiskcertError(
+                f"The certificate's old model is not the column {old.name!r}. Verify it as it was issued."
+            )
+        against = old.predictions(arguments.data, rows.reading, rows.y, rows.side, arguments)
+
+    def data() -> CertifiedRows:
+        if old is not None and label not in (None, old.label):
+            raise RiskcertError(f"The old model is {label}, and not {old.label}.")
+        y = check_labels(rows.y, task.labels) if task.is_classification and rows.y is not None else rows.y
+        return CertifiedRows(rows.X, y, rows.groups, rows.side, against, read_as_recorded=True)
+
+    return verify_archive(archive, data, limits=not arguments.no_limits, code=code)

@@ -29,7 +29,7 @@ def digest_arrays(arrays: Mapping[str, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def digest_data(X: Any, y: np.ndarray, groups: np.ndarray | None = None) -> str:
+def digest_data(X: Any, y: np.ndarray, groups: np.ndarray | None = None, version: int = 2) -> str:
     """A digest of the rows in order, read a slice at a time. `y` and `groups` are numbers (indices, for labels)."""
     rows, layout = count_rows(X), Layout.of(X)
     digest = hashlib.sha256(f"{rows}:{layout.width}".encode())
@@ -37,6 +37,13 @@ def digest_data(X: Any, y: np.ndarray, groups: np.ndarray | None = None) -> str:
     for start in range(0, rows, stride):
         stop = min(rows, start + stride)
         parts = _parts(take(X, np.arange(start, stop)), layout)
+        if (
+            version > 1
+            and layout.container != "sparse"
+            and len(parts) > 1
+            and all(part.dtype.kind == "f" for part in parts)
+        ):
+            parts = [np.column_stack(parts).ravel()]  # as an array of the same numbers, which must get the same split
         for part in (*parts, y[start:stop], *([] if groups is None else [groups[start:stop]])):
             digest.update(_canonical_bytes(part))
     return digest.hexdigest()

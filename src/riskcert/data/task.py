@@ -1,4 +1,4 @@
-"""What is predicted from what: the label set and the layout of the features."""
+"""What is predicted from what: the label set, the layout of the features, and the subgroups."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +17,7 @@ class Task:
     layout: Layout
     classes: tuple[Any, ...] | None = None  # sorted; None for regression
     label_dtype: str | None = None
+    subgroups: tuple[tuple[str, tuple[Any, ...]], ...] = ()  # each column that claims are repeated by, and its values
 
     @property
     def is_classification(self) -> bool:

@@ -2,14 +2,11 @@
 
 import contextlib
 import copy
-import importlib.metadata
 import os
-import platform
 import secrets
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,42 +14,26 @@ from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from riskcert.data.digest import digest_data, digest_json
+from riskcert.data.digest import digest_json
+from riskcert.data.observations import AGAINST, Observations
 from riskcert.data.rows import count_rows, take
 from riskcert.data.task import Task
-from riskcert.estimators import inputs
-from riskcert.estimators.cautions import check_fallback, check_restores, fallback_note, misuse_notes, range_note
+from riskcert.errors import RiskcertError
+from riskcert.estimators import inputs, side_data
+from riskcert.estimators.cautions import misuse_notes, shuffle_notes
 from riskcert.estimators.journal import JournalFile
 from riskcert.estimators.parameters import check_between, check_whole
+from riskcert.estimators.versions import library_versions
 from riskcert.learners import recipes
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.certificate import Certificate
-from riskcert.protocol.fingerprint import Fingerprint
-from riskcert.protocol.learner import Outputs, Predictor, Runtime, checked_outputs
-from riskcert.protocol.losses import Loss
+from riskcert.protocol.issuing import Shipped, issue
+from riskcert.protocol.learner import Outputs, Predictor
 from riskcert.protocol.method import Controls, Method, Step
-from riskcert.protocol.sample import CHUNK_ROWS, KeptRows, Sample
-from riskcert.protocol.scan import ChunkMap, in_session
-from riskcert.report import wording as statement
-
-_ALWAYS_RECORDED = ("riskcert", "numpy", "scipy", "scikit-learn")
-
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """What a fitted estimator predicts with, and what its archive is made from."""
-
-    runtime: Runtime
-    predictor: Predictor
-    limits: tuple[float, float] | None
-    loss: Loss
-    kept: KeptRows
-    fingerprint: Fingerprint
-
-    @classmethod
-    def of(cls, method: Method, predictor: Predictor, kept: KeptRows, fingerprint: Fingerprint) -> Self:
-        limits, loss = method.limits(kept.setup), method.headline_loss(kept.setup)
-        return cls(method.runtime, predictor, limits, loss, kept, fingerprint)
+from riskcert.protocol.metrics import metric_name
+from riskcert.protocol.plan import FIRST_CLAIM, Plan, Procedure
+from riskcert.protocol.sample import CHUNK_ROWS, Sample
+from riskcert.protocol.scoring import ChunkMap
 
 
 class CertifiedEstimator(BaseEstimator, ABC):
@@ -87,56 +68,93 @@ class CertifiedEstimator(BaseEstimator, ABC):
         progress: Callable[[Step], None] | None = None,
         journal: str | os.PathLike[str] | None = None,
         chunk_map: ChunkMap = map,
+        subgroups: Any = None,
+        against: Any = None,
+        plan: Plan | None = None,
+        notes: Sequence[str] = (),
     ) -> Self:
         """Train and certify. Pass the rows as they came: any preprocessing that learns belongs inside the model.
 
-        `groups` makes each group of rows one unit of the split and of the bound. `progress` is called with every
-        step's record. `journal` names a file in which a pick run notes its steps, and from which it resumes.
-        `chunk_map` scores chunks of rows elsewhere, such as on a Dask cluster.
-        """
-        X = inputs.as_features(X)
-        y = inputs.as_targets(y, X, classification=is_classifier(self))
-        task = inputs.task_of(X, y, classification=is_classifier(self))
-        X, groups = task.layout.conform(X), inputs.as_groups(groups, len(y))
-        cautions = misuse_notes(self.grid_size)
-        resolved = self.resolved(task, y, len(y) if groups is None else int(groups.max()) + 1)
-        method, recipe, y = resolved.checked_method(task), recipes.describe(resolved), task.encode(y)
-        environment, data_digest = method.runtime.environment(), digest_data(X, y, groups)
-        controls = Controls(progress or Controls().progress, None, in_session(chunk_map, method.runtime, environment))
-        if journal is not None:
-            run = digest_json([recipe, data_digest, environment, library_versions(resolved)])
-            controls = replace(controls, journal=JournalFile(journal, run))
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame, PyTorch data set or ParquetRows
+        y : array of labels or numbers, optional where X holds them
+        groups : array, optional
+            Makes each group of rows, such as one patient's, one unit of the split and of the bound.
+        progress : callable, optional
+            Called with every step's record.
+        journal : path, optional
+            A file in which the run notes its work, and from which it resumes.
+        chunk_map : callable
+            Scores chunks of rows elsewhere, such as on a Dask cluster.
+        subgroups : data frame or mapping of arrays, optional
+            The columns of `by` that X lacks. No model sees them.
+        against : fitted model, function or array of predictions, optional
+            An old model that never saw these rows. Adds a claim about the difference in loss.
+        plan : Plan, optional
+            Requirements and declarations for the certificate.
+        notes : sequence of str
+            Remarks for the certificate's readers.
 
-        raw = resolved.split(X, y, task, groups)
-        with method.runtime.session(environment):
-            sample = raw.prepared(method.runtime)
-            outcome = method.fit(sample, controls)
-            check_fallback(outcome)
-            kept = raw.keep(outcome.units)
-            fingerprint = Fingerprint.of(outcome.predictor, method.runtime, kept)
-            check_restores(method.runtime, kept, outcome, fingerprint)
-        fitted = Fitted.of(method, outcome.predictor, kept, fingerprint)
-        certificate = Certificate(
-            delta=float(self.delta),
-            claims=outcome.claims,
-            assumptions=resolved.assumptions(method, sample),
-            recipe=recipe,
-            task=task,
-            rows=len(y),
-            groups=None if groups is None else sample.units,
-            data_digest=data_digest,
-            picks=tuple(kept.picked.positions.tolist()),
-            message=outcome.message,
-            predictor_digest=fingerprint.digest,
-            history=outcome.history,
-            chosen_step=outcome.chosen_step,
-            stop_reason=outcome.stop_reason,
-            notes=cautions + outcome.notes + fallback_note(outcome.predictor) + range_note(y, fitted.limits),
-            environment=environment,
-            versions=library_versions(resolved),
-            protocol_version=2,
-        )
-        return self.adopt(certificate, fitted)
+        Returns
+        -------
+        self, with `certificate_`
+
+        Raises
+        ------
+        RiskcertError
+            For bad input, or a claim that no theorem covers. `TargetNotMetError` if a target cannot be certified.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_wine
+        >>> from riskcert import P2LClassifier
+        >>> P2LClassifier().fit(*load_wine(return_X_y=True)).certificate_.bound < 0.25
+        True
+        """
+        plan, resolved, data = self._planned(X, y, groups, subgroups, against, plan or Plan())
+        cautions = misuse_notes(self.grid_size) + shuffle_notes(data, self.random_state, self.prior_fraction)
+        procedure, versions = resolved._procedure(data.task, plan.recipe), library_versions(resolved)
+        controls = Controls(progress or Controls().progress, None, chunk_map)
+        with contextlib.ExitStack() as stack:
+            if journal is not None:
+                run = digest_json([plan.recipe, data.digest, procedure.method.runtime.environment(), versions])
+                controls = replace(controls, journal=stack.enter_context(JournalFile(journal, run)))
+            return self.adopt(*issue(plan, procedure, data, controls, (*notes, *cautions), versions))
+
+    def _planned(
+        self, X: Any, y: Any, groups: Any, subgroups: Any, against: Any, plan: Plan
+    ) -> tuple[Plan, Self, Observations]:
+        """The plan with its recipe, the resolved estimator, and the data. Nothing is trained."""
+        X = self._features(X)
+        y = inputs.as_targets(y, X, classification=is_classifier(self))
+        task = inputs.task_of(X, y, classification=is_classifier(self), labels=self._spare_labels())
+        task = replace(task, subgroups=side_data.subgroups_of(self._by(), X, subgroups))
+        data, asked = side_data.observations(task, X, y, groups, subgroups, against), copy.copy(self)
+        plan = plan.checked()
+        asked._add_claims([*plan.requirements, *(["difference"] if AGAINST in data.side else [])])
+        resolved = asked.resolved(task, y, len(y) if data.groups is None else int(data.groups.max()) + 1)
+        side_data.check_against(resolved, data)
+        return replace(plan, recipe=recipes.describe(resolved)), resolved, data
+
+    def _features(self, X: Any) -> Any:
+        return inputs.as_features(X)
+
+    def _spare_labels(self) -> tuple[Any, ...]:
+        """Labels that a finished model predicts, whether or not the data have them."""
+        return ()
+
+    def _by(self) -> list[str]:
+        return []
+
+    def _add_claims(self, names: list[str]) -> None:
+        """Also claim these metrics."""
+        own = [getattr(self, "loss", "zero_one"), *(getattr(self, "also", None) or ())]
+        if unknown := set(names) - {FIRST_CLAIM, *(metric_name(name) for name in own if isinstance(name, str))}:
+            raise RiskcertError(
+                f"{type(self).__name__} has no theorem for {unknown.pop()}. "
+                "Use a Pick-to-Learn learner, such as the default."
+            )
 
     def resolved(self, task: Task, y: np.ndarray, units: int) -> Self:
         """An unfitted copy with its seed and "auto" parameters filled in: the recipe."""
@@ -157,28 +175,32 @@ class CertifiedEstimator(BaseEstimator, ABC):
     def checked_method(self, task: Task) -> Method:
         """The method of a resolved estimator, with its share of δ."""
         check_between("delta", self.delta, 0, 1, with_low=False)
-        check_between("prior_fraction", self.prior_fraction, 0, 1)
-        check_between("validation_fraction", getattr(self, "validation_fraction", 0.0), 0, 1)
+        for name, fraction in zip(("prior_fraction", "validation_fraction"), self._fractions(), strict=True):
+            check_between(name, fraction, 0, 1)
         check_whole("grid_size", self.grid_size, 1)
         check_whole("random_state", self.random_state, 0)
         return self.method(task, Budget.of(float(self.delta)).one_of(int(self.grid_size)))
 
-    def split(self, X: Any, y: np.ndarray, task: Task, groups: np.ndarray | None) -> Sample:
-        """The sample of a resolved estimator."""
-        prior, validation = float(self.prior_fraction), float(getattr(self, "validation_fraction", 0.0))
-        seed = int(self.random_state)
-        return Sample(X, y, task, seed=seed, prior_fraction=prior, validation_fraction=validation, groups=groups)
+    def _fractions(self) -> tuple[Any, Any]:
+        """The shares of prior and of validation rows to start from."""
+        return self.prior_fraction, 0.0
+
+    def _procedure(self, task: Task, recipe: Any = None) -> Procedure:
+        method, (prior, validation) = self.checked_method(task), self._fractions()
+        outside_code = recipes.needs_code(recipe or recipes.describe(self))
+        return Procedure(
+            method, float(self.delta), int(self.random_state), float(prior), float(validation), int(self.grid_size),
+            outside_code, self._spare_labels(),
+        )  # fmt: skip
+
+    def split(self, X: Any, y: np.ndarray, task: Task, groups: np.ndarray | None, key: int | None = None) -> Sample:
+        """The sample of a resolved estimator. `key` holds the split fixed while the data change."""
+        return self._procedure(task).split(Observations(X, y, task, groups), key=key)
 
     def assumptions(self, method: Method, sample: Sample) -> tuple[str, ...]:
-        """The verifier wants these very sentences in a certificate, so their wording is part of the archive format."""
-        standard = statement.standard_assumptions(
-            grouped=sample.groups is not None,
-            grid_size=self.grid_size,
-            outside_code=recipes.needs_code(recipes.describe(self)),
-        )
-        return standard + method.assumptions(sample.setup)
+        return replace(self._procedure(sample.task), method=method).assumptions(sample)
 
-    def adopt(self, certificate: Certificate, fitted: Fitted) -> Self:
+    def adopt(self, certificate: Certificate, fitted: Shipped) -> Self:
         """Become the fitted estimator with this certificate and predictor."""
         self.certificate_, self.fitted_ = certificate, fitted
         self.compression_indices_ = np.array(certificate.picks, dtype=np.int64)
@@ -199,17 +221,50 @@ class CertifiedEstimator(BaseEstimator, ABC):
         return self.fitted_.predictor
 
     def predict(self, X: Any) -> np.ndarray:
-        with self._prepared_chunks(X) as chunks:
-            parts = [checked_outputs(self.predictor_, chunk, self.fitted_.limits).prediction for chunk in chunks]
-        return self.certificate_.task.decode(np.concatenate(parts))
+        """The certified predictor's predictions, at its threshold if it has one.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+            Columns are matched by name where both sides have names.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Labels or numbers. A model that abstains gives objects, with None where it declines.
+
+        Raises
+        ------
+        RiskcertError
+            If X lacks a column, or has another shape.
+        """
+        outputs = self._outputs(X)
+        labels = self.certificate_.task.decode(outputs.prediction)
+        return labels if outputs.declined is None else np.where(outputs.declined, None, labels)  # type: ignore[call-overload]
 
     def measured_loss(self, X: Any, y: Any) -> float:
-        """The certified loss, unclipped, on other rows such as a test set. It is an estimate, not a bound."""
+        """The estimator's `loss`, unclipped, on other rows such as a test set. It is an estimate, not a bound.
+
+        Parameters
+        ----------
+        X, y : as for `fit`
+
+        Returns
+        -------
+        float
+        """
         task, loss = self.certificate_.task, self.fitted_.loss
-        y = task.encode(inputs.as_targets(y, inputs.as_features(X), classification=task.is_classification))
-        scores = self._scores(X) if loss.needs_probabilities else None
-        mean = float(np.mean(loss.function(Outputs(task.encode(self.predict(X)), scores), y)))
+        y = task.encode(inputs.as_targets(y, self._features(X), classification=task.is_classification))
+        outputs = self._outputs(X, scored=loss.needs_probabilities)
+        losses = np.asarray(loss.function(outputs, y))
+        mean = float(np.mean(losses if outputs.declined is None else losses[~outputs.declined]))
         return mean**0.5 if loss.scale.root else mean
+
+    def _outputs(self, X: Any, *, scored: bool = False) -> Outputs:
+        with self._prepared_chunks(X) as chunks:
+            return Outputs.joined(
+                [self.fitted_.decision.outputs(self.predictor_, chunk, scored=scored) for chunk in chunks]
+            )
 
     def _scores(self, X: Any) -> np.ndarray:
         with self._prepared_chunks(X) as chunks:
@@ -218,7 +273,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
     @contextlib.contextmanager
     def _prepared_chunks(self, X: Any) -> Iterator[Iterator[Any]]:
         check_is_fitted(self, "certificate_")
-        X = self.certificate_.task.layout.conform(inputs.as_features(X), type(self).__name__)
+        X = self.certificate_.task.layout.conform(self._features(X), type(self).__name__)
         runtime, rows = self.fitted_.runtime, count_rows(X)
         spans = (np.arange(start, min(rows, start + CHUNK_ROWS)) for start in range(0, rows, CHUNK_ROWS))
         with runtime.session(self.certificate_.environment):
@@ -234,20 +289,15 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A column for each of `classes_`, also for a class that the picks lack."""
+        """Class probabilities.
+
+        Parameters
+        ----------
+        X : as for `predict`
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            A column for each of `classes_`, also for a class that the picks lack.
+        """
         return self._scores(X)
-
-
-def library_versions(estimator: BaseEstimator) -> dict[str, str]:
-    """The versions of Python, of our own dependencies that compute, and of the packages that the model comes from."""
-    modules = [
-        type(part).__module__ for part in estimator.get_params(deep=True).values() if hasattr(part, "get_params")
-    ]
-    packages = {module.partition(".")[0] for module in modules} - {"sklearn"}
-    if any("neural" in module or "pbb" in module for module in [*modules, type(estimator).__module__]):
-        packages |= {"torch", "transformers"} & set(sys.modules)
-    versions = {"python": platform.python_version()}
-    for package in (*_ALWAYS_RECORDED, *sorted(packages)):
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[package] = importlib.metadata.version(package)
-    return versions

@@ -43,10 +43,15 @@ def _pace(units: int, *, with_prior: bool) -> dict[str, Any]:
     return {"batch_size": 1, "batch_growth": 0.1, "blocks": blocks, "max_picks": 4096}
 
 
-def default_shares(*, select: str, trained_start: bool, max_steps: int | None) -> dict[str, float]:
+def default_shares(*, select: str, counts_errors: bool, trained_start: bool, max_steps: int | None) -> dict[str, float]:
     """Weights for δ. "steps" keeps a run valid when it is cut short, and "compression" when its replay fails."""
     if max_steps == 0:
         return {"holdout": 1.0}
+    if not counts_errors:
+        if select == "final":
+            return {"holdout": 0.02, "end": 0.7, "checkpoints": 0.17, "steps": 0.1, "compression": 0.01}
+        holdout = 0.75 if trained_start else 0.01
+        return {"holdout": holdout, "end": 0.02, "checkpoints": 0.95 - holdout, "steps": 0.02, "compression": 0.01}
     if not trained_start:
         return {"holdout": 0.01, "end": 0.93, "steps": 0.05, "compression": 0.01}
     if select == "final":

@@ -1,13 +1,22 @@
 """The parameters that say what is certified, shared by the estimators that take any loss."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.base import RegressorMixin, is_classifier
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
 
 from riskcert.estimators.base import CertifiedClassifier, CertifiedEstimator
-from riskcert.protocol.goal import Goal, widened_range
+from riskcert.protocol.goal import Goal
+from riskcert.protocol.metrics import metric_name
+from riskcert.protocol.plan import FIRST_CLAIM
+from riskcert.protocol.ranges import widened
+
+
+def listed(names: Any) -> tuple[Any, ...]:
+    return (names,) if isinstance(names, str | int) else () if names is None else tuple(names)
 
 
 class WrapsEstimator(CertifiedEstimator):
@@ -18,9 +27,7 @@ class WrapsEstimator(CertifiedEstimator):
     also: Any
 
     def goal(self) -> Goal:
-        return Goal(
-            self.loss, (self.also,) if isinstance(self.also, str) else tuple(self.also or ()), **self._goal_details()
-        )
+        return Goal(self.loss, listed(self.also), **self._goal_details())
 
     def _goal_details(self) -> dict[str, Any]:
         return {}
@@ -42,6 +49,38 @@ class ClassifierGoal(CertifiedClassifier, WrapsEstimator):
         return {"per_class": bool(self.per_class)}
 
 
+class NamedClaims(WrapsEstimator):
+    """Also takes `claims`, `by` and `two_sided`; and `positive`, `threshold` and `abstain`, or `interval`."""
+
+    claims: Any
+    by: Any
+    two_sided: bool
+    old_model: str | None
+
+    def goal(self) -> Goal:
+        own = ("positive", "threshold", "abstain") if is_classifier(self) else ("interval",)
+        asked = {name: getattr(self, name) for name in own}
+        return replace(
+            super().goal(),
+            claims=listed(self.claims),
+            two_sided=bool(self.two_sided),
+            old_model=self.old_model,
+            **asked,
+        )
+
+    def _by(self) -> list[str]:
+        return list(listed(self.by))
+
+    def _add_claims(self, names: list[str]) -> None:
+        goal = replace(NamedClaims.goal(self), also=())
+        claimed = goal.names()
+        also = [metric_name(name) for name in listed(self.also) if isinstance(name, str)]
+        if more := [name for name in dict.fromkeys(names) if name not in [*claimed, *also, FIRST_CLAIM]]:
+            self.claims = [*claimed, *more]
+        elif self.claims is not None:
+            self.claims = claimed
+
+
 class RegressorGoal(RegressorMixin, WrapsEstimator):
     target_range: Any
     tolerance: float | None
@@ -56,10 +95,27 @@ class RegressorGoal(RegressorMixin, WrapsEstimator):
         tags.regressor_tags.poor_score = self.prior_fraction == 0
         return tags
 
+    @available_if(lambda self: getattr(self, "interval", None) is not None)
+    def predict_interval(self, X: Any) -> np.ndarray:
+        """The certified prediction intervals, for an estimator with `interval`.
+
+        Parameters
+        ----------
+        X : as for `predict`
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+            The lower and the upper limit, both included.
+        """
+        outputs = self._outputs(X)
+        assert outputs.spread is not None
+        return np.column_stack([outputs.prediction - outputs.spread, outputs.prediction + outputs.spread])
+
     def _assume_from_targets(self, y: np.ndarray) -> None:
         """The two assumptions of Bazinet et al. (2024), on request. `Goal` lists both in the certificate."""
         if isinstance(self.target_range, str) and self.target_range == "data":
-            self.target_range = {"assumed": widened_range(y)}
+            self.target_range = {"assumed": widened(y)}
         if isinstance(self.sigma, str) and self.sigma == "data":
             spread = float(y.max()) - float(y.min())
             self.sigma = (spread**2 if self.loss in ("mse", "rmse") else spread) / 2

@@ -1,6 +1,8 @@
 """Checks what users pass to `fit` and `predict`, and brings it to the few forms that the protocol works with."""
 
 import sys
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,9 @@ from sklearn.utils.validation import column_or_1d
 from riskcert.data.layout import Layout
 from riskcert.data.rows import RowSource, count_rows, is_pandas, is_polars
 from riskcert.data.task import SLICE, Task
-from riskcert.errors import RiskcertError
+from riskcert.errors import RiskcertError, RiskcertWarning
+
+_FEW_GROUPS = 7
 
 
 class DatasetRows(RowSource):
@@ -20,6 +24,13 @@ class DatasetRows(RowSource):
         self.dataset = dataset
         if not len(dataset):
             raise RiskcertError("The data set is empty. Pass at least one row.")
+        item = dataset[0]
+        parts = item if isinstance(item, tuple | list) else (item,)
+        if len(parts) > 2 or isinstance(parts[0], Mapping) or any(as_array(target).size != 1 for target in parts[1:]):
+            raise RiskcertError(
+                "Each item of the data set must be one array of features, or (features, target) with a single target. "
+                "Join further inputs, such as a mask, into the features."
+            )
         some = np.arange(min(len(dataset), 16))
         if not np.array_equal(self.take(some), self.take(some), equal_nan=self.take(some[:1]).dtype.kind == "f"):
             raise RiskcertError(
@@ -32,13 +43,13 @@ class DatasetRows(RowSource):
 
     def take(self, positions: np.ndarray) -> np.ndarray:
         items = (self.dataset[position] for position in positions.tolist() or [0])
-        rows = np.stack([_array(item[0] if isinstance(item, tuple | list) else item) for item in items])
+        rows = np.stack([as_array(item[0] if isinstance(item, tuple | list) else item) for item in items])
         return rows[: len(positions)]
 
     def targets(self) -> np.ndarray | None:
         if not isinstance(self.dataset[0], tuple | list) or len(self.dataset[0]) < 2:
             return None
-        return np.array([_array(self.dataset[position][1]).item() for position in range(len(self))])
+        return np.array([as_array(self.dataset[position][1]).item() for position in range(len(self))])
 
 
 def as_features(X: Any) -> Any:
@@ -53,7 +64,7 @@ def as_features(X: Any) -> Any:
     if scipy.sparse.issparse(X):
         X = X.tocsr()
     elif not (isinstance(X, RowSource | np.memmap) or is_pandas(X) or is_polars(X)):
-        X = _array(X)
+        X = as_array(X)
         if X.dtype.kind == "c":
             raise RiskcertError("Complex data not supported. Split it into real and imaginary parts.")
         if X.ndim == 0 or (X.ndim == 1 and len(X) and not any(isinstance(cell, str | dict) for cell in X[:1000])):
@@ -70,7 +81,7 @@ def as_targets(y: Any, X: Any, *, classification: bool) -> np.ndarray:
     y = X.targets() if y is None and isinstance(X, RowSource) else y
     if y is None:
         raise RiskcertError("This estimator requires y to be passed, but the target y is None. Pass the targets.")
-    y = _array(y)
+    y = as_array(y)
     if y.dtype.kind == "c" or y.ndim == 0 or y.shape[1:] not in ((), (1,)):
         raise RiskcertError(f"y should be a 1d array of labels or real numbers, not {y.dtype} of shape {y.shape}.")
     y = column_or_1d(y, warn=True)
@@ -111,23 +122,40 @@ def as_groups(groups: Any, rows: int) -> np.ndarray | None:
     """Each row's group as a number, counted in order of first appearance."""
     if groups is None:
         return None
-    names = _array(groups)
+    names = as_array(groups)
     if names.shape != (rows,):
         raise RiskcertError(f"groups must name one group for each of the {rows} rows, but has shape {names.shape}.")
     if any(name is None or str(name) in ("nan", "<NA>") for name in set(names.tolist())):
         raise RiskcertError("Some row has no group. Give every row one.")
     numbers: dict[Any, int] = {}
-    return np.array([numbers.setdefault(name, len(numbers)) for name in names.tolist()], dtype=np.int64)
+    numbered = np.array([numbers.setdefault(name, len(numbers)) for name in names.tolist()], dtype=np.int64)
+    if len(numbers) <= _FEW_GROUPS and rows >= 20 * len(numbers):
+        warnings.warn(
+            f"There are only {len(numbers)} groups, and the bound counts groups as it would rows. "
+            "For a claim about each "
+            "value of a column such as sex or region, use by= or --by instead.",
+            RiskcertWarning,
+            stacklevel=4,
+        )
+    return numbered
 
 
-def task_of(X: Any, y: np.ndarray, *, classification: bool) -> Task:
+def task_of(X: Any, y: np.ndarray, *, classification: bool, labels: Sequence[Any] = ()) -> Task:
+    """`labels` are classes besides those of `y`."""
     if not classification:
         return Task(Layout.of(X))
-    classes = sorted({label for start in range(0, len(y), SLICE) for label in set(y[start : start + SLICE].tolist())})
+    slices = (y[start : start + SLICE] for start in range(0, len(y), SLICE))
+    found = {label for part in slices for label in (part if y.dtype.kind == "O" else np.unique(part)).tolist()}
+    if labels and {isinstance(label, str) for label in labels} != {y.dtype.kind in "OU"}:
+        raise RiskcertError(
+            f"The model predicts {labels[0]!r:.40} and the like, but the labels are such as {min(found)!r:.40}. "
+            "Spell them the same way."
+        )
+    classes = sorted(found | set(labels))
     return Task(Layout.of(X), tuple(classes), "object" if y.dtype.kind == "U" else y.dtype.name)
 
 
-def _array(values: Any) -> np.ndarray:
+def as_array(values: Any) -> np.ndarray:
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         values = (values.float() if "bfloat16" in str(values.dtype) else values).numpy()

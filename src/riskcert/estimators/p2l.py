@@ -1,14 +1,17 @@
 """Pick-to-Learn for any scikit-learn estimator or riskcert learner."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+from sklearn.base import is_classifier
 
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators import defaults
-from riskcert.estimators.goals import ClassifierGoal, RegressorGoal, WrapsEstimator
+from riskcert.estimators.goals import ClassifierGoal, NamedClaims, RegressorGoal
 from riskcert.estimators.parameters import check_between, check_choice, check_whole
+from riskcert.learners.fitted import predicted_labels
 from riskcert.learners.scikit import as_learner
 from riskcert.methods.pick_to_learn.loop import PickRules
 from riskcert.methods.pick_to_learn.method import PickToLearn
@@ -20,7 +23,7 @@ from riskcert.protocol.method import Method
 _MOST_BLOCKS = 4096
 
 
-class _PickToLearnEstimator(WrapsEstimator):
+class _PickToLearnEstimator(NamedClaims):
     select: str
     max_steps: int | None
     max_picks: Any
@@ -33,6 +36,14 @@ class _PickToLearnEstimator(WrapsEstimator):
     shares: Any
     bound: str
     trained_on_other_data: bool
+    validation_fraction: Any
+
+    def _spare_labels(self) -> tuple[Any, ...]:
+        labels = predicted_labels(self.estimator) if self.trained_on_other_data and is_classifier(self) else None
+        return () if labels is None else tuple(labels.tolist())
+
+    def _fractions(self) -> tuple[Any, Any]:
+        return self.prior_fraction, self.validation_fraction
 
     def resolve(self, task: Task, units: int) -> None:
         if self.estimator is None:
@@ -43,10 +54,17 @@ class _PickToLearnEstimator(WrapsEstimator):
         for name, value in (automatic | learner.loop_defaults(task)).items():
             if _is_auto(getattr(self, name)):
                 setattr(self, name, value)
+        trained_start = self.prior_fraction != 0 or learner.pretrained
+        goal = self.goal()
+        # A pick counts against every claim, while only the plain loss says whether it has paid.
+        beyond_the_loss = (
+            len(goal.names()) > 1 or goal.names()[0] not in ("error", self.loss) or goal.two_sided or task.subgroups
+        )
+        if beyond_the_loss and trained_start and self.select == "tightest" and self.max_steps is None:
+            self.max_steps = 0
         if _is_auto(self.shares):
-            trained_start = self.prior_fraction != 0 or learner.pretrained
             self.shares = defaults.default_shares(
-                select=self.select, trained_start=trained_start, max_steps=self.max_steps
+                select=self.select, counts_errors=counts_errors, trained_start=trained_start, max_steps=self.max_steps
             )
 
     def method(self, task: Task, budget: Budget) -> Method:
@@ -132,6 +150,13 @@ class P2LClassifier(ClassifierGoal, _PickToLearnEstimator):
         trained_on_other_data: bool = False,
         grid_size: int = 1,
         random_state: int | None = 0,
+        claims: Sequence[str] | None = None,
+        by: Sequence[str] | None = None,
+        positive: Any = None,
+        two_sided: bool = False,
+        old_model: str | None = None,
+        threshold: float | Mapping[str, float] | None = None,
+        abstain: float | None = None,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -174,6 +199,11 @@ class P2LRegressor(RegressorGoal, _PickToLearnEstimator):
         trained_on_other_data: bool = False,
         grid_size: int = 1,
         random_state: int | None = 0,
+        claims: Sequence[str] | None = None,
+        by: Sequence[str] | None = None,
+        two_sided: bool = False,
+        old_model: str | None = None,
+        interval: float | None = None,
     ) -> None:
         self._keep_parameters(locals())
 

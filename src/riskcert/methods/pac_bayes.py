@@ -29,9 +29,12 @@ from riskcert.data.digest import digest_arrays
 from riskcert.data.rows import Rows
 from riskcert.errors import NotReproducibleError, RiskcertError
 from riskcert.protocol import guards
+from riskcert.protocol.accountant import SAMPLING_WEIGHTS, Accountant
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Claim
-from riskcert.protocol.goal import Criteria, Quantity
+from riskcert.protocol.estimand import Estimand
+from riskcert.protocol.evidence import SampledPosterior
+from riskcert.protocol.goal import Goal
 from riskcert.protocol.learner import Outputs, Predictor, Runtime, Setup
 from riskcert.protocol.losses import classification_loss
 from riskcert.protocol.method import Controls, Method, Outcome, Step
@@ -40,9 +43,8 @@ from riskcert.protocol.seeds import derive_seed
 from riskcert.protocol.tally import Tally
 
 SAMPLINGS = ("per_row", "per_pass")
-# Shares of δ: between the two claims, and within each. They are part of the archive format.
+# Shares of δ between the two claims. They are part of the archive format.
 _LOSS_WEIGHTS = {"zero_one": 19, "cross_entropy": 1}
-_PART_WEIGHTS = {"delta": 9, "delta_draws": 1}
 _FALSE_ALARM = 1e-9  # the chance that the verifier's secret draws contradict a true claim
 _LEAST_SIGMA = 1e-13  # far above where noise would underflow
 
@@ -106,12 +108,15 @@ class PacBayes(Method):
     sampling: str
     draws: int  # at least this many
 
-    takes_stored_weights = True
+    takes_stored_weights = (
+        "The bound holds for any posterior, so the stored one is used; the loss level rebuilds its prior."
+    )
 
     def fit(self, sample: Sample, controls: Controls) -> Outcome:
         prior = self.runtime.prior(sample.setup)
         anchor = _Anchor.of(prior)
-        rows, delta = sample.rows(sample.certified_units()), self._shares()["zero_one"]["delta"]
+        rows = sample.rows(sample.certified_units())
+        delta = self.budget.split(_LOSS_WEIGHTS)["zero_one"].split(SAMPLING_WEIGHTS)["delta"].delta
         nats = math.log(2 * math.sqrt(sample.n)) - math.log(delta)
         posterior = self.runtime.posterior(sample.setup, prior, rows, nats, controls.progress)
         return Outcome(posterior, np.empty(0, dtype=np.int64), {}, self._claims(sample, anchor, posterior))
@@ -147,33 +152,22 @@ class PacBayes(Method):
         once = "The posterior was fixed before its loss was estimated by sampling, and not chosen among such estimates."
         return (once, *self.runtime.assumptions())
 
-    def _shares(self) -> dict[str, dict[str, float]]:
-        return {
-            loss: {part: share.delta for part, share in budget.split(_PART_WEIGHTS).items()}
-            for loss, budget in self.budget.split(_LOSS_WEIGHTS).items()
-        }
-
     def _claims(self, sample: Sample, prior: "_Anchor", posterior: RandomisedPredictor) -> tuple[Claim, ...]:
         if digest_arrays(posterior.fixed_arrays()) != prior.fixed_digest:
             raise NotReproducibleError("The posterior does not rest on the prior that the recipe and prior rows give.")
         divergence = gaussian_kl(posterior.gaussians(), prior.gaussians)
-        quantities = tuple(Quantity(classification_loss(name), self.budget, name) for name in _LOSS_WEIGHTS)
         one_draw = _OneDraw(posterior.sampler(0).network())
-        guards.check_row_by_row(one_draw, Criteria(quantities, None, None, ()), guards.probe_rows(sample))
+        guards.check_row_by_row(one_draw, Goal(also=["cross_entropy"]).criteria(sample.setup, self.budget), sample)
         passes = self.draws if self.sampling == "per_pass" else math.ceil(Fraction(self.draws, sample.n))
         draws = passes if self.sampling == "per_pass" else passes * sample.n
         sampler = posterior.sampler(derive_seed(sample.seed, "certifying draws", digest_arrays(posterior.arrays())))
         tallies, claims = _sampled_losses(sample, sampler, self.sampling, passes), []
-        for name, shares in self._shares().items():
-            loss, mean = classification_loss(name), tallies[name].mean
-            evidence = {"n": sample.n, "mean_loss": mean, "kl_divergence": divergence, "draws": draws}
+        for name, share in self.budget.split(_LOSS_WEIGHTS).items():
+            loss, evidence = classification_loss(name), SampledPosterior(tallies[name].mean, divergence, draws)
+            estimand = Estimand.of(loss, share, predictor="the randomised network")
             claims.append(
-                Claim.compute(
-                    "pac_bayes_monte_carlo", evidence | shares, n=sample.n, k=0, empirical_loss=loss.scale.plain(mean),
-                    predictor="the randomised network", loss=name, quantity=loss.words, is_rate=loss.binary,
-                    scale=loss.scale,
-                )
-            )  # fmt: skip
+                Accountant.of(sample).posterior_claim(estimand, evidence, loss.scale.plain(evidence.mean_loss))
+            )
         return tuple(claims)
 
 
@@ -181,7 +175,7 @@ def _sampled_losses(sample: Sample, sampler: Sampler, sampling: str, passes: int
     tallies = dict.fromkeys(_LOSS_WEIGHTS, Tally())
     for _ in range(passes):
         predict = sampler.per_row if sampling == "per_row" else sampler.network()
-        for chunk in map(sample.chunk, range(sample.chunk_count(1))):
+        for chunk in sample.chunks():
             if not len(chunk.units):
                 continue
             outputs = predict(chunk.features())

@@ -10,6 +10,12 @@ from riskcert.errors import RiskcertError
 _ZETA_0 = Fraction(6079271018, 10**10)  # just under 6 / π²
 
 
+def sum_up(*nats: float) -> float:
+    """A sum of costs, rounded up."""
+    total = math.fsum(nats)
+    return math.nextafter(total, math.inf) if total else 0.0
+
+
 @dataclass(frozen=True)
 class Budget:
     """A probability of failure, held exactly, so that its shares never add up to more than it."""

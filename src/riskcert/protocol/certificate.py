@@ -1,27 +1,50 @@
-"""The certificate: recipe, digest of the data, picks, claims with their evidence, assumptions and library versions."""
+"""The certificate: plan, digests of the data and the predictor, claims with their evidence, and assumptions."""
 
-import html
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
 from riskcert.data.digest import digest_json
 from riskcert.data.layout import Column, Layout
 from riskcert.data.task import Task
+from riskcert.protocol.assumptions import VOID
 from riskcert.protocol.claim import Claim, Scale
 from riskcert.protocol.method import Step
-from riskcert.report import wording as statement
-from riskcert.report.scope import scope_sentences
+from riskcert.protocol.metrics import CUSTOM, metric_name
+from riskcert.protocol.plan import FIRST_CLAIM, Plan, required_of
 
 HEADLINE_FIELDS = ("bound", "delta", "loss", "method", "n", "k", "empirical_loss")
+
+
+def _wording() -> Any:
+    """A certificate prints itself, but no claim rests on the words, so they live with the reports."""
+    from riskcert.report import wording
+
+    return wording
 
 
 @dataclass(frozen=True, repr=False)
 class Certificate:
     """With probability at least 1 - `delta` over the draw of the data, all of `claims` hold together.
 
-    `bound`, `loss`, `method`, `n`, `k` and `empirical_loss` are those of the first claim, which is always about the
-    way that the model's `predict` works. It holds no data rows.
+    It holds no data rows, and is never edited once made. Printing it gives the claims in words.
+
+    Attributes
+    ----------
+    claims : tuple of Claim
+        Each with its `metric`, `where`, `side`, `bound`, `measured` and share `delta`.
+    bound, loss, method, n, k, empirical_loss
+        Those of the first claim, which is always about the way that the model's `predict` works.
+    threshold : float or None
+        The score from which the positive class is predicted, if one was set or chosen.
+    assumptions : tuple of str
+        What must be true, and no replay can show.
+
+    Examples
+    --------
+    >>> from riskcert import certify_predictions
+    >>> certify_predictions([0, 1] * 500, [0, 1] * 500).sentences()
+    ['With 99% confidence, the error rate of whatever produced the predictions on new data is at most 0.46%.']
     """
 
     delta: float
@@ -42,7 +65,13 @@ class Certificate:
     environment: Mapping[str, Any]
     versions: Mapping[str, str]
     reading: Mapping[str, Any] | None = None  # how the data file was read
-    protocol_version: int = 1
+    protocol_version: int = 1  # the rules that it was issued under
+    requirements: Mapping[str, float] = field(default_factory=dict)
+    declarations: Mapping[str, str] = field(default_factory=dict)
+    lodged: Mapping[str, Any] | None = None  # the settings of the plan file
+    side_digest: str | None = None  # of the subgroups and the old model's predictions
+    overview: Mapping[str, Any] = field(default_factory=dict)  # "prior_rows", "class_counts" and "baseline"
+    machine: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def bound(self) -> float:
@@ -69,43 +98,61 @@ class Certificate:
         return self.claims[0].empirical_loss
 
     @property
+    def threshold(self) -> float | None:
+        fixed = self.recipe["parameters"].get("threshold")
+        chosen = (claim.decision["threshold"] for claim in self.claims if "threshold" in claim.decision)
+        return float(fixed) if isinstance(fixed, int | float) else next(chosen, None)
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(self.requirements, self.declarations, self.reading, self.lodged, self.recipe)
+
+    @property
+    def plan_digest(self) -> str:
+        """That of the plan file, as `riskcert plan` prints it, if there was one; or else of the plan as resolved."""
+        return self.plan.digest if self.lodged is None else digest_json(self.lodged)
+
+    @property
     def recipe_digest(self) -> str:
-        """Publish this before collecting the data, and an auditor can see that the recipe came first."""
         return digest_json(self.recipe)
 
     @property
-    def model_name(self) -> str:
-        """The certified model in a few words, such as "SVC, by P2LClassifier"."""
-        return statement.model_name(self.recipe)
+    def void(self) -> tuple[str, ...]:
+        """The notes which say that it does not hold."""
+        return tuple(note for note in self.notes if VOID in note)
+
+    def unclaimed(self, requirements: Mapping[str, float]) -> list[str]:
+        return [name for name in requirements if name != FIRST_CLAIM and all(c.metric != name for c in self.claims)]
+
+    def meets_requirements(self, requirements: Mapping[str, float] | None = None) -> bool:
+        """Whether the claims meet these limits, or else those of its own plan."""
+        requirements = self.requirements if requirements is None else requirements
+        pairs = zip(self.claims, required_of(self.claims, requirements), strict=True)
+        met = all(claim.meets(limit) for claim, limit in pairs if limit is not None)
+        return met and not self.unclaimed(requirements) and not self.void
 
     def headline(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in HEADLINE_FIELDS}
 
+    @property
+    def model_name(self) -> str:
+        """The certified model in a few words, such as "SVC, by P2LClassifier"."""
+        return str(_wording().model_name(self.recipe))
+
     def sentences(self) -> list[str]:
         """Each claim in plain words."""
-        return [statement.sentence(claim, self.delta, grouped=self.groups is not None) for claim in self.claims]
+        return list(_wording().sentences(self))
 
     def scope(self) -> list[str]:
         """Which rows, labels and columns of the file the claims are about."""
-        return scope_sentences(self.task, self.reading)
+        return list(_wording().scope_sentences(self.task, self.reading))
 
     def facts(self) -> list[tuple[str, str]]:
         """Labelled lines that say which predictor is meant and what the first claim rests on."""
-        unit = "rows" if self.groups is None else "groups"
-        lines = [
-            ("Model", f"{self.model_name}; predictor digest {self.predictor_digest[:12]}"),
-            *statement.evidence(self.claims[0], self.groups or self.rows, unit),
-        ]
-        if self.scope():
-            lines.append(("Scope", " ".join(self.scope())))
-        if self.stop_reason is not None and self.history:
-            chosen = f"Step {self.chosen_step} of {self.history[-1].step} is certified."
-            lines.append(("Run", f"{chosen} {statement.STOP_REASONS[self.stop_reason]}"))
-        return lines + [("Note", note) for note in self.notes]
+        return list(_wording().facts(self))
 
     def summary(self) -> str:
-        facts = [f"{label + ':':<10}{text}" for label, text in self.facts()]
-        return "\n".join([*self.sentences(), "", *facts, "", "Assumptions:", *(f"- {a}" for a in self.assumptions)])
+        return str(_wording().summary(self))
 
     __str__ = summary
 
@@ -113,14 +160,7 @@ class Certificate:
         return f"Certificate({', '.join(f'{name}={value!r}' for name, value in self.headline().items())})"
 
     def _repr_html_(self) -> str:
-        escape = html.escape
-        claims = "".join(f"<p><strong>{escape(sentence)}</strong></p>" for sentence in self.sentences())
-        cell = 'style="text-align:left"'
-        facts = "".join(
-            f"<tr><th {cell}>{label}</th><td {cell}>{escape(text)}</td></tr>" for label, text in self.facts()
-        )
-        assumptions = "".join(f"<li>{escape(assumption)}</li>" for assumption in self.assumptions)
-        return f"<div>{claims}<table>{facts}</table><p>Assumptions:</p><ul>{assumptions}</ul></div>"
+        return str(_wording().notebook_html(self))
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -131,16 +171,24 @@ class Certificate:
         task, layout = document["task"], document["task"]["layout"]
         columns = tuple(Column(**{**column, "levels": _tuple(column["levels"])}) for column in layout["columns"])
         rebuilt: dict[str, Any] = {
-            "claims": tuple(Claim(**{**claim, "scale": Scale(**claim["scale"])}) for claim in document["claims"]),
+            "claims": tuple(map(_claim, document["claims"])),
             "task": Task(
                 Layout(layout["container"], tuple(layout["shape"]), layout["dtype"], columns),
                 _tuple(task["classes"]),
                 task["label_dtype"],
+                tuple((name, tuple(values)) for name, values in task.get("subgroups", ())),
             ),
             "history": tuple(Step(**step) for step in document["history"]),
             **{name: tuple(document[name]) for name in ("assumptions", "picks", "notes")},
         }
-        return cls(**{field.name: rebuilt.get(field.name, document.get(field.name, 1)) for field in fields(cls)})
+        return cls(**{field.name: document[field.name] for field in fields(cls) if field.name in document} | rebuilt)
+
+
+def _claim(document: Mapping[str, Any]) -> Claim:
+    # Format 1 named no metric. There a user's loss could take any name, but its words gave it away.
+    custom = document["quantity"].startswith(f"mean {document['loss']} loss")
+    stated = {"metric": CUSTOM if custom else metric_name(document["loss"]), **document}
+    return Claim(**{**stated, "scale": Scale(**stated["scale"]), "parts": tuple(map(_claim, stated.get("parts", ())))})
 
 
 def _tuple(values: list[Any] | None) -> tuple[Any, ...] | None:

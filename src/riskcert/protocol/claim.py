@@ -2,41 +2,59 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, Self
 
 from riskcert import bounds
 
+AT_MOST, AT_LEAST = "at_most", "at_least"
+NO_ROWS, MEAN, SUM = "no_rows", "mean", "sum"  # the methods that are no function of `riskcert.bounds`
+_HEAVY_CLIPPING = 0.01
+
 
 @dataclass(frozen=True)
 class Scale:
-    """Takes a number on the bound's scale to the loss's units: offset + width × value, then the root if asked."""
+    """Takes an upper limit on a loss in [0, 1] to a metric's own terms, by these steps in turn."""
 
     offset: float = 0.0
-    width: float = 1.0
-    root: bool = False
+    width: float = 1.0  # offset + width × value
+    root: bool = False  # last, the square root
+    flipped: bool = False  # first, 1 - value, which makes the limit a lower one
+    harmonic: bool = False  # second, 2 value / (1 + value), which makes F1 of the Jaccard index
+
+    def _unit(self, value: Any) -> Any:
+        value = 1 - value if self.flipped else value
+        return 2 * value / (1 + value) if self.harmonic else value
 
     def plain(self, value: float) -> float:
-        value = self.offset + self.width * value
+        value = self.offset + self.width * self._unit(value)
         return math.sqrt(max(value, 0.0)) if self.root else value
 
-    def upper(self, value: float) -> float:
-        """`plain`, rounded up far enough to cover the rounding of each row's loss on its way to [0, 1] too."""
+    def limit(self, value: float) -> float:
+        """`plain`, rounded outwards far enough to cover the rounding of each row's loss on its way to [0, 1] too."""
         if self == Scale():
             return value
-        result = self.offset + self.width * value + 2.0**-48 * (abs(self.offset) + abs(self.width * value))
+        unit = self._unit(value)
+        if self.flipped:
+            result = max(self.offset, self.offset + self.width * unit - 2.0**-48 * (abs(self.offset) + self.width))
+            return math.nextafter(math.sqrt(max(result, 0.0)), 0.0) if self.root else result
+        result = (
+            self.offset + self.width * unit + 2.0**-48 * (abs(self.offset) + abs(self.width * unit)) + math.ulp(0.0)
+        )
         return math.nextafter(math.sqrt(max(result, 0.0)), math.inf) if self.root else result
 
     def covers(self, value: float, claimed: float) -> bool:
-        """Whether `claimed` is at least `plain(value)`, in exact arithmetic."""
-        exact = Fraction(self.offset) + Fraction(self.width) * Fraction(value)
-        return claimed >= 0 and Fraction(claimed) ** 2 >= exact if self.root else Fraction(claimed) >= exact
+        """Whether `claimed` says no more than `plain(value)`, in exact arithmetic."""
+        exact, stated = Fraction(self.offset) + Fraction(self.width) * self._unit(Fraction(value)), Fraction(claimed)
+        if self.root:
+            exact, stated = max(exact, Fraction(0)), stated * abs(stated)
+        return bool(stated <= exact if self.flipped else stated >= exact)
 
 
 @dataclass(frozen=True)
 class Claim:
-    """The expected loss of `predictor` on new data is at most `bound`."""
+    """On new data, among the rows `where` says, the `metric` of `predictor` is at most or at least `bound`."""
 
     predictor: str  # in words: "the model", "the majority vote"
     loss: str
@@ -47,9 +65,40 @@ class Claim:
     value: float  # what it returned
     scale: Scale
     bound: float
-    empirical_loss: float
+    empirical_loss: float  # `measured`, by its older name
     n: int
     k: int
+    metric: str = "error"
+    where: Mapping[str, Any] = field(default_factory=dict)
+    parts: tuple["Claim", ...] = ()  # the claims whose mean or sum this is
+    decision: Mapping[str, float] = field(default_factory=dict)  # what was chosen to meet it, such as a threshold
+    details: Mapping[str, Any] = field(default_factory=dict)  # verified counts for the reader; no bound uses them
+
+    @property
+    def side(self) -> str:
+        return AT_LEAST if self.scale.flipped else AT_MOST
+
+    @property
+    def measured(self) -> float:
+        """The metric on the certified rows that were not picked."""
+        return self.empirical_loss
+
+    @property
+    def delta(self) -> float:
+        """Its share of δ."""
+        own = [self.arguments.get(name, 0.0) for name in ("delta", "delta_draws")]
+        return math.fsum([*own, *(part.delta for part in self.parts)])
+
+    @property
+    def heavily_clipped(self) -> bool:
+        """Whether so many errors were cut off at the range that the bound says little of the unclipped loss."""
+        return bool(self.details.get("clipped", 0) > _HEAVY_CLIPPING)
+
+    def implies(self, limit: float) -> bool:
+        return self.bound >= limit if self.scale.flipped else self.bound <= limit
+
+    def meets(self, requirement: float) -> bool:
+        return self.implies(requirement) and not self.heavily_clipped
 
     @classmethod
     def compute(
@@ -65,15 +114,28 @@ class Claim:
         quantity: str = "error rate",
         is_rate: bool = True,
         scale: Scale | None = None,
+        **fields: Any,
     ) -> Self:
         """Evaluate the bound `method`. `arguments` must be plain JSON: Python numbers and lists of them."""
         scale = scale or Scale()
-        value = float(bounds.BOUNDS[method](**arguments))
+        value = 1.0 if method == NO_ROWS else float(bounds.BOUNDS[method](**arguments))
         return cls(
-            predictor, loss, quantity, is_rate, method, dict(arguments), value, scale, scale.upper(value),
-            float(empirical_loss), int(n), int(k),
+            predictor, loss, quantity, is_rate, method, dict(arguments), value, scale, scale.limit(value),
+            float(empirical_loss), int(n), int(k), **fields,
         )  # fmt: skip
 
     def is_proved(self) -> bool:
         """Whether the bound follows from the arguments, by ball and rational arithmetic."""
-        return bounds.proves(self.method, self.value, self.arguments) and self.scale.covers(self.value, self.bound)
+        if self.method in (MEAN, SUM):
+            follows = all(part.is_proved() for part in self.parts) and self.value >= combined(self.method, self.parts)
+        else:
+            follows = (
+                self.value >= 1 if self.method == NO_ROWS else bounds.proves(self.method, self.value, self.arguments)
+            )
+        return follows and self.scale.covers(self.value, self.bound)
+
+
+def combined(method: str, parts: tuple[Claim, ...]) -> Fraction:
+    """The exact mean or sum of the limits of these claims on a loss in [0, 1]."""
+    total = sum((Fraction(part.value) for part in parts), Fraction(0))
+    return total / len(parts) if method == MEAN else min(total, Fraction(1))

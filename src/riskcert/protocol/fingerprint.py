@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from riskcert.data.columns import plain_column
-from riskcert.data.digest import digest_arrays
+from riskcert.data.digest import digest_arrays, digest_json
 from riskcert.data.rows import join
+from riskcert.errors import RiskcertError
 from riskcert.protocol.learner import Predictor, Runtime
 from riskcert.protocol.sample import KeptRows
 
@@ -24,8 +25,7 @@ class Fingerprint:
     @classmethod
     def of(cls, predictor: Predictor, runtime: Runtime, kept: KeptRows) -> Self:
         weights = predictor.arrays()
-        probe = _probe(kept, _PROBE_ROWS_WITH_WEIGHTS if weights else _PROBE_ROWS)
-        return cls(weights, np.empty((0, 0)) if probe is None else predictor.fingerprint(runtime.prepare(probe)))
+        return cls(weights, probe_outputs(predictor, runtime, kept, bool(weights)))
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
@@ -37,6 +37,10 @@ class Fingerprint:
     @property
     def digest(self) -> str:
         return digest_arrays(self.weights or {_OUTPUTS: self.outputs})
+
+    def digest_with(self, model: Any, version: int) -> str:
+        """The predictor's digest in a certificate. `model` is its description, which pins whatever came fitted."""
+        return self.digest if version == 1 else digest_json([self.digest, model])
 
     def matches(self, other: Self) -> bool:
         """Weights must be equal to the bit. Outputs may differ by rounding, as they do between processors.
@@ -54,8 +58,20 @@ class Fingerprint:
         return bool(np.allclose(mine[:, scores], theirs[:, scores], rtol=0, atol=slack, equal_nan=True))
 
 
+def probe_outputs(predictor: Predictor, runtime: Runtime, kept: KeptRows, has_weights: bool) -> np.ndarray:
+    probe = _probe(kept, _PROBE_ROWS_WITH_WEIGHTS if has_weights else _PROBE_ROWS)
+    try:
+        return np.empty((0, 0)) if probe is None else runtime.probe(predictor, probe)
+    except RiskcertError:
+        if kept.setup.kept_summary is None:
+            raise
+        return np.empty((0, 0))  # a model may refuse the made-up rows of an export; its weights still pin it
+
+
 def _probe(kept: KeptRows, most: int) -> Any:
     """Some kept rows, and mixtures of them: most models fit their own rows, so those alone tell little."""
+    if kept.probe is not None:
+        return kept.probe.X
     few = [rows.take(np.arange(min(len(rows), most))) for rows in (kept.picked, kept.setup.prior)]
     rows, layout = few[0] + few[1], kept.setup.task.layout
     count = len(rows)

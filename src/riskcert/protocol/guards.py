@@ -1,27 +1,27 @@
 """Checks of what a learner and a loss promise, where a broken promise would make the certificate false."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from riskcert.data.rows import Rows, take
+from riskcert.data.columns import plain_column
+from riskcert.data.layout import Layout
+from riskcert.data.rows import join, take
 from riskcert.errors import NotReproducibleError, RiskcertError
 from riskcert.protocol.goal import Criteria
-from riskcert.protocol.learner import Outputs, Predictor
+from riskcert.protocol.learner import Outputs, Predictor, Runtime
 from riskcert.protocol.sample import Sample
-from riskcert.protocol.scan import Scorer
+from riskcert.protocol.scoring import Scorer
 
-_PROBE_ROWS = 256
+PROBE_ROWS = 256
 _SINGLE_ROWS = 6
 _BATCHES = 3
-
-
-def probe_rows(sample: Sample) -> Rows:
-    """A few certified rows to try predictors on. What they show can refuse a fit, and can change nothing else."""
-    units = np.arange(min(sample.units, 64 * _PROBE_ROWS))
-    units = units[sample.is_certified(units)]
-    rows = sample.rows(units[np.argsort(sample.tags(units))[:_PROBE_ROWS]])
-    return rows.take(np.arange(min(len(rows), _PROBE_ROWS)))
+_MIXED_ROWS = 1024
+_DEPENDS_ON_BATCH = (
+    "The model's prediction for a row changes with the other rows in the batch, or from call to call, so it is "
+    "not one fixed predictor. Move batch statistics and random draws from predict into fit."
+)
 
 
 def check_same_refit(first: Predictor, second: Predictor, X: Any) -> None:
@@ -33,32 +33,71 @@ def check_same_refit(first: Predictor, second: Predictor, X: Any) -> None:
         )
 
 
-def check_row_by_row(predictor: Predictor, criteria: Criteria, rows: Rows) -> None:
+def check_row_by_row(predictor: Predictor, criteria: Criteria, sample: Sample) -> None:
     """Refuse a predictor or loss whose value on a row depends on the other rows that it is given."""
-    scorer = Scorer(predictor, criteria, rows.positions[:0])
-    together = scorer.outputs(rows.X)
-    losses = [quantity.loss.scaled(together, rows.y) for quantity in criteria.quantities]
-    soft = any(quantity.loss.needs_probabilities for quantity in criteria.quantities)
+    scorer, rows = Scorer.of(sample, predictor, criteria.decision, criteria.estimands), sample.probe(PROBE_ROWS)
+    own = {one.loss.name: one.loss for one in (criteria.steering, *criteria.estimands) if one.loss.is_custom}
+    reads_scores = criteria.target is not None or any(one.metric == "auc" for one in criteria.estimands)
+    soft = sample.task.is_classification and (
+        reads_scores or any(one.loss.needs_probabilities for one in scorer.estimands)
+    )
+    together = scorer.outputs(rows.X, scored=soft)
 
     def changes(part: np.ndarray) -> int:
-        return _count_changes(scorer.outputs(take(rows.X, part)), together, part, soft)
+        return _count_changes(scorer.outputs(take(rows.X, part), scored=soft), together.take(part), together, soft)
 
-    singles = _spread(together.prediction, losses[0])[:, None]
+    singles = np.union1d(_spread(together.prediction, np.abs(together.prediction - rows.y)), _with_gaps(rows.X))[
+        :, None
+    ]
     # Batches of like predictions have other statistics than the whole, and try every row in a few calls.
     alike = np.array_split(np.argsort(together.prediction, kind="stable"), min(len(rows), _BATCHES))
-    loss_changes = 0
-    for one in singles:
-        kept = Outputs(together.prediction[one], None if together.scores is None else together.scores[one])
-        alone = [quantity.loss.scaled(kept, rows.y[one]) for quantity in criteria.quantities]
-        loss_changes += not np.allclose(alone, [values[one] for values in losses], rtol=1e-6, atol=1e-9)
     # A few changes may be ties that rounding broke the other way.
     if sum(map(changes, singles)) > 1 or sum(map(changes, alike)) > 1 + len(rows) // 32:
-        raise RiskcertError(
-            "The model's prediction for a row changes with the other rows in the batch, or from call to call, so it is "
-            "not one fixed predictor. Move batch statistics and random draws from predict into fit."
-        )
-    if loss_changes:
-        raise RiskcertError("The loss of a row changes with the other rows. Compute it from that row alone.")
+        raise RiskcertError(_DEPENDS_ON_BATCH)
+    for loss in own.values():
+        if together.scores is not None or not loss.needs_probabilities:
+            alone = [loss.scaled(together.take(one), rows.y[one]) for one in singles]
+            if not np.allclose(alone, loss.scaled(together, rows.y)[singles], rtol=1e-6, atol=1e-9):
+                raise RiskcertError("The loss of a row changes with the other rows. Compute it from that row alone.")
+    if sample.in_file_order:
+        _check_in_their_batches(replace(scorer, estimands=()), sample, rows.X)
+
+
+def _check_in_their_batches(scorer: Scorer, sample: Sample, probe: Any) -> None:
+    """Batches in file order may each hold one class. So their rows must fare the same among rows from all over."""
+    for index in {0, sample.chunk_count(1) - 1}:
+        if len((chunk := sample.chunk(index)).y):
+            X, some = chunk.features(), np.argsort(chunk.tags if chunk.starts is None else chunk.y)[:_MIXED_ROWS]
+            in_batch, changed = scorer.outputs(X), 0
+            for part in np.array_split(some, -(-len(some) // PROBE_ROWS)):
+                mixed = scorer.outputs(join(take(X, part), probe)).take(np.arange(len(part)))
+                changed += _count_changes(mixed, in_batch.take(part), in_batch, False)
+            if changed > 2:
+                raise RiskcertError(_DEPENDS_ON_BATCH)
+
+
+def check_prepares_row_by_row(runtime: Runtime, raw: Sample, prepared: Sample) -> None:
+    """A user's `prepare` is handed all rows at once, in file order."""
+    if prepared is raw or type(runtime).prepare.__module__.startswith("riskcert."):
+        return
+    rows = raw.probe(_SINGLE_ROWS)
+    for row, position in enumerate(rows.positions):
+        alone, among = runtime.prepare(take(rows.X, np.array([row]))), take(prepared.X, np.array([position]))
+        numeric = isinstance(alone, np.ndarray) and alone.dtype.kind in "biuf"
+        if numeric and (alone.shape != among.shape or not np.allclose(alone, among, 1e-3, 1e-4, equal_nan=True)):
+            raise RiskcertError(
+                "The learner's prepare gives a row other values alone than among the rest. Use that row alone."
+            )
+
+
+def _with_gaps(X: Any) -> np.ndarray:
+    """Some rows with missing values, which are what a batch's statistics most often fill in."""
+    if isinstance(X, np.ndarray) and X.dtype.kind == "f":
+        gaps = np.isnan(X.reshape(len(X), -1)).any(axis=1)
+    else:
+        columns = [plain_column(X, at) for at in range(len(Layout.of(X).columns))]
+        gaps = np.any([np.isnan(c) if c.dtype.kind == "f" else np.equal(c, None) for c in columns] or [[]], axis=0)  # type: ignore[call-overload]
+    return np.flatnonzero(gaps)[: 2 * _SINGLE_ROWS]
 
 
 def _spread(prediction: np.ndarray, losses: np.ndarray) -> np.ndarray:
@@ -67,12 +106,11 @@ def _spread(prediction: np.ndarray, losses: np.ndarray) -> np.ndarray:
     return np.unique([*by_prediction[:ends], *by_prediction[-ends:], *np.argsort(losses, kind="stable")[-ends:]])
 
 
-def _count_changes(part: Outputs, together: Outputs, rows: np.ndarray, soft: bool) -> int:
-    if together.prediction.dtype.kind == "f":
-        noise = 1e-3 * together.prediction.std() + 1e-12
-        same = np.isclose(part.prediction, together.prediction[rows], rtol=1e-5, atol=noise)
+def _count_changes(found: Outputs, expected: Outputs, whole: Outputs, soft: bool) -> int:
+    if whole.prediction.dtype.kind == "f":
+        same = np.isclose(found.prediction, expected.prediction, rtol=1e-5, atol=1e-3 * whole.prediction.std() + 1e-12)
     else:
-        same = part.prediction == together.prediction[rows]
-    if soft and part.scores is not None and together.scores is not None:
-        same &= np.isclose(part.scores, together.scores[rows], rtol=1e-2, atol=1e-3).all(axis=1)
+        same = found.prediction == expected.prediction
+    if soft and found.scores is not None and expected.scores is not None:
+        same &= np.isclose(found.scores, expected.scores, rtol=1e-2, atol=1e-3).all(axis=1)
     return int(np.count_nonzero(~same))

@@ -1,24 +1,30 @@
 """What the protocol asks of a learner. It is handed the prior rows and the picks, and never any other labelled row."""
 
 import contextlib
-import functools
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from riskcert.data.rows import Rows, count_rows
 from riskcert.data.task import Task
 from riskcert.errors import ArchiveError, RiskcertError
+from riskcert.protocol.machine import one_thread
 
-VERSION = 2
+VERSION = 2  # of the rules by which certificates are issued
 
-_sessions_lock = threading.Lock()
-_open_sessions: list[Any] = []
+Stakes = tuple[list[float], list[float]]  # the stakes of `bounds.stable`, and their weights
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What the prior rows suggest about the run. Any forecast is valid, since it knows no certified row."""
+
+    picks_pay: bool = True  # if not, none are made, and the hold-out has all of δ
+    holdout_stakes: Stakes | None = None
+    pick_stakes: Stakes | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +37,36 @@ class Setup:
     prior: Rows
     validation: Rows
     version: int = VERSION  # 1 while an archive of that format is rebuilt, whose arithmetic must not change
+    key: int = 0  # behind the split, the tags and the voters' sets; learners take their randomness from `seed`
+    kept_summary: tuple[float, ...] | None = None  # `target_summary`, where an exported archive has dropped the rows
+
+    def target_summary(self) -> tuple[float, ...]:
+        """The number of prior and validation rows, and their targets' minimum, maximum and standard deviation."""
+        y = np.concatenate([self.prior.y, self.validation.y])
+        return self.kept_summary or ((len(y), *map(float, (y.min(), y.max(), y.std()))) if len(y) else (0, 0, 0, 0))
 
 
 @dataclass(frozen=True, eq=False)
 class Outputs:
     prediction: np.ndarray  # class indices, or real numbers
     scores: np.ndarray | None = None  # a column for each class of the task, higher meaning likelier
+    spread: np.ndarray | None = None  # how far off a regressor expects to be, up to a common factor; above 0
+    declined: np.ndarray | None = None  # set by a `Decision`, never by a predictor
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outputs"]) -> "Outputs":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(None if any(one is None for one in column) else np.concatenate(column) for column in columns))  # type: ignore[arg-type]
+
+    def take(self, which: np.ndarray) -> "Outputs":
+        return Outputs(*(None if part is None else part[which] for part in vars(self).values()))
 
 
 class Predictor(ABC):
     """A fixed function of one row. It is never changed once built."""
 
     probabilistic = False  # whether the scores are probabilities
+    exact = False  # whether a row's outputs are the same to the bit in any batch
     fallback: str | None = None  # why this is a constant and not the user's model, if it is
     failure: Exception | None = None  # what the model raised, if that is why
     nbytes = 0  # roughly the memory that keeping it takes
@@ -62,6 +86,14 @@ class Predictor(ABC):
         """Numeric arrays from which `Runtime.restore` rebuilds this predictor. With none, loading refits it."""
         return {}
 
+    def derived_from_rows(self) -> tuple[str, ...]:
+        """What in `arrays` still tells of the training rows, in short phrases."""
+        return ("its learnt parameters",)
+
+    def known_values(self) -> dict[int, set[Any]]:
+        """The categories that it has seen, for those positions of text columns where it can tell."""
+        return {}
+
     def fingerprint(self, X: Any) -> np.ndarray:
         """Numbers that tell this predictor from another one; the same at every call."""
         outputs = self.outputs(X)
@@ -76,24 +108,17 @@ class Runtime:
         """What an exact replay needs from this machine, as JSON. The certificate records it."""
         return {}
 
-    @contextlib.contextmanager
-    def session(self, environment: Mapping[str, Any]) -> Iterator[None]:
+    def session(self, environment: Mapping[str, Any]) -> contextlib.AbstractContextManager[None]:
         """Restore `environment` as far as this machine can, and put the caller's settings back afterwards."""
-        # Sums split over threads differ in their last bits with the thread count, and that can change a pick.
-        with _sessions_lock:
-            _open_sessions.append(_thread_pools().limit(limits=1))
-        try:
-            yield
-        finally:
-            # Sessions in several threads overlap, so whichever ends last restores what the first one found.
-            with _sessions_lock:
-                limiter = _open_sessions.pop()
-                if not _open_sessions:
-                    limiter.restore_original_limits()
+        return one_thread()
 
     def prepare(self, X: Any) -> Any:
         """A fixed map applied to every row before anything else. A row's result must not depend on other rows."""
         return X
+
+    def probe(self, predictor: Predictor, X: Any) -> np.ndarray:
+        """Numbers from some unprepared rows that tell this predictor from another."""
+        return predictor.fingerprint(self.prepare(X))
 
     def restore(
         self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
@@ -127,6 +152,10 @@ class Learner(Runtime, ABC):
         all the picks in tag order, so that its result cannot depend on how they were found.
         """
 
+    def costly_start(self, predictor: Predictor) -> bool:
+        """Whether to skip training a second time, to see that it repeats. Stored weights load either way."""
+        return bool(predictor.arrays())
+
     def loop_defaults(self, task: Task) -> dict[str, Any]:
         """Values that suit this learner for the estimator's "auto" parameters, such as {"blocks": 16}."""
         return {}
@@ -156,17 +185,4 @@ def checked_outputs(
             "Scale the features, remove infinite values, or regularise the model."
         )
     prediction = prediction.astype(np.float64)
-    return Outputs(prediction if limits is None else np.clip(prediction, *limits))
-
-
-@functools.cache
-def _thread_pools() -> ThreadpoolController:
-    # The controller only knows the libraries loaded so far, so load scikit-learn's OpenMP and SciPy's BLAS first.
-    import scipy.linalg  # noqa: F401
-    import sklearn.metrics  # noqa: F401
-
-    controller = ThreadpoolController()
-    # PyTorch's pool is left to its own learner: it records the thread count rather than giving up the speed.
-    return controller.select(
-        filepath=[pool["filepath"] for pool in controller.info() if "torch" not in pool["filepath"]]
-    )
+    return replace(outputs, prediction=prediction if limits is None else np.clip(prediction, *limits), scores=None)

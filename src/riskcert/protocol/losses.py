@@ -13,6 +13,7 @@ from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.protocol.claim import Scale
 from riskcert.protocol.learner import Outputs
+from riskcert.protocol.metrics import CUSTOM, metric_name
 
 LEAST_PROBABILITY = 1e-5
 CLASSIFICATION_LOSSES = ("zero_one", "cross_entropy", "brier")
@@ -28,6 +29,11 @@ class Loss:
     binary: bool = False  # only 0 and 1
     sigma: float | None = None  # set when the loss is assumed sub-Gaussian instead of clipped
     needs_probabilities: bool = False
+    is_custom: bool = False
+
+    @property
+    def metric(self) -> str:
+        return CUSTOM if self.is_custom else metric_name(self.name)
 
     def scaled(self, outputs: Outputs, y: np.ndarray) -> np.ndarray:
         """Each row's loss: clipped and taken to [0, 1], or as it is when sub-Gaussian."""
@@ -43,10 +49,25 @@ class Loss:
 
 
 class CustomLoss(BaseEstimator):
-    """Your own loss: `function(y_true, y_predicted)` gives one value for each row, from that row alone.
+    """Your own loss, to pass as an estimator's `loss`.
 
-    Give either `loss_range=(low, high)`, to which values are clipped, or `sigma`, to assume that the loss is
-    sub-Gaussian. With `probabilities=True` the second argument is the matrix of class probabilities.
+    Parameters
+    ----------
+    function : callable
+        `function(y_true, y_predicted)` gives one value for each row, from that row alone.
+    loss_range : tuple of two floats, optional
+        The values are clipped to it. Give this or `sigma`.
+    sigma : float, optional
+        Assume instead that the loss is sub-Gaussian with this σ, which the certificate then states.
+    probabilities : bool
+        Whether the second argument is the matrix of class probabilities.
+    name : str
+        For the certificate. The names of riskcert's own metrics are reserved.
+
+    Examples
+    --------
+    >>> from riskcert import CustomLoss
+    >>> shortfall = CustomLoss(lambda y, predicted: (y - predicted).clip(0), loss_range=(0, 400), name="shortfall")
     """
 
     def __init__(
@@ -71,10 +92,14 @@ class CustomLoss(BaseEstimator):
         words = f"mean {self.name} loss"
         if self.loss_range is None:
             sigma = positive(self.sigma, "sigma")
-            return Loss(self.name, words, function, Scale(), sigma=sigma, needs_probabilities=self.probabilities)
+            return Loss(
+                self.name, words, function, Scale(), sigma=sigma, needs_probabilities=self.probabilities, is_custom=True
+            )
         low, high = finite_range(self.loss_range, "loss_range")
         words += f" (each row's clipped to [{low:.12g}, {high:.12g}])"
-        return Loss(self.name, words, function, Scale(low, high - low), needs_probabilities=self.probabilities)
+        return Loss(
+            self.name, words, function, Scale(low, high - low), needs_probabilities=self.probabilities, is_custom=True
+        )
 
 
 def finite_range(value: Any, name: str) -> tuple[float, float]:
@@ -115,6 +140,31 @@ def regression_loss(name: str, width: float | None, sigma: float | None) -> Loss
         return Loss(name, words, function, Scale(root=name == "rmse"), sigma=sigma)
     scale = Scale(0.0, width if name == "mae" else width * width, root=name == "rmse")
     return Loss(name, f"{words} (each row's error counted up to {width:.12g})", function, scale)
+
+
+def one_class_loss(label: int) -> Loss:
+    return Loss("zero_one", "error rate", partial(_wrong_about, label), Scale(), binary=True)
+
+
+def declined_loss() -> Loss:
+    return Loss("abstention", "rate of abstention", _declined, Scale(), binary=True)
+
+
+def _wrong_about(label: int, outputs: Outputs, y: np.ndarray) -> np.ndarray:
+    return (outputs.prediction == label) != (y == label)
+
+
+def _declined(outputs: Outputs, y: np.ndarray) -> Any:
+    return outputs.declined
+
+
+def uncovered_loss() -> Loss:
+    return Loss("coverage", "rate of targets outside the intervals", _uncovered, Scale(), binary=True)
+
+
+def _uncovered(outputs: Outputs, y: np.ndarray) -> np.ndarray:
+    assert outputs.spread is not None  # a `Decision` has made it the half-width
+    return (y < outputs.prediction - outputs.spread) | (y > outputs.prediction + outputs.spread)
 
 
 def _wrong(outputs: Outputs, y: np.ndarray) -> np.ndarray:

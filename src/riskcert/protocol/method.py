@@ -8,13 +8,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from riskcert.data.rows import Rows
-from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Claim
-from riskcert.protocol.goal import Criteria, Goal
+from riskcert.protocol.decision import Decision
 from riskcert.protocol.learner import Predictor, Runtime, Setup
 from riskcert.protocol.losses import Loss, classification_loss
 from riskcert.protocol.sample import Sample
-from riskcert.protocol.scan import ChunkMap
+from riskcert.protocol.scoring import ChunkMap
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,11 @@ class Method(ABC):
     """
 
     runtime: Runtime
-    takes_stored_weights = False  # the bound holds for any weights, so the verifier scores them without retraining
+    takes_stored_weights = ""  # if the verifier may score the stored weights without retraining, why
+
+    def settle(self, sample: Sample) -> Sample:
+        """The sample with its final split and forecast, decided from the rows set aside so far and from no others."""
+        return sample
 
     @abstractmethod
     def fit(self, sample: Sample, controls: Controls) -> Outcome:
@@ -79,7 +82,7 @@ class Method(ABC):
     def measure(
         self, sample: Sample, predictor: Predictor, units: np.ndarray, message: Mapping[str, Any]
     ) -> tuple[Claim, ...]:
-        """Score the predictor afresh and price the evidence, working out every cost from the message itself."""
+        """Score the predictor afresh and give the accountant the evidence, with costs worked out from the message."""
 
     def replay(self, sample: Sample, units: np.ndarray, message: Mapping[str, Any]) -> Predictor | None:
         """Where a bound depends on how the picks were found: find them again, and return the resulting predictor.
@@ -92,27 +95,12 @@ class Method(ABC):
         """The range within which a regressor's predictions are kept."""
         return None
 
+    def decision(self, setup: Setup) -> Decision:
+        """What is done with the outputs, as far as the recipe fixes it. Claims add what was chosen to meet them."""
+        return Decision(self.limits(setup))
+
     def headline_loss(self, setup: Setup) -> Loss:
         return classification_loss("zero_one")
 
     def assumptions(self, setup: Setup) -> tuple[str, ...]:
         return self.runtime.assumptions()
-
-
-class GoalMethod(Method):
-    """A method that certifies one deterministic predictor, for any loss."""
-
-    goal: Goal
-    budget: Budget
-
-    def criteria(self, setup: Setup) -> Criteria:
-        return self.goal.criteria(setup, self.budget)
-
-    def limits(self, setup: Setup) -> tuple[float, float] | None:
-        return self.criteria(setup).limits
-
-    def headline_loss(self, setup: Setup) -> Loss:
-        return self.criteria(setup).quantities[0].loss
-
-    def assumptions(self, setup: Setup) -> tuple[str, ...]:
-        return self.criteria(setup).assumptions + self.runtime.assumptions()

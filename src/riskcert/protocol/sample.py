@@ -1,10 +1,11 @@
-"""The data, split by the seed alone into prior, validation and certified units, and cut into chunks for scoring.
+"""The data, split by a random key into prior, validation and certified units, and cut into chunks for scoring.
 
 A unit is a row, or a whole group of rows when groups are given. Units are what the bounds count.
 """
 
 import copy
 import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,13 +13,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from riskcert.data.digest import digest_data
 from riskcert.data.rows import Rows, RowSource, take
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
-from riskcert.protocol.learner import Runtime, Setup
-from riskcert.protocol.seeds import random_keys
+from riskcert.protocol.learner import VERSION, Forecast, Runtime, Setup
+from riskcert.protocol.seeds import random_keys, run_key
 
 CHUNK_ROWS = 8192
+_KEPT_PROBES = 32
 _MOST_CACHED_ROWS = 80_000
 _MOST_CACHED_CELLS = 1 << 28
 
@@ -38,6 +41,7 @@ class Chunk:
     positions: np.ndarray
     y: np.ndarray
     X: Any  # the rows, or a lazy source that `features` takes them from
+    side: Mapping[str, np.ndarray]
     memo: dict[Any, Any] | None = None
 
     def features(self) -> Any:
@@ -50,6 +54,7 @@ class KeptRows:
 
     setup: Setup
     picked: Rows
+    probe: Rows | None = None  # some certified rows to tell predictors apart by, where no others are kept
 
     def prepared(self, runtime: Runtime) -> "KeptRows":
         # All in one call, with the results shared out, since a fixed map need not accept zero rows.
@@ -74,8 +79,6 @@ class _PreparedRows(RowSource):
 
 
 class Sample:
-    version = 2
-
     def __init__(
         self,
         X: Any,
@@ -86,14 +89,28 @@ class Sample:
         prior_fraction: float = 0.0,
         validation_fraction: float = 0.0,
         groups: np.ndarray | None = None,
+        side: Mapping[str, np.ndarray] | None = None,
+        key: int | None = None,
+        version: int = VERSION,
+        in_file_order: bool = False,
     ) -> None:
-        """`y` is encoded by the task; `groups` are numbered from 0 in order of first appearance."""
-        self.X, self.y, self.task, self.seed, self.groups = X, y, task, seed, groups
+        """The data are as in `Observations`. Chunks follow the tags, so that a row's batch tells nothing of its label.
+
+        `in_file_order` is for rows on disk that only the libraries' own row-by-row models score.
+        """
+        self.X, self.y, self.task, self.seed, self.groups, self.side = X, y, task, seed, groups, side or {}
+        self.key = run_key(seed, digest_data(X, y, groups), version) if key is None else key
+        self.version, self.in_file_order, self.forecast = version, in_file_order or version == 1, Forecast()
         self.units = len(y) if groups is None else int(groups.max()) + 1
         if groups is not None:
             self._by_group = np.argsort(groups, kind="stable")
             self._group_starts = np.concatenate([[0], np.cumsum(np.bincount(groups))])
-        prior, validation = set_aside(self.units, prior_fraction), set_aside(self.units, validation_fraction)
+        self._only: np.ndarray | None = None
+        on_disk = X.stays_on_disk if isinstance(X, RowSource) else isinstance(X, np.memmap)
+        self._small = len(y) <= _MOST_CACHED_ROWS and len(y) * task.layout.width <= _MOST_CACHED_CELLS and not on_disk
+        self._set_aside(set_aside(self.units, prior_fraction), set_aside(self.units, validation_fraction))
+
+    def _set_aside(self, prior: int, validation: int) -> None:
         self.n = self.units - prior - validation
         if self.n < 1:
             raise RiskcertError("No row is left to certify. Lower the prior and validation fractions.")
@@ -102,17 +119,32 @@ class Sample:
             shuffled = np.argsort(self._split_keys(np.arange(self.units)))[: prior + validation]
         self._prior_units, self._validation_units = shuffled[:prior].copy(), shuffled[prior:].copy()
         self._last_set_aside = self._split_keys(shuffled[-1:])
-        self._only: np.ndarray | None = None
-        self._cache: dict[tuple[int, int, int], Chunk] | None = None
-        small = len(y) <= _MOST_CACHED_ROWS and len(y) * task.layout.width <= _MOST_CACHED_CELLS
-        if small and not getattr(X, "stays_on_disk", isinstance(X, np.memmap)):
-            self._cache = {}
+        self._cache: dict[tuple[int, int, int], Chunk] | None = {} if self._small else None
+
+    def _copy(self) -> Self:
+        other = copy.copy(self)
+        for cached in ("setup", "_scoring_order"):
+            vars(other).pop(cached, None)
+        other._cache = None if self._cache is None else {}
+        return other
+
+    def with_prior(self, fraction: float) -> Self:
+        """The sample with more prior rows. A row once set aside is never given back."""
+        grown = self._copy()
+        grown._set_aside(max(set_aside(self.units, fraction), len(self._prior_units)), len(self._validation_units))
+        return grown
+
+    def with_features(self, X: Any) -> Self:
+        """The same split of other features for the same rows."""
+        other = self._copy()
+        other.X = X
+        return other
 
     def _split_keys(self, units: np.ndarray) -> np.ndarray:
-        return random_keys(self.seed, "split", units)
+        return random_keys(self.key, "split", units)
 
     def tags(self, units: np.ndarray) -> np.ndarray:
-        return random_keys(self.seed, "tag", units)
+        return random_keys(self.key, "tag", units)
 
     def is_certified(self, units: np.ndarray) -> np.ndarray:
         if not len(self._last_set_aside):
@@ -148,42 +180,57 @@ class Sample:
         prior, validation = (
             self.rows(units[np.argsort(self.tags(units))]) for units in (self._prior_units, self._validation_units)
         )
-        return Setup(self.task, self.seed, self.n, prior, validation, self.version)
+        return Setup(self.task, self.seed, self.n, prior, validation, self.version, self.key)
+
+    def probe(self, count: int) -> Rows:
+        """A few certified rows from all over the data, in tag order. They may refuse a fit, and change nothing else."""
+        units = np.arange(0, self.units, max(1, self.units // (64 * count)))
+        units = units[self.is_certified(units)]
+        units = units if len(units) else self.certified_units()
+        rows = self.rows(units[np.argsort(self.tags(units))[:count]])
+        return rows.take(np.arange(min(len(rows), count)))
 
     def keep(self, units: np.ndarray) -> KeptRows:
-        return KeptRows(self.setup, self.rows(units))
+        has_none = self.version > 1 and not len(units) and not len(self._prior_units)
+        return KeptRows(self.setup, self.rows(units), self.probe(_KEPT_PROBES) if has_none else None)
 
     def prepared(self, runtime: Runtime) -> Self:
         """The same sample after the runtime's fixed map, which is put off until needed if the rows are on disk."""
         if type(runtime).prepare is Runtime.prepare:
             return self
-        prepared = copy.copy(self)
-        vars(prepared).pop("setup", None)
         lazy = isinstance(self.X, RowSource | np.memmap)
-        prepared.X = _PreparedRows(self.X, runtime) if lazy else runtime.prepare(self.X)
-        prepared._cache = None if self._cache is None else {}
-        return prepared
+        return self.with_features(_PreparedRows(self.X, runtime) if lazy else runtime.prepare(self.X))
 
     def restricted_to(self, units: np.ndarray) -> Self:
         """The same sample with no certified unit but these, which keep their tags."""
-        _ = self.setup
-        restricted = copy.copy(self)
-        restricted._only, restricted._cache = np.sort(units), {}
+        restricted = self._copy()
+        restricted.setup, restricted._only, restricted._cache = self.setup, np.sort(units), {}
         return restricted
+
+    @cached_property
+    def _scoring_order(self) -> np.ndarray | range:
+        if self.in_file_order:
+            return range(self.units) if self._only is None else self._only
+        units = self.certified_units() if self._only is None else self._only
+        return units[np.argsort(self.tags(units))]
 
     def chunk_count(self, blocks: int) -> int:
         """How many chunks each block has."""
-        return math.ceil((self.units if self._only is None else len(self._only)) / self._stride(blocks))
+        return math.ceil(len(self._scoring_order) / self._stride(blocks))
 
     def _stride(self, blocks: int) -> int:
         return max(1, CHUNK_ROWS * self.units // len(self.y)) * blocks
+
+    def chunks(self, blocks: int = 1) -> Iterator[Chunk]:
+        count = self.chunk_count(blocks)
+        return (self.chunk(index, block, blocks) for block in range(blocks) for index in range(count))
 
     def chunk(self, index: int, block: int = 0, blocks: int = 1) -> Chunk:
         """A chunk of one block. A unit's block follows from its tag alone."""
         if self._cache is not None and (index, block, blocks) in self._cache:
             return self._cache[index, block, blocks]
-        start, stop = index * self._stride(blocks), (index + 1) * self._stride(blocks)
-        units = np.arange(start, min(stop, self.units)) if self._only is None else self._only[start:stop]
+        part = self._scoring_order[index * self._stride(blocks) : (index + 1) * self._stride(blocks)]
+        units = np.arange(part.start, part.stop) if isinstance(part, range) else part
         if blocks > 1:
             units = units[self.tags(units) % np.uint64(blocks) == block]
         units = units[self.is_certified(units)]
@@ -193,7 +240,8 @@ class Sample:
             starts = np.cumsum(sizes) - sizes
         lazy = isinstance(self.X, RowSource) and self._cache is None
         X = self.X if lazy else take(self.X, positions)
-        chunk = Chunk(units, self.tags(units), starts, positions, self.y[positions], X)
+        side = {name: values[positions] for name, values in self.side.items()}
+        chunk = Chunk(units, self.tags(units), starts, positions, self.y[positions], X, side)
         if self._cache is not None:
             if isinstance(X, np.ndarray):
                 X.flags.writeable = False  # a transformer with copy=False would spoil later steps

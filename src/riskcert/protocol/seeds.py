@@ -10,6 +10,15 @@ def _key(seed: int, purpose: tuple[object, ...]) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "little")
 
 
+def run_key(seed: int, data_digest: str, version: int) -> int:
+    """The key behind the split, the tags and the voters' sets.
+
+    A seed alone always sets the same positions aside, and in a sorted file a position tells the label. Hashing the
+    data in makes the shuffle as good as drawn afresh, if SHA-256 is as good as random. Version 1 lacked that.
+    """
+    return seed if version == 1 else int(hashlib.sha256(f"{seed}/{data_digest}".encode()).hexdigest(), 16)
+
+
 def derive_seed(seed: int, *purpose: object) -> int:
     """A 31-bit seed for one purpose, such as `derive_seed(seed, "dropout", step)`."""
     return _key(seed, purpose) >> 33

@@ -1,7 +1,7 @@
 """Losses summed in integers, so that the result is the same however the rows are cut up or ordered."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Self
 
@@ -13,15 +13,24 @@ _DROPPED_BITS = 52 - 8
 _LOWEST = int(np.float64(2.0**-30).view(np.int64)) >> _DROPPED_BITS
 _HIGHEST = int(np.float64(1.0).view(np.int64)) >> _DROPPED_BITS
 _BIN_TOPS = np.concatenate([[0.0], (np.arange(_LOWEST, _HIGHEST + 1) << _DROPPED_BITS).view(np.float64)])
+# A difference of two losses lies around 1/2, so its bins are the same ones, on both sides of that.
+_CENTRED_TOPS = (1 + np.concatenate([-_BIN_TOPS[:0:-1], _BIN_TOPS])) / 2
+
+
+def rounded_up(exact: Fraction) -> float:
+    return float(exact) if Fraction(float(exact)) >= exact else math.nextafter(float(exact), math.inf)
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """The losses of some units. `histogram` is kept for losses in [0, 1] that are not just 0 or 1."""
+    """The losses of some unpicked units. `histogram` is kept for losses in [0, 1] that are not just 0 or 1."""
 
     units: int = 0
     total: int = 0
     histogram: np.ndarray | None = None
+    picked: int = 0  # the picked units that would have counted too
+    clipped: int = 0  # units with a loss that was cut off at its range
+    confusion: np.ndarray | None = None  # rows by label and by prediction
 
     @classmethod
     def of_errors(cls, errors: int, units: int) -> Self:
@@ -37,10 +46,16 @@ class Tally:
         bins = np.where(losses > 0, np.maximum(tops, _LOWEST) - _LOWEST + 1, 0)
         return cls(len(losses), total, np.bincount(bins, minlength=len(_BIN_TOPS)))
 
+    @classmethod
+    def of_differences(cls, losses: np.ndarray) -> Self:
+        histogram = np.bincount(np.searchsorted(_CENTRED_TOPS, losses), minlength=len(_CENTRED_TOPS))
+        return replace(cls.of_losses(losses, bounded=True), histogram=histogram)
+
     def __add__(self, other: Self) -> Self:
-        histograms = [tally.histogram for tally in (self, other) if tally.histogram is not None]
-        histogram = np.sum(histograms, axis=0) if histograms else None
-        return type(self)(self.units + other.units, self.total + other.total, histogram)
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return type(self)(
+            *(mine if theirs is None else theirs if mine is None else mine + theirs for mine, theirs in pairs)
+        )
 
     @property
     def errors(self) -> int:
@@ -50,10 +65,7 @@ class Tally:
     @property
     def mean(self) -> float:
         """The mean loss, rounded up; 0 when there are no units."""
-        if not self.units:
-            return 0.0
-        exact = Fraction(self.total, self.units * _ONE)
-        return float(exact) if Fraction(float(exact)) >= exact else math.nextafter(float(exact), math.inf)
+        return rounded_up(Fraction(self.total, self.units * _ONE)) if self.units else 0.0
 
     def distribution(self) -> tuple[list[float], list[int]]:
         """The distinct losses, rounded up to their bins, and how many units have each."""
@@ -61,4 +73,5 @@ class Tally:
             pairs = [(0.0, self.units - self.errors), (1.0, self.errors)]
             return [loss for loss, count in pairs if count], [count for _, count in pairs if count]
         used = np.flatnonzero(self.histogram)
-        return _BIN_TOPS[used].tolist(), self.histogram[used].tolist()
+        tops = _BIN_TOPS if len(self.histogram) == len(_BIN_TOPS) else _CENTRED_TOPS
+        return tops[used].tolist(), self.histogram[used].tolist()

@@ -8,7 +8,7 @@ from typing import Any
 
 from riskcert.errors import RiskcertError, import_extra
 from riskcert.protocol.sample import Chunk
-from riskcert.protocol.scan import ChunkMap, Scan
+from riskcert.protocol.scoring import ChunkMap
 
 _CHUNKS_PER_TASK = 8
 _TASKS_PER_THREAD = 2
@@ -38,7 +38,7 @@ def cluster_scoring(scheduler: Any) -> Iterator[ChunkMap]:
         yield lambda scorer, chunks: _map_on(client, scorer, chunks)
 
 
-def _map_on(client: Any, scorer: Callable[[Chunk], Scan], chunks: Iterable[Chunk]) -> Iterator[Scan]:
+def _map_on(client: Any, scorer: Callable[[Chunk], Any], chunks: Iterable[Chunk]) -> Iterator[Any]:
     distributed = import_extra("distributed", "dask")
     # The result of a task, unlike scattered data, is computed again if the worker that holds it dies.
     shared = client.submit(pickle.loads, distributed.protocol.pickle.dumps(scorer), pure=False)
@@ -65,5 +65,5 @@ class _Batch:
         self.chunks = chunks
 
 
-def _score(scorer: Callable[[Chunk], Scan], batch: _Batch) -> list[Scan]:
+def _score(scorer: Callable[[Chunk], Any], batch: _Batch) -> list[Any]:
     return [scorer(chunk) for chunk in batch.chunks]

@@ -17,7 +17,7 @@ from riskcert.protocol.goal import Criteria
 from riskcert.protocol.learner import Predictor, Runtime, Setup
 from riskcert.protocol.losses import Loss
 from riskcert.protocol.sample import CHUNK_ROWS, Sample, set_aside
-from riskcert.protocol.scan import Scorer
+from riskcert.protocol.scoring import Scorer
 from riskcert.protocol.seeds import random_keys
 from riskcert.workflows.grid import with_parameters
 
@@ -144,11 +144,10 @@ class PickContest(Contest):
         """The learner's fixed map does not depend on the split, so it is applied once."""
         if self._prepared is None:
             self._prepared = sample.prepared(runtime).X
-        sample.X = self._prepared
-        return sample
+        return sample.with_features(self._prepared)
 
     def _test_loss(self, runtime: Runtime, predictor: Predictor, criteria: Criteria) -> float:
-        scorer, loss = Scorer(predictor, criteria, _NO_PICKS), criteria.quantities[0].loss
+        scorer, loss = Scorer(predictor, criteria.decision, (criteria.steering,), _NO_PICKS), criteria.steering.loss
         known, total = _known_rows(self.test_y, self.task.classes), 0.0
         for start in range(0, len(known), CHUNK_ROWS):
             rows = known[start : start + CHUNK_ROWS]

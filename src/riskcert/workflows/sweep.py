@@ -83,7 +83,7 @@ def run_sweep(
     *,
     n_jobs: int,
     scheduler: Any,
-    annotate: Callable[[Certificate], Certificate] = lambda certificate: certificate,
+    options: Mapping[str, Any] | None = None,
     on_finish: Callable[[Run], None] = lambda run: None,
 ) -> Sweep:
     if len({str(recipes.describe(getattr(estimator, "loss", "zero_one"))) for estimator in estimators}) > 1:
@@ -94,11 +94,10 @@ def run_sweep(
     runs = [_saved(Run(setting, folder / f"run-{index:04d}.riskcert")) for index, setting in enumerate(settings)]
     pending = {index: estimators[index] for index, run in enumerate(runs) if run.certificate is None}
     with _backend(scheduler):
-        for index, result in _fit_all(pending, data, n_jobs):
+        for index, result in _fit_all(pending, (*data, options or {}), n_jobs):
             if isinstance(result, str):
                 runs[index] = replace(runs[index], error=result)
             else:
-                result.certificate_ = annotate(result.certificate_)
                 save(result, runs[index].path)
                 runs[index] = replace(runs[index], certificate=result.certificate_)
             _write_table(folder / "results.csv", runs)
@@ -148,7 +147,7 @@ def _backend(scheduler: Any) -> Iterator[None]:
 
 
 def _fit_all(
-    pending: dict[int, CertifiedEstimator], data: tuple[Any, np.ndarray, Any], n_jobs: int
+    pending: dict[int, CertifiedEstimator], data: tuple[Any, ...], n_jobs: int
 ) -> Iterator[tuple[int, CertifiedEstimator | str]]:
     """Each run's fitted estimator or its error, as it finishes."""
     left = dict(pending)
@@ -169,11 +168,9 @@ def _fit_all(
             yield from _fit_all({index: estimator}, data, n_jobs)
 
 
-def _fit_one(
-    index: int, estimator: CertifiedEstimator, data: tuple[Any, np.ndarray, Any]
-) -> tuple[int, CertifiedEstimator | str]:
+def _fit_one(index: int, estimator: CertifiedEstimator, data: tuple[Any, ...]) -> tuple[int, CertifiedEstimator | str]:
     try:
-        model = with_parameters(estimator, {}).fit(data[0], data[1], groups=data[2])
+        model = with_parameters(estimator, {}).fit(data[0], data[1], groups=data[2], **data[3])
     except Exception as error:
         return index, str(error) if isinstance(error, RiskcertError) else f"{type(error).__name__}: {error}"
     if model.certificate_.stop_reason == "interrupted":

@@ -1,28 +1,27 @@
 """What an archive holds: writing it from a fitted model, and reading it without building or running anything."""
 
-import contextlib
 import functools
 import hashlib
 import json
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 from typing import Any
 
 import safetensors.numpy
 
 from riskcert.data.digest import digest_json
-from riskcert.errors import ArchiveError, RiskcertError
+from riskcert.errors import ArchiveError, RiskcertError, malformed
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.io.archive import container, stored_rows
 from riskcert.io.archive.container import CERTIFICATE, PREDICTOR, ROWS, TEXTS
 from riskcert.io.sources.record import check_reading
 from riskcert.protocol.certificate import HEADLINE_FIELDS, Certificate
-from riskcert.protocol.fingerprint import Fingerprint
+from riskcert.protocol.fingerprint import Fingerprint, probe_outputs
 from riskcert.protocol.sample import KeptRows
+from riskcert.protocol.seeds import run_key
 
-FORMAT, FORMAT_VERSION = "riskcert", 1
+FORMAT, FORMAT_VERSION = "riskcert", 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,26 +36,86 @@ class Archive:
             changed = ", ".join(self.alterations)
             raise ArchiveError(f"The archive was altered after it was saved ({changed}). Get the original file.")
 
+    @property
+    def is_exported(self) -> bool:
+        return stored_rows.SUMMARY in self.rows[0]
+
     def kept_rows(self) -> KeptRows:
         with malformed("stored rows"):
-            seed = self.certificate.recipe["parameters"]["random_state"]
-            return stored_rows.unpack(*self.rows, self.certificate.task, seed, self.certificate.protocol_version)
+            certificate = self.certificate
+            seed, version = certificate.recipe["parameters"]["random_state"], certificate.protocol_version
+            return stored_rows.unpack(
+                *self.rows, certificate.task, seed, version, run_key(seed, certificate.data_digest, version)
+            )
+
+    def holds(self, kept: KeptRows) -> bool:
+        """Whether it stores just what saving these rows would."""
+        if self.is_exported and not self.fingerprint.weights:
+            return False
+        return stored_rows.same_rows(
+            stored_rows.pack(stored_rows.without_rows(kept) if self.is_exported else kept), self.rows
+        )
 
 
-def save(model: CertifiedEstimator, path: str | os.PathLike[str]) -> None:
-    """Write a fitted model and its certificate. The archive holds the prior rows and the picked rows."""
+def save(model: CertifiedEstimator, path: str | os.PathLike[str], *, rows: bool = True) -> None:
+    """Write a fitted model and its certificate, whole or not at all.
+
+    Parameters
+    ----------
+    model : fitted riskcert estimator
+    path : str or path
+    rows : bool
+        Whether to keep the prior rows and the picks. Without them the archive still predicts and verifies, and
+        `model.predictor_.derived_from_rows()` says what in it still tells of the rows.
+
+    Raises
+    ------
+    RiskcertError
+        If the file cannot be written, or `rows` is False for a model that is rebuilt from them.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from riskcert import P2LClassifier, save
+    >>> save(P2LClassifier().fit(*load_wine(return_X_y=True)), "wine.riskcert", rows=False)
+    """
     if not hasattr(model, "certificate_"):
         raise RiskcertError("Only a fitted riskcert estimator can be saved. Call fit first, then save(model, path).")
     if not model.certificate_.recipe.get("class"):
         raise RiskcertError("An archive cannot name a subclass of a riskcert estimator. Use the estimator itself.")
-    arrays, texts = stored_rows.pack(model.fitted_.kept)
+    kept, fingerprint = (model.fitted_.kept, model.fitted_.fingerprint) if rows else _for_export(model)
+    arrays, texts = stored_rows.pack(kept)
     members = {
         ROWS: safetensors.numpy.save(arrays),
         TEXTS: json.dumps(texts).encode(),
-        PREDICTOR: safetensors.numpy.save(model.fitted_.fingerprint.to_arrays()),
+        PREDICTOR: safetensors.numpy.save(fingerprint.to_arrays()),
     }
     document = _sealed(model.certificate_, members)
     container.write_members(path, {CERTIFICATE: _readable(document).encode(), **members})
+
+
+def _for_export(model: CertifiedEstimator) -> tuple[KeptRows, Fingerprint]:
+    shipped, certificate = model.fitted_, model.certificate_
+    runtime, stored, bare = shipped.runtime, shipped.fingerprint, stored_rows.without_rows(shipped.kept)
+    refusal = RiskcertError(
+        f"This model ({certificate.model_name}) is rebuilt from its training rows, so it cannot be saved without them. "
+        + (
+            "Fit it again, and export that."
+            if certificate.protocol_version == 1
+            else "Use a learner that is stored whole."
+        )
+    )
+    if not stored.weights:
+        raise refusal
+    with runtime.session(certificate.environment):
+        try:
+            restored = runtime.restore(bare.setup, bare.picked, certificate.message, stored.weights)
+            same = replace(stored, outputs=probe_outputs(restored, runtime, shipped.kept, True)).matches(stored)
+        except Exception as error:
+            raise refusal from error
+        if not same:
+            raise refusal
+        return bare, replace(stored, outputs=probe_outputs(restored, runtime, bare, True))
 
 
 def _sealed(certificate: Certificate, members: dict[str, bytes]) -> dict[str, Any]:
@@ -99,7 +158,7 @@ def read_archive(path: str | os.PathLike[str]) -> Archive:
 def _check_format(document: Any, path: str | os.PathLike[str]) -> None:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ArchiveError(f"{path} holds no riskcert certificate. Name a file written by `riskcert fit` or `save`.")
-    if document.get("format_version") != FORMAT_VERSION:
+    if document.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise ArchiveError(
             f"{path} has format version {document.get('format_version')!r:.20}, and this riskcert reads versions up to "
             f"{FORMAT_VERSION}. Upgrade riskcert."
@@ -116,16 +175,3 @@ def _validator() -> Any:
 
     schema = resources.files(__package__).joinpath("certificate.schema.json").read_text(encoding="utf-8")
     return jsonschema.Draft202012Validator(json.loads(schema))
-
-
-@contextlib.contextmanager
-def malformed(part: str) -> Iterator[None]:
-    """Whatever a library raises on values from a file means that the file is at fault, so say that."""
-    try:
-        yield
-    except RiskcertError:
-        raise
-    except Exception as error:
-        raise ArchiveError(
-            f"The archive's {part} cannot be used ({type(error).__name__}: {error!s:.200}). Get the original file."
-        ) from error

@@ -2,54 +2,74 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from riskcert.errors import ArchiveError, CodeNeededError, NotReproducibleError, RiskcertError
-from riskcert.estimators.base import CertifiedEstimator, Fitted, library_versions
-from riskcert.io.archive.contents import Archive, malformed, read_archive
+from riskcert.errors import ArchiveError, CodeNeededError, NotReproducibleError, RiskcertError, malformed
+from riskcert.estimators.base import CertifiedEstimator
+from riskcert.estimators.versions import changed_versions
+from riskcert.io.archive.contents import read_archive
 from riskcert.io.archive.recipe_cost import check_recipe_cost
 from riskcert.learners import recipes
-from riskcert.protocol.certificate import Certificate
-from riskcert.protocol.fingerprint import Fingerprint
-from riskcert.protocol.learner import Predictor
-from riskcert.protocol.method import Method
-from riskcert.protocol.sample import KeptRows
+from riskcert.protocol.fingerprint import probe_outputs
+from riskcert.protocol.issuing import Shipped, model_of
+from riskcert.protocol.verifier import stored_predictor
 
 
 def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> Any:
     """The fitted estimator in an archive. Loading checks that it is the saved one; `verify` checks its certificate.
 
-    Code from outside scikit-learn and riskcert is not in the file. Pass it in under its parameter's name, as it
-    was passed for fitting: `load(path, estimator=XGBClassifier())`. `limits=False` allows a very costly recipe.
+    Parameters
+    ----------
+    path : str or path
+    limits : bool
+        False allows a very costly recipe, from a file that you trust.
+    **code
+        What the file cannot hold, such as your own function or network, under its parameter's name and as it was
+        passed for fitting: `load(path, estimator=pipeline)`.
+
+    Returns
+    -------
+    The fitted estimator, with `certificate_` and `predict`.
+
+    Raises
+    ------
+    RiskcertError
+        If the file is damaged, code is missing or is not the certified code, or the model predicts otherwise here.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from riskcert import P2LClassifier, load, save
+    >>> X, y = load_wine(return_X_y=True)
+    >>> save(P2LClassifier().fit(X, y), "wine.riskcert")
+    >>> load("wine.riskcert").predict(X[:2]).tolist()
+    [0, 0]
     """
     archive = read_archive(path)
     certificate = archive.certificate
     if limits:
         check_recipe_cost(certificate.recipe)
     archive.check_unaltered()
+    stored = archive.fingerprint
+    if stored.digest_with(model_of(certificate.recipe), certificate.protocol_version) != certificate.predictor_digest:
+        raise ArchiveError(f"The predictor in {path} is not the one that its certificate names. Get the original file.")
     estimator, kept = recipe_estimator(certificate.recipe, code), archive.kept_rows()
     with malformed("recipe or message"):
         method = estimator.checked_method(certificate.task)
         with method.runtime.session(certificate.environment):
             predictor = stored_predictor(archive, kept, method)
-            same = Fingerprint.of(predictor, method.runtime, kept).matches(archive.fingerprint)
+            same = replace(
+                stored, outputs=probe_outputs(predictor, method.runtime, kept, bool(stored.weights))
+            ).matches(stored)
         if not same:
-            changes = changed_versions(certificate, estimator)
+            changes = changed_versions(certificate.versions, estimator)
             cause = f"Libraries have changed: {changes}. Install the earlier versions" if changes else None
             raise NotReproducibleError(
                 f"Rebuilt here, the model in {path} gives other predictions than when it was saved, so its certificate "
                 f"does not cover it. {cause or 'Pass in the same code on the same kind of machine'}, or fit it again."
             )
-        return estimator.adopt(certificate, Fitted.of(method, predictor, kept, archive.fingerprint))
-
-
-def stored_predictor(archive: Archive, kept: KeptRows, method: Method) -> Predictor:
-    """The predictor that ships: restored from the archive's weights, or else refitted on its rows."""
-    message = archive.certificate.message
-    if archive.fingerprint.weights:
-        return method.runtime.restore(kept.setup, kept.picked, message, archive.fingerprint.weights)
-    prepared = kept.prepared(method.runtime)
-    return method.rebuild(prepared.setup, prepared.picked, message)
+        return estimator.adopt(certificate, Shipped.of(method, predictor, certificate.claims, kept, stored))
 
 
 def recipe_estimator(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> CertifiedEstimator:
@@ -70,7 +90,7 @@ def recipe_estimator(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> Cert
                 parameters[name] = recipes.build(described[name])
             except CodeNeededError as error:
                 raise CodeNeededError(
-                    f"The recipe's {name} uses {error!s:.80}, which is not part of scikit-learn or riskcert, and an "
+                    f"The recipe's {name} uses {getattr(error, 'reason', '') or error!s:.300}, and an "
                     f"archive carries no code. From Python, pass it in as for fitting: load(path, {name}=...) or "
                     f"verify(path, X, y, {name}=...)."
                 ) from None
@@ -78,13 +98,3 @@ def recipe_estimator(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> Cert
     if not isinstance(estimator, CertifiedEstimator):
         raise ArchiveError(f"The recipe's {recipe['class']} certifies nothing. Get the original file.")
     return estimator
-
-
-def changed_versions(certificate: Certificate, estimator: CertifiedEstimator) -> str:
-    """The libraries whose versions differ from those recorded, in words; empty if none does."""
-    now = library_versions(estimator)
-    return "; ".join(
-        f"{name} was {version}, is now {now[name]}"
-        for name, version in certificate.versions.items()
-        if now.get(name, version) != version
-    )

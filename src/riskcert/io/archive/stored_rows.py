@@ -1,27 +1,79 @@
 """The prior, validation and picked rows as plain arrays and lists of texts, and back."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from riskcert.data.columns import plain_column
-from riskcert.data.layout import Layout
+from riskcert.data.columns import plain_column, plain_values
+from riskcert.data.layout import Column, Layout
 from riskcert.data.rows import Rows
 from riskcert.data.task import Task
 from riskcert.errors import ArchiveError
 from riskcert.protocol.learner import Setup
 from riskcert.protocol.sample import KeptRows
+from riskcert.protocol.seeds import random_keys
 
 Arrays = dict[str, np.ndarray]
 Texts = dict[str, list[Any]]
+SUMMARY = "target_summary"  # only an exported archive has it
+_MADE_UP_ROWS = 16
+
+
+def without_rows(kept: KeptRows) -> KeptRows:
+    """What an exported archive keeps: four figures of a real target, and made-up rows to probe the predictor with."""
+    setup, nothing = kept.setup, kept.picked.take(np.arange(0))
+    summary = (0.0,) * 4 if setup.task.is_classification else setup.target_summary()
+    emptied = replace(setup, prior=nothing, validation=nothing, kept_summary=summary)
+    counted = np.arange(_MADE_UP_ROWS)
+    return KeptRows(
+        emptied,
+        nothing,
+        Rows(_made_up(setup.task.layout), 0 * counted.astype(nothing.y.dtype), counted, counted.astype(np.uint64)),
+    )
+
+
+def _made_up(layout: Layout) -> Any:
+    """Rows that follow from the layout alone, of several sizes."""
+    width = min(layout.width, 4096) if layout.container == "sparse" else layout.width
+    digits = random_keys(0, "probe", np.arange(_MADE_UP_ROWS * width)).reshape(_MADE_UP_ROWS, -1) % np.uint64(10)
+    numbers = digits.astype(np.float64) * (np.arange(_MADE_UP_ROWS) % 4 * 4 + 1)[:, None]
+    if layout.container == "sparse":
+        X = scipy.sparse.csr_matrix(numbers.astype(layout.dtype))
+        X.resize(_MADE_UP_ROWS, layout.width)
+        return X
+    if not layout.columns:
+        return (_words(numbers) if layout.dtype == "object" else numbers.astype(layout.dtype)).reshape(
+            -1, *layout.shape
+        )
+    return layout.frame_of([_made_up_column(column, numbers[:, at]) for at, column in enumerate(layout.columns)])
+
+
+def _made_up_column(column: Column, numbers: np.ndarray) -> np.ndarray:
+    if column.levels:
+        return plain_values(np.array(column.levels, dtype=object)[numbers.astype(np.int64) % len(column.levels)])
+    return (
+        _words(numbers)
+        if column.kind == "text"
+        else numbers % 2
+        if column.dtype.lower().startswith("bool")
+        else numbers
+    )
+
+
+def _words(numbers: np.ndarray) -> np.ndarray:
+    return np.array([f"probe {number:.0f}" for number in numbers.ravel()], dtype=object)
 
 
 def pack(kept: KeptRows) -> tuple[Arrays, Texts]:
     setup = kept.setup
-    rows = setup.prior + setup.validation + kept.picked
-    counts = np.array([setup.n, len(setup.prior), len(setup.validation), len(kept.picked)], dtype=np.int64)
+    parts = [setup.prior, setup.validation, kept.picked, *([] if kept.probe is None else [kept.probe])]
+    rows = sum(parts[1:], parts[0])
+    counts = np.array([setup.n, *map(len, parts)], dtype=np.int64)
     arrays = {"counts": counts, "y": rows.y, "positions": rows.positions.astype(np.int64), "tags": rows.tags}
+    if setup.kept_summary is not None:
+        arrays[SUMMARY] = np.array(setup.kept_summary, dtype=np.float64)
     texts = {}
     for name, values in _feature_parts(rows.X, setup.task.layout).items():
         if values.dtype.kind == "O":
@@ -59,15 +111,16 @@ def _cell(stored: Any) -> Any:
     return float(stored[0]) if isinstance(stored, list) else stored
 
 
-def unpack(arrays: Arrays, texts: Texts, task: Task, seed: int, version: int) -> KeptRows:
+def unpack(arrays: Arrays, texts: Texts, task: Task, seed: int, version: int, key: int) -> KeptRows:
     n, *sizes = arrays["counts"].tolist()
     total = len(arrays["y"])
     parts = arrays | {name: np.fromiter(map(_cell, cells), object, len(cells)) for name, cells in texts.items()}
     rows = Rows(_features(parts, task.layout, total), arrays["y"], arrays["positions"], arrays["tags"])
     if min(sizes) < 0 or sum(sizes) != total or rows.X.shape[0] != total:
         raise ValueError("its counts of rows disagree")
-    prior, validation, picked = (rows.take(part) for part in np.split(np.arange(total), np.cumsum(sizes)[:-1]))
-    return KeptRows(Setup(task, seed, n, prior, validation, version), picked)
+    prior, validation, picked, *probe = (rows.take(part) for part in np.split(np.arange(total), np.cumsum(sizes)[:-1]))
+    summary = tuple(arrays[SUMMARY].tolist()) if SUMMARY in arrays else None
+    return KeptRows(Setup(task, seed, n, prior, validation, version, key, summary), picked, *probe)
 
 
 def _features(parts: Arrays, layout: Layout, rows: int) -> Any:

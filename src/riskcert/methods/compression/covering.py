@@ -18,8 +18,8 @@ from riskcert.methods.compression import messages, thresholds
 from riskcert.methods.compression.cells import Cell, Cells, CellTable, distance_scales
 from riskcert.methods.compression.method import Reconstruction
 from riskcert.methods.compression.rule_text import Wording
+from riskcert.protocol.budget import sum_up
 from riskcert.protocol.learner import Outputs, Predictor, Setup
-from riskcert.protocol.pricing import sum_up
 
 MODEL_TYPES = ("conjunction", "disjunction")
 Rule = tuple[int, ...]

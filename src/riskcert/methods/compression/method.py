@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from riskcert.data.rows import Rows
+from riskcert.methods.fixed import GoalMethod
 from riskcert.protocol import guards
+from riskcert.protocol.accountant import Accountant
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Claim
+from riskcert.protocol.evidence import Compressed
 from riskcert.protocol.goal import Criteria, Goal
 from riskcert.protocol.learner import Predictor, Runtime, Setup
-from riskcert.protocol.method import Controls, GoalMethod, Outcome, Step
-from riskcert.protocol.pricing import Evidence, Pricing
+from riskcert.protocol.method import Controls, Outcome, Step
 from riskcert.protocol.sample import Sample
-from riskcert.protocol.scan import tally_unpicked
+from riskcert.protocol.scoring import Scorer, tally_unpicked
 from riskcert.protocol.tally import Tally
 
 
@@ -38,16 +40,20 @@ class SearchSpace:
 
     sample: Sample
     criteria: Criteria
-    pricing: Pricing
+    accountant: Accountant
     progress: Callable[[Step], None]
 
     def price(self, tally: Tally, message_nats: float = 0.0) -> Claim:
         """The headline claim for a candidate whose unpicked units have this tally."""
-        evidence = Evidence(self.sample.n - tally.units, message_nats)
-        return self.pricing.claim(self.criteria.quantities[0], tally, evidence)
+        return self.accountant.claim(
+            self.criteria.steering, tally, Compressed(self.sample.n - tally.units, message_nats)
+        )
 
     def tally(self, predictor: Predictor, units: np.ndarray) -> Tally:
-        return tally_unpicked(self.sample, predictor, self.criteria, units)[0]
+        return tally_unpicked(self.sample, self.scorer(predictor, units))[0]
+
+    def scorer(self, predictor: Predictor, units: np.ndarray) -> Scorer:
+        return Scorer.of(self.sample, predictor, self.criteria.decision, [self.criteria.steering], units)
 
 
 Search = Callable[[SearchSpace], tuple[np.ndarray, dict[str, Any]]]
@@ -70,11 +76,11 @@ class Compression(GoalMethod):
             history.append(step)
             controls.progress(step)
 
-        found, message = self.search(SearchSpace(sample, criteria, Pricing(sample, bound=self.bound), note))
+        found, message = self.search(SearchSpace(sample, criteria, self.accountant(sample), note))
         units = np.asarray(found, dtype=np.int64)
         sample.check_picks(units)
         predictor, again = (self.rebuild(sample.setup, sample.rows(units), message) for _ in range(2))
-        guards.check_same_refit(predictor, again, guards.probe_rows(sample).X)
+        guards.check_same_refit(predictor, again, sample.probe(guards.PROBE_ROWS).X)
         claims = self.measure(sample, predictor, units, message)
         note(Step(len(history), len(units), claims[0].empirical_loss, None, claims[0].bound, claims[0].method))
         return Outcome(predictor, units, message, claims, tuple(history), len(history) - 1)
@@ -82,11 +88,8 @@ class Compression(GoalMethod):
     def rebuild(self, setup: Setup, picked: Rows, message: Mapping[str, Any]) -> Predictor:
         return self.runtime.rebuild(setup, picked.in_tag_order(), message)
 
-    def measure(
-        self, sample: Sample, predictor: Predictor, units: np.ndarray, message: Mapping[str, Any]
-    ) -> tuple[Claim, ...]:
-        criteria = self.criteria(sample.setup)
-        guards.check_row_by_row(predictor, criteria, guards.probe_rows(sample))
-        evidence = Evidence(len(units), self.runtime.message_nats(sample.setup, len(units), message))
-        tallies = tally_unpicked(sample, predictor, criteria, units)
-        return Pricing(sample, bound=self.bound).claims(criteria.quantities, tallies, evidence)
+    def accountant(self, sample: Sample) -> Accountant:
+        return Accountant.of(sample, bound=self.bound)
+
+    def evidence(self, sample: Sample, units: np.ndarray, message: Mapping[str, Any]) -> Compressed:
+        return Compressed(len(units), self.runtime.message_nats(sample.setup, len(units), message))

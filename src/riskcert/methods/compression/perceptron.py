@@ -14,8 +14,8 @@ from riskcert.methods.compression import messages
 from riskcert.methods.compression.cells import Cell, CellTable, distance_scales
 from riskcert.methods.compression.method import Reconstruction, SearchSpace
 from riskcert.methods.compression.search.estimate import Estimate, size_nats
+from riskcert.protocol.budget import sum_up
 from riskcert.protocol.learner import Outputs, Predictor, Setup
-from riskcert.protocol.pricing import sum_up
 
 _LEVELS = 128  # the message's squared length is 2 ** (level - 64)
 _LEVELS_TRIED = {"linear": (-6, -2), "rbf": (-4, -2, 0)}  # from that of a typical squared distance

@@ -1,6 +1,7 @@
 """Compression whose message names picked rows, with one message or with a posterior over messages."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from riskcert import bounds
 from riskcert.errors import RiskcertError
 from riskcert.methods.compression.method import Compression
+from riskcert.protocol.budget import sum_up
 from riskcert.protocol.claim import Claim
+from riskcert.protocol.evidence import GibbsPosterior
 from riskcert.protocol.learner import Predictor
 from riskcert.protocol.method import Controls, Outcome
-from riskcert.protocol.pricing import sum_up
 from riskcert.protocol.sample import Sample
 from riskcert.protocol.tally import Tally
 
@@ -53,12 +55,14 @@ class MessagePosterior(RowCompression):
     ) -> tuple[Claim, ...]:
         refuse_groups(sample)
         n, k, tally = sample.n, len(units), Tally()
-        for chunk in map(sample.chunk, range(sample.chunk_count(1))):
+        for chunk in sample.chunks():
             if len(unpicked := np.flatnonzero(~np.isin(chunk.units, units))):
                 right = np.asarray(predictor.scores(chunk.features()))[unpicked, chunk.y[unpicked]]
                 tally += Tally.of_losses(np.minimum(1.0, 1 - right + _PROBABILITY_ERROR), bounded=True)
         nats = sum_up(bounds.log_choose(n, k), -bounds.log_zeta(k), self.runtime.message_nats(sample.setup, k, message))
-        evidence = {"gibbs_risk": tally.mean, "kl_divergence": nats, "mean_size": k}
-        arguments = {"n": n, **evidence, "delta": self.budget.delta}
-        measured = round(tally.mean, 10)
-        return (Claim.compute("gibbs", arguments, n=n, k=k, empirical_loss=measured, predictor="the Gibbs classifier"),)
+        estimand = replace(self.criteria(sample.setup).steering, predictor="the Gibbs classifier")
+        return (
+            self.accountant(sample).posterior_claim(
+                estimand, GibbsPosterior(tally.mean, nats, k), round(tally.mean, 10), k
+            ),
+        )

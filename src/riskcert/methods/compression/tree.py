@@ -18,8 +18,8 @@ from riskcert.methods.compression import messages
 from riskcert.methods.compression.cells import Cell, CellTable
 from riskcert.methods.compression.method import Reconstruction
 from riskcert.methods.compression.rule_text import Wording
+from riskcert.protocol.budget import sum_up
 from riskcert.protocol.learner import Outputs, Predictor, Setup
-from riskcert.protocol.pricing import sum_up
 
 Node = int | tuple[int, Cell]  # a label, or a feature and the cell that it is tested against
 

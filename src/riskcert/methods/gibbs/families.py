@@ -18,10 +18,10 @@ from riskcert.data.rows import Rows
 from riskcert.methods.compression import messages
 from riskcert.methods.compression.cells import CellTable, distance_scales
 from riskcert.methods.gibbs.voters import Candidates, Family, Name, Voters
-from riskcert.protocol.budget import Budget
+from riskcert.protocol.budget import Budget, sum_up
+from riskcert.protocol.evidence import Compressed, Evidence
 from riskcert.protocol.learner import Runtime, Setup
 from riskcert.protocol.method import Step
-from riskcert.protocol.pricing import sum_up
 from riskcert.protocol.sample import Sample
 
 # Past these, only the first rows in tag order are tried as centres. A posterior may leave out any voters.
@@ -106,9 +106,8 @@ class SmallFamily(Family):
     def rows_left_by_two(self, sample: Sample) -> int:
         return sample.n - 2 * self.size
 
-    def single_bound(self, setup: Setup, size: int, errors: int, budget: Budget) -> tuple[str, dict[str, Any]]:
-        nats = bounds.log_choose(self._options(setup, size), 1)
-        return "binomial_tail", {"n": setup.n, "k": size, "errors": errors, "delta": budget.delta, "message_nats": nats}
+    def single_evidence(self, setup: Setup, size: int, budget: Budget) -> tuple[Evidence, Budget]:
+        return Compressed(size, bounds.log_choose(self._options(setup, size), 1)), budget
 
     def build(self, setup: Setup, picked: Rows, names: Sequence[Name]) -> Voters:
         if sum(len(name) > 1 for name in names) > self.most_voters:

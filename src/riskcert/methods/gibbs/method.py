@@ -6,7 +6,7 @@ prior pays for it, and that is worked out here from the message itself.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,16 @@ from riskcert.methods.gibbs.scores import Scores
 from riskcert.methods.gibbs.voters import Candidates, Committee, Family, Name, SamplingCommittee
 from riskcert.methods.gibbs.weights import LARGEST_WEIGHT, tandem_weights, whole_weights
 from riskcert.protocol import guards
+from riskcert.protocol.accountant import Accountant
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Claim, Scale
+from riskcert.protocol.estimand import Estimand
+from riskcert.protocol.evidence import GibbsPosterior, HoldOut, Tandem
 from riskcert.protocol.goal import Goal
 from riskcert.protocol.learner import Predictor, Setup
 from riskcert.protocol.method import Controls, Method, Outcome, Step
 from riskcert.protocol.sample import Sample
+from riskcert.protocol.tally import Tally
 
 # Weights of δ for each way of predicting. They are part of the archive format.
 SHARES = {
@@ -67,7 +71,7 @@ class Gibbs(Method):
         predictor = self.rebuild(sample.setup, picked, message)
         again = self.family.build(sample.setup, picked, names[:_REFITTED_VOTERS]).fitted_models()
         for first, second in zip(predictor.voters.fitted_models(), again, strict=False):
-            guards.check_same_refit(first, second, guards.probe_rows(sample).X)
+            guards.check_same_refit(first, second, sample.probe(guards.PROBE_ROWS).X)
         posterior, claims = self._assess(sample, predictor, units, message)
         if not np.array_equal(posterior.errors, found.errors[used]):
             raise NotReproducibleError(
@@ -139,48 +143,36 @@ class Gibbs(Method):
         if not np.array_equal(np.unique(np.concatenate(sets)), np.sort(units)):
             raise RiskcertError("The picks are not the rows of the voters that the message names. Get the original.")
         # Whether a model depends on its batch can follow from what it learnt, so none stands for the others.
-        criteria, probe = Goal().criteria(setup, self.budget), guards.probe_rows(sample)
+        criteria = Goal().criteria(setup, self.budget)
         for model in predictor.voters.fitted_models():
-            guards.check_row_by_row(model, criteria, probe)
+            guards.check_row_by_row(model, criteria, sample)
         rows_left = self.family.rows_left_by_two(sample)
         scores = Scores.of(sample, predictor.voters, sets, weights, rows_left)
         log_prior = [self.family.log_prior(setup, name) for name in names]
         posterior = Posterior(
             n=n, sizes=[len(own) for own in sets], errors=scores.errors, log_prior=log_prior, weights=weights
         )
-        size, errors = len(sets[best]), int(scores.errors[best])
-        claims = {
-            "sample": self._gibbs_claim(posterior, "gibbs", posterior.gibbs_risk, "sample"),
-            "vote": self._vote_claim(posterior, scores, rows_left),
-            "best": Claim.compute(
-                *self.family.single_bound(setup, size, errors, self.deltas["best"]),
-                n=n, k=size, empirical_loss=errors / (n - size), predictor=PREDICTORS["best"],
-            ),
-        }  # fmt: skip
-        return posterior, (claims.pop(self.prediction), *claims.values())
+        accountant = Accountant.of(sample)
 
-    def _gibbs_claim(self, posterior: Posterior, share: str, measured: float, prediction: str) -> Claim:
-        delta = self.deltas[share].delta
-        if self.version_space:
-            method, arguments = "gibbs_consistent", posterior.corollary_11_arguments(delta)
-        else:
-            method, arguments = "gibbs", posterior.theorem_4_arguments(delta)
+        def about(prediction: str, budget: Budget, **fields: Any) -> Estimand:
+            return replace(criteria.steering, predictor=PREDICTORS[prediction], budget=budget, **fields)
+
+        gibbs = GibbsPosterior(posterior.gibbs_risk, posterior.rescaled_kl, posterior.mean_size, self.version_space)
+        k, size = math.ceil(posterior.mean_size), len(sets[best])
         # Where the vote errs, at least half of the weight errs, with any number of classes.
-        scale = Scale(width=2.0 if prediction == "vote" else 1.0)
-        return Claim.compute(
-            method, arguments, n=posterior.n, k=math.ceil(posterior.mean_size), empirical_loss=measured,
-            predictor=PREDICTORS[prediction], scale=scale,
-        )  # fmt: skip
-
-    def _vote_claim(self, posterior: Posterior, scores: Scores, rows_left: int) -> Claim:
-        twice = self._gibbs_claim(posterior, "twice_gibbs", scores.vote_loss, "vote")
-        arguments = {
-            "n": max(rows_left, 1),
-            "tandem_loss": scores.tandem_loss if rows_left > 0 else 1.0,
-            "kl_divergence": posterior.kl,
-            "delta": self.deltas["tandem"].delta,
+        votes = [
+            (about("vote", self.deltas["twice_gibbs"], scale=Scale(width=2.0)), gibbs),
+            (about("vote", self.deltas["tandem"]), Tandem(rows_left, scores.tandem_loss, posterior.kl)),
+        ]
+        single, share = self.family.single_evidence(setup, size, self.deltas["best"])
+        alone = Accountant.of(sample, {"holdout" if isinstance(single, HoldOut) else "compression": 1.0})
+        tally = Tally.of_errors(int(scores.errors[best]), n - size)
+        claims = {
+            "sample": accountant.posterior_claim(about("sample", self.deltas["gibbs"]), gibbs, posterior.gibbs_risk, k),
+            "vote": min(
+                (accountant.posterior_claim(*vote, scores.vote_loss, k) for vote in votes),
+                key=lambda claim: claim.bound,
+            ),
+            "best": replace(alone.claim(about("best", share), tally, single), n=n, k=size),
         }
-        tandem = Claim.compute(
-            "tandem", arguments, n=twice.n, k=twice.k, empirical_loss=scores.vote_loss, predictor=twice.predictor
-        )
-        return min(twice, tandem, key=lambda claim: claim.bound)
+        return posterior, (claims.pop(self.prediction), *claims.values())

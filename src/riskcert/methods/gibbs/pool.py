@@ -1,4 +1,4 @@
-"""A pool of voters: one learner fitted on each of some sets of rows that are drawn from the seed alone."""
+"""A pool of voters: one learner fitted on each of some sets of rows that are drawn by the run's key."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +15,7 @@ from riskcert.methods.compression import messages
 from riskcert.methods.compression.refit import Refit
 from riskcert.methods.gibbs.voters import MOST_PAIRED_VOTERS, Candidates, Family, Name, Voters, pair_counts, pair_rates
 from riskcert.protocol.budget import Budget
+from riskcert.protocol.evidence import Evidence, HoldOut
 from riskcert.protocol.learner import Predictor, Setup, checked_outputs
 from riskcert.protocol.method import Step
 from riskcert.protocol.sample import Sample
@@ -56,7 +57,7 @@ class VoterPool(Family):
         size = self._size(setup.n, voter)
         if size > len(positions):
             raise RiskcertError("The picks lack some rows of a voter that the message names. Get the original.")
-        keys = random_keys(setup.seed, f"voter {voter}", positions)
+        keys = random_keys(setup.key, f"voter {voter}", positions)
         return np.sort(np.argpartition(keys, size - 1)[:size]) if size else np.empty(0, dtype=np.int64)
 
     def read_name(self, setup: Setup, picks: int, name: Any) -> Name:
@@ -74,8 +75,8 @@ class VoterPool(Family):
             return sample.n - 2 * max(self._size(sample.n, voter) for voter in range(len(self.sizes)))
         return int(pair_counts(self._left_out(sample)).min())
 
-    def single_bound(self, setup: Setup, size: int, errors: int, budget: Budget) -> tuple[str, dict[str, Any]]:
-        return "holdout", {"n": setup.n - size, "errors": errors, "delta": budget.one_of(self.count).delta}
+    def single_evidence(self, setup: Setup, size: int, budget: Budget) -> tuple[Evidence, Budget]:
+        return HoldOut(), budget.one_of(self.count)
 
     def build(self, setup: Setup, picked: Rows, names: Sequence[Name]) -> Voters:
         return FittedVoters(list(self._each(self._fit, [name[0] for name in names], setup, picked)))
@@ -110,9 +111,10 @@ class VoterPool(Family):
     def _mistakes(self, voter: int, sample: Sample) -> tuple[np.ndarray, Exception | None]:
         """Which certified rows the voter gets wrong, and why a constant stands in for it, if one does."""
         predictor = self._fit(voter, sample.setup, sample.rows(self.own_units(sample, np.empty(0), (voter,))))
-        chunks = (sample.chunk(index) for index in range(sample.chunk_count(1)))
-        wrong = [checked_outputs(predictor, c.features(), None).prediction != c.y for c in chunks if len(c.y)]
-        return np.concatenate(wrong), predictor.failure
+        wrong = np.zeros(sample.units, dtype=bool)
+        for chunk in (chunk for chunk in sample.chunks() if len(chunk.y)):
+            wrong[chunk.units] = checked_outputs(predictor, chunk.features(), None).prediction != chunk.y
+        return wrong[sample.certified_units()], predictor.failure
 
     def _each(self, task: Callable[..., Any], voters: Sequence[int], *shared: Any) -> Iterator[Any]:
         """`task(voter, *shared)` for each voter, in order."""

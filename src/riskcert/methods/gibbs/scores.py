@@ -28,15 +28,16 @@ class Scores:
         errors = np.zeros(count, dtype=np.int64)
         together, left_out = np.zeros((2, count * paired, count * paired), dtype=np.int64)
         squares, outvoted, judged = 0, 0.0, 0.0
-        for index in range(sample.chunk_count(1)):
-            chunk = sample.chunk(index)
+        for chunk in sample.chunks():
             if not (rows := len(chunk.units)):
                 continue
             predict, at = voters.on(chunk.features()), np.arange(rows)
+            order = np.argsort(chunk.units)
+            ascending = chunk.units[order]
             votes = np.zeros((rows, len(sample.task.labels)), dtype=np.int64)
             wrong_masks, unpicked_masks = [], []
             for voter, own in enumerate(sets):
-                prediction, unpicked = predict(voter), _outside(chunk.units, own)
+                prediction, unpicked = predict(voter), _outside(ascending, order, own)
                 wrong = (prediction != chunk.y) & unpicked
                 errors[voter] += np.count_nonzero(wrong)
                 votes[at, prediction] += weights[voter] * unpicked
@@ -60,9 +61,9 @@ class Scores:
         return cls(errors, min(1.0, tandem * _ROUNDING_MARGIN), outvoted / judged)
 
 
-def _outside(units: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Which of the ascending `units` are not in `own`."""
+def _outside(units: np.ndarray, order: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """Which rows of a chunk are not in `own`. `order` sorts the chunk into the ascending `units`."""
     at = np.minimum(np.searchsorted(units, own), len(units) - 1)
     outside = np.ones(len(units), dtype=bool)
-    outside[at[units[at] == own]] = False
+    outside[order[at[units[at] == own]]] = False
     return outside

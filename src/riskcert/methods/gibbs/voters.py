@@ -9,6 +9,7 @@ import numpy as np
 
 from riskcert.data.rows import Rows, count_rows, take
 from riskcert.protocol.budget import Budget
+from riskcert.protocol.evidence import Evidence
 from riskcert.protocol.learner import Outputs, Predictor, Runtime, Setup
 from riskcert.protocol.method import Step
 from riskcert.protocol.sample import Sample
@@ -73,8 +74,8 @@ class Family(ABC):
         """At most the number of rows that any two voters of the whole family both leave out."""
 
     @abstractmethod
-    def single_bound(self, setup: Setup, size: int, errors: int, budget: Budget) -> tuple[str, dict[str, Any]]:
-        """The exact binomial bound that holds for each voter of the family at once, and its arguments."""
+    def single_evidence(self, setup: Setup, size: int, budget: Budget) -> tuple[Evidence, Budget]:
+        """What holds for each voter of the family at once, and at which share."""
 
 
 class Committee(Predictor):

@@ -1,7 +1,7 @@
 """The pick loop. Training, the replay on the picks alone and the verifier all run this one.
 
 Nothing here looks at an unpicked row except to rank it, so dropping unpicked rows cannot change the picks. That
-property, preference, is what the p2l bound rests on.
+property, stability, is what the p2l and stable bounds rest on.
 """
 
 from dataclasses import dataclass, replace
@@ -10,11 +10,14 @@ import numpy as np
 
 from riskcert.data.rows import Rows
 from riskcert.methods.pick_to_learn.ranking import Ranking
+from riskcert.methods.pick_to_learn.scan import Scan, Scanner
 from riskcert.protocol.goal import Criteria
 from riskcert.protocol.learner import Learner, Predictor, refit
 from riskcert.protocol.sample import Sample
-from riskcert.protocol.scan import ChunkMap, Scan, Scorer, scan_block
+from riskcert.protocol.scoring import ChunkMap, Scorer
 from riskcert.protocol.tally import Tally
+
+_FIRST_CHECKPOINT = 4
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,14 @@ class PickRules:
         return size if self.max_picks is None else min(size, self.max_picks - k)
 
 
+def checkpoints(n: int) -> list[int]:
+    """Numbers of picks, fixed by n alone. The first step to reach one is a stop by a rule on the picks."""
+    sizes = [_FIRST_CHECKPOINT]
+    while 4 * sizes[-1] < n:
+        sizes.append(sizes[-1] * 4 // 3 + 1)
+    return sizes
+
+
 @dataclass(frozen=True, eq=False)
 class Stage:
     """The loop after `step` updates."""
@@ -50,11 +61,11 @@ class Stage:
 
 
 @dataclass(frozen=True, eq=False)
-class Look:
-    """What one step's scoring found: the next batch, and the tallies if every unpicked unit was scored."""
+class Findings:
+    """What one step's scoring found: the next batch, and the tally if every unpicked unit was scored."""
 
     batch: np.ndarray
-    tallies: tuple[Tally, ...] | None
+    tally: Tally | None
     rows_scored: int
 
 
@@ -73,18 +84,19 @@ class PickLoop:
         nothing = np.empty(0, dtype=np.int64)
         self.first = Stage(0, nothing, (), sample.rows(nothing), start)
 
-    def look(self, stage: Stage, *, full: bool = False) -> Look:
+    def scan(self, stage: Stage, *, full: bool = False) -> Findings:
         """Score block after block, from block (step mod B), until the batch is full; or all blocks if `full`."""
-        wanted, blocks = self.rules.batch(stage.step, len(stage.units)), self.rules.blocks
-        scorer = Scorer(stage.predictor, self.criteria, stage.units, wanted, self.rules.ranking, stage.picked, True)
-        total = Scan.empty(len(self.criteria.quantities))
+        wanted, blocks, criteria = self.rules.batch(stage.step, len(stage.units)), self.rules.blocks, self.criteria
+        scorer = Scorer.of(self.sample, stage.predictor, criteria.decision, [criteria.steering], stage.units)
+        scanner, total = Scanner(scorer, wanted, self.rules.ranking, stage.picked, criteria.tolerance), Scan.empty()
         for offset in range(blocks):
             missing = wanted - len(total.units)
             if wanted and not missing and not full:
-                return Look(total.units, None, total.rows)
-            block = (stage.step + offset) % blocks
-            total += scan_block(self.sample, replace(scorer, wanted=missing), block, blocks, self.chunk_map)
-        return Look(total.units, total.tallies, total.rows)
+                return Findings(total.units, None, total.rows)
+            total += replace(scanner, wanted=missing).block(
+                self.sample, (stage.step + offset) % blocks, blocks, self.chunk_map
+            )
+        return Findings(total.units, total.tally, total.rows)
 
     def advance(self, stage: Stage, batch: np.ndarray, known: Predictor | None = None) -> Stage:
         """Add a batch and learn from it. `known` is the result, where an earlier run of the same picks kept it."""
@@ -108,7 +120,7 @@ def replay(loops: list[PickLoop], units: np.ndarray, batches: tuple[int, ...], k
     stage = loops[0].first
     for size in batches:
         expected = units[len(stage.units) : len(stage.units) + size]
-        if not all(np.array_equal(loop.look(stage).batch, expected) for loop in loops):
+        if not all(np.array_equal(loop.scan(stage).batch, expected) for loop in loops):
             break
         stage = loops[0].advance(stage, expected, known.get(stage.step + 1))
     return stage

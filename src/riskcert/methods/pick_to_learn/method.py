@@ -1,7 +1,7 @@
 """Pick-to-Learn (Paccagnan, Campi and Garatti 2023; Bazinet, Zantedeschi and Germain 2024) as a certifying method."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -9,17 +9,20 @@ import numpy as np
 
 from riskcert.data.rows import Rows
 from riskcert.errors import NotReproducibleError, RiskcertError
-from riskcert.methods.pick_to_learn.loop import PickLoop, PickRules, replay
+from riskcert.methods.fixed import GoalMethod
+from riskcert.methods.holdout import Holdout, check_start
+from riskcert.methods.pick_to_learn.loop import PickLoop, PickRules, Stage, checkpoints, replay
 from riskcert.methods.pick_to_learn.run import Checkpoint, PickRun, StopRules
 from riskcert.protocol import guards
-from riskcert.protocol.budget import Budget
+from riskcert.protocol.accountant import Accountant
+from riskcert.protocol.budget import Budget, sum_up
 from riskcert.protocol.claim import Claim
+from riskcert.protocol.evidence import Compressed, Evidence, HoldOut, StablePicks
 from riskcert.protocol.goal import Goal
 from riskcert.protocol.learner import Learner, Predictor, Setup, refit
-from riskcert.protocol.method import Controls, GoalMethod, Outcome
-from riskcert.protocol.pricing import Evidence, Pricing, sum_up
+from riskcert.protocol.method import Controls, Outcome, Step
 from riskcert.protocol.sample import Sample
-from riskcert.protocol.scan import ChunkMap, tally_unpicked
+from riskcert.protocol.scoring import ChunkMap, Scorer, tally_unpicked
 
 _LN_2 = math.nextafter(math.log(2), 1.0)
 
@@ -48,27 +51,67 @@ class PickToLearn(GoalMethod):
     stops: StopRules
     shares: Mapping[str, float]
     bound: str = "auto"
+    split: Callable[[Sample], Sample] | None = None  # the rule that takes more prior rows, if there is one
+
+    def settle(self, sample: Sample) -> Sample:
+        return sample if self.split is None else self.split(sample)
+
+    def _holdout(self, sample: Sample) -> Holdout | None:
+        """The plain hold-out, with all of δ, where it is settled beforehand that there will be no picks."""
+        alone = self.rules.max_steps == 0 and set(self.shares) == {"holdout"} and self.bound == "auto"
+        planned = sample.version > 1 and (alone or not sample.forecast.picks_pay)
+        return Holdout(self.runtime, self.goal, self.budget) if planned else None
+
+    def accountant(self, sample: Sample) -> Accountant:
+        return Accountant.of(sample, self.shares, self.bound)
+
+    def evidence(self, sample: Sample, units: np.ndarray, message: Mapping[str, Any]) -> Evidence:
+        return self._evidence(sample.n, RunMessage.read(message, len(units)))
+
+    def _evidence(self, n: int, message: RunMessage) -> Evidence:
+        k, nats = sum(message.batches), 0.0
+        if not k and self.shares.get("holdout") and self.bound in ("auto", "stable"):
+            return HoldOut()
+        if self.runtime.order_dependent and k:
+            # Half the message prior is for "the loop on the picks gives their order", half for spelling it out:
+            # one of k! orders and, with batches, one of 2^(k-1) ways to cut it.
+            nats = _LN_2
+            if not message.replayed:
+                cuts = (k - 1) * _LN_2 if self._batched() else 0.0
+                nats = sum_up(_LN_2, math.lgamma(k + 1) * (1 + 1e-12), cuts)
+        if not message.replayed:
+            return Compressed(k, nats)
+        sizes = checkpoints(n)
+        listed = bool(k) and any(k - message.batches[-1] < size <= k for size in sizes)
+        return StablePicks(k, nats, len(message.batches), message.at_end, len(sizes) * listed)
 
     def fit(self, sample: Sample, controls: Controls) -> Outcome:
-        pricing = Pricing(sample, self.shares, self.bound)
+        if (holdout := self._holdout(sample)) is not None:
+            return _as_step_zero(holdout.fit(sample, controls), sample, controls)
+        accountant, criteria = self.accountant(sample), self.criteria(sample.setup)
+        accountant.check(criteria, with_picks=self.rules.max_steps != 0)
         loop = self._loop(sample, controls.chunk_map)
-        run = PickRun(loop, pricing, self.stops, controls)
+
+        def if_replayed(stage: Stage, at_end: bool) -> Evidence:
+            return self._evidence(sample.n, RunMessage(list(stage.batches), True, at_end))
+
+        run = PickRun(loop, accountant, if_replayed, self.stops, controls)
         reason = run.run()
         chosen = run.best if self.stops.select == "tightest" and run.best else run.last
         self._check_promises(loop, chosen)
 
         notes: tuple[str, ...] = ()
-        replayed = self._needs_replay(loop, pricing)
-        if replayed and not self._picks_alone_agree(loop, chosen, run.shelf):
+        replayed = self.runtime.order_dependent or any(map(accountant.uses_stability, criteria.estimands))
+        if replayed and not self._picks_alone_agree(loop, chosen, run.cache):
             replayed = False
             notes = (
-                "The loop on the picked rows alone ranked them differently, as rounding can cause. The p2l bound is "
-                "withheld, and where the learner depends on the order of the picks, the bound pays for it.",
+                "The loop on the picked rows alone ranked them differently, as rounding can cause. The p2l and stable "
+                "bounds are withheld, and where the learner depends on the order of the picks, the bound pays for it.",
             )
-        outcome = self._certify(run, chosen, replayed)
-        start = run.first
+        outcome, start = self._certify(run, chosen, replayed), run.first
         rival = start.record.bound if self.stops.select == "tightest" and not start.stage.predictor.fallback else None
-        if chosen is not start and rival is not None and rival < outcome.claims[0].bound:
+        reached = next(step.bound for step in outcome.history if step.step == outcome.chosen_step)
+        if chosen is not start and rival is not None and reached is not None and rival < reached:
             self._check_promises(loop, start)
             outcome = self._certify(run, start, True)
         return replace(outcome, stop_reason=reason, notes=notes)
@@ -77,49 +120,35 @@ class PickToLearn(GoalMethod):
         criteria = self.criteria(sample.setup)
         return PickLoop(self.runtime, sample, self.rules, criteria, self.runtime.start(sample.setup), chunk_map)
 
-    def _needs_replay(self, loop: PickLoop, pricing: Pricing) -> bool:
-        return self.runtime.order_dependent or any(map(pricing.may_use_p2l, loop.criteria.quantities))
-
     def _check_promises(self, loop: PickLoop, chosen: Checkpoint) -> None:
-        probe, predictor = guards.probe_rows(loop.sample), chosen.stage.predictor
-        if self.runtime.deterministic:
-            again = predictor
-        elif chosen.parent is not None:
+        predictor = chosen.stage.predictor
+        if chosen.parent is None:
+            check_start(self.runtime, predictor, loop.sample)
+        elif not self.runtime.deterministic:
             again = loop.advance(chosen.parent, chosen.stage.units[len(chosen.parent.units) :]).predictor
-        else:
-            # Stored weights need no refit to load, so pretraining is not done twice.
-            again = predictor if predictor.arrays() else self.runtime.start(loop.sample.setup)
-        guards.check_same_refit(predictor, again, probe.X)
-        guards.check_row_by_row(predictor, loop.criteria, probe)
+            guards.check_same_refit(predictor, again, loop.sample.probe(guards.PROBE_ROWS).X)
+        guards.check_row_by_row(predictor, loop.criteria, loop.sample)
 
-    def _picks_alone_agree(self, loop: PickLoop, chosen: Checkpoint, shelf: dict[int, Predictor]) -> bool:
+    def _picks_alone_agree(self, loop: PickLoop, chosen: Checkpoint, cache: dict[int, Predictor]) -> bool:
         stage = chosen.stage
-        known = {**shelf, stage.step: stage.predictor}
+        known = {**cache, stage.step: stage.predictor}
         return replay([loop.on_picks_alone(stage.units)], stage.units, stage.batches, known).step == stage.step
 
     def _certify(self, run: PickRun, chosen: Checkpoint, replayed: bool) -> Outcome:
-        loop, stage, tallies = run.loop, chosen.stage, chosen.tallies
-        if tallies is None or not self.runtime.exact_memo:
-            tallies = tally_unpicked(
-                loop.sample, stage.predictor, loop.criteria, stage.units, self.rules.blocks, loop.chunk_map
-            )
+        loop, stage, tally = run.loop, chosen.stage, chosen.tally
+        sample, criteria, blocks = loop.sample, loop.criteria, self.rules.blocks
+        if tally is None or not self.runtime.exact_memo:
+            scorer = Scorer.of(sample, stage.predictor, criteria.decision, [criteria.steering], stage.units)
+            (tally,) = tally_unpicked(sample, scorer, blocks, loop.chunk_map)
         message = RunMessage(list(stage.batches), replayed, replayed and chosen.end is not None)
-        evidence = self._evidence(message)
+        evidence = self._evidence(sample.n, message)
         history = {record.step: record for record in run.history}
-        history[stage.step] = run.priced(chosen.record, tallies[0], evidence)
-        claims = run.pricing.claims(loop.criteria.quantities, tallies, evidence)
+        history[stage.step] = run.bounded(chosen.record, tally, evidence)
+        known = (tally,) if len(criteria.estimands) == 1 and criteria.estimands[0].steers else None
+        claims = self.claims(
+            sample, stage.predictor, stage.units, evidence, blocks=blocks, chunk_map=loop.chunk_map, tallies=known
+        )
         return Outcome(stage.predictor, stage.units, asdict(message), claims, tuple(history.values()), stage.step)
-
-    def _evidence(self, message: RunMessage) -> Evidence:
-        k, nats = sum(message.batches), 0.0
-        if self.runtime.order_dependent and k:
-            # Half the message prior is for "the loop on the picks gives their order", half for spelling it out:
-            # one of k! orders and, with batches, one of 2^(k-1) ways to cut it.
-            nats = _LN_2
-            if not message.replayed:
-                cuts = (k - 1) * _LN_2 if self._batched() else 0.0
-                nats = sum_up(_LN_2, math.lgamma(k + 1) * (1 + 1e-12), cuts)
-        return Evidence(k, nats, len(message.batches), message.replayed, message.at_end)
 
     def _batched(self) -> bool:
         return self.rules.batch_size > 1 or self.rules.batch_growth > 0
@@ -141,7 +170,7 @@ class PickToLearn(GoalMethod):
 
     def replay(self, sample: Sample, units: np.ndarray, message: Mapping[str, Any]) -> Predictor | None:
         claimed = RunMessage.read(message, len(units))
-        if not claimed.replayed:
+        if not claimed.replayed or self._holdout(sample) is not None:
             return None
         loop = self._loop(sample)
         stage = replay([loop, loop.on_picks_alone(units)], units, tuple(claimed.batches), {})
@@ -149,15 +178,24 @@ class PickToLearn(GoalMethod):
             raise NotReproducibleError(
                 f"At step {stage.step + 1} the loop picks other rows than the certificate lists."
             )
-        if claimed.at_end and len(loop.look(stage).batch):
+        if claimed.at_end and len(loop.scan(stage).batch):
             raise NotReproducibleError(f"The certificate says that the run ends at step {stage.step}, but it goes on.")
         return stage.predictor
 
     def measure(
         self, sample: Sample, predictor: Predictor, units: np.ndarray, message: Mapping[str, Any]
     ) -> tuple[Claim, ...]:
-        criteria = self.criteria(sample.setup)
-        guards.check_row_by_row(predictor, criteria, guards.probe_rows(sample))
-        tallies = tally_unpicked(sample, predictor, criteria, units, self.rules.blocks)
-        evidence = self._evidence(RunMessage.read(message, len(units)))
-        return Pricing(sample, self.shares, self.bound).claims(criteria.quantities, tallies, evidence)
+        if (holdout := self._holdout(sample)) is not None:
+            return holdout.measure(sample, predictor, units, message)
+        guards.check_row_by_row(predictor, self.criteria(sample.setup), sample)
+        return self.claims(sample, predictor, units, self.evidence(sample, units, message), blocks=self.rules.blocks)
+
+
+def _as_step_zero(outcome: Outcome, sample: Sample, controls: Controls) -> Outcome:
+    claim = outcome.claims[0]
+    errors = claim.arguments.get("errors") if claim.metric in ("error", "tolerance") else None
+    step = Step(0, 0, claim.measured, errors, claim.bound, claim.method, sample.n)
+    controls.progress(step)
+    reason = "max_steps" if sample.forecast.picks_pay else "no_picks"
+    message = asdict(RunMessage([], False, False))
+    return replace(outcome, message=message, history=(step,), chosen_step=0, stop_reason=reason)

@@ -15,7 +15,8 @@ from riskcert.data.layout import Layout
 from riskcert.data.rows import Rows, take
 from riskcert.errors import RiskcertError
 
-RANKINGS = ("worst", "least_wrong", "tag", "diverse")
+RANKINGS = ("worst", "least_wrong", "tag", "diverse", "noisy_worst")
+_GUMBEL_SCALE = 0.35
 Ranking = str | Callable[[Any, float, Rows], float]
 
 
@@ -25,7 +26,7 @@ def check_ranking(ranking: Ranking) -> None:
 
 
 def priorities(
-    ranking: Ranking, X: Any, which: np.ndarray, badness: Callable[[], np.ndarray], picked: Rows
+    ranking: Ranking, X: Any, which: np.ndarray, badness: Callable[[], np.ndarray], picked: Rows, tags: np.ndarray
 ) -> np.ndarray:
     """The priority of rows `which` of `X`. `badness()` gives how wrong the predictor is on each of them."""
     if callable(ranking):
@@ -34,6 +35,9 @@ def priorities(
         return np.array([float(ranking(take(X, np.array([row])), float(bad), picked)) for row, bad in pairs])
     if ranking == "worst":
         return badness()
+    if ranking == "noisy_worst":  # the very worst rows of a regression are outliers, and lie close together
+        uniform = ((tags >> np.uint64(12)).astype(np.float64) + 0.5) * 2.0**-52
+        return np.log(np.maximum(badness(), 1e-300)) - _GUMBEL_SCALE * np.log(-np.log(uniform))
     if ranking == "least_wrong":
         return -badness()
     if ranking == "diverse" and len(picked):
@@ -52,10 +56,16 @@ def _distance_to_nearest(X: Any, picks: Any) -> np.ndarray:
             return cdist(np.nan_to_num(X), np.nan_to_num(picks), "sqeuclidean").min(axis=1)
     distances = np.zeros((len(X), len(picks)))
     for position in range(X.shape[1]):
-        rows, known = plain_column(X, position)[:, None], plain_column(picks, position)
-        if rows.dtype.kind == known.dtype.kind == "f":
+        # The picks alone say how a column is compared: one odd cell among the rows must not change the others'.
+        cells, known = plain_column(X, position), plain_column(picks, position)
+        if known.dtype.kind == "f":
+            numbers = (
+                cells
+                if cells.dtype.kind == "f"
+                else np.array([c if isinstance(c, int | float) else np.nan for c in cells], float)
+            )
             spread = np.nan_to_num(known).std() or 1.0
-            distances += np.nan_to_num(np.square((rows - known) / spread), nan=1.0)
+            distances += np.nan_to_num(np.square((numbers[:, None] - known) / spread), nan=1.0)
         else:
-            distances += rows != known
+            distances += np.where(cells == cells, cells, None)[:, None] != known  # type: ignore[call-overload]
     return distances.min(axis=1)

@@ -1,21 +1,22 @@
-"""Drives the pick loop during training: prices each checkpoint, keeps the best, and decides when to stop.
+"""Drives the pick loop during training: bounds each checkpoint, keeps the best, and decides when to stop.
 
 This is the only place that reacts to the losses of unpicked rows. It can stop the loop and choose among its
 checkpoints, which the shares of δ pay for; it cannot change what is picked.
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from riskcert.methods.pick_to_learn.loop import PickLoop, Stage
+from riskcert.methods.pick_to_learn.loop import PickLoop, Stage, checkpoints
+from riskcert.protocol.accountant import Accountant
+from riskcert.protocol.evidence import Evidence, StablePicks
 from riskcert.protocol.learner import Predictor
 from riskcert.protocol.method import Controls, Step
-from riskcert.protocol.pricing import Evidence, Pricing
 from riskcert.protocol.tally import Tally
 
-_CHECKPOINT_SPACING = 1.25  # with blocks, "tightest" makes a full pass whenever the picks have grown by this factor
 # With this many errors, chance cannot close the gap between the p2l bound and the hold-out's.
 _MANY_ERRORS, _TRIAL_STEPS = 400, 4
 
@@ -32,18 +33,32 @@ class Checkpoint:
     stage: Stage
     parent: Stage | None
     record: Step
-    tallies: tuple[Tally, ...] | None = None
+    tally: Tally | None = None
     end: str | None = None  # why the loop itself ends here, if it does
 
 
 class PickRun:
-    def __init__(self, loop: PickLoop, pricing: Pricing, stops: StopRules, controls: Controls) -> None:
-        self.loop, self.pricing, self.stops, self.controls = loop, pricing, stops, controls
+    def __init__(
+        self,
+        loop: PickLoop,
+        accountant: Accountant,
+        evidence: Callable[[Stage, bool], Evidence],
+        stops: StopRules,
+        controls: Controls,
+    ) -> None:
+        """`evidence(stage, at_end)` is what the stage would report if its replay succeeded."""
+        self.loop, self.accountant, self.evidence, self.stops, self.controls = (
+            loop,
+            accountant,
+            evidence,
+            stops,
+            controls,
+        )
         self.history: list[Step] = []
-        self.shelf: dict[int, Predictor] = {}
+        self.cache: dict[int, Predictor] = {}
         self.first = self.last = Checkpoint(loop.first, None, Step(0, 0))
         self.best: Checkpoint | None = None
-        self._shelved_bytes = 0
+        self._cached_bytes = 0
         self._lowest_loss, self._stale, self._last_full_k = np.inf, 0, 0
 
     def run(self) -> str:
@@ -59,9 +74,9 @@ class PickRun:
                     return reason
                 following = self.loop.advance(stage, batch)
                 self.last = Checkpoint(following, stage, Step(following.step, len(following.units)))
-                self._shelved_bytes += following.predictor.nbytes
-                if self._shelved_bytes <= self.loop.learner.cache_bytes:
-                    self.shelf[following.step] = following.predictor
+                self._cached_bytes += following.predictor.nbytes
+                if self._cached_bytes <= self.loop.learner.cache_bytes:
+                    self.cache[following.step] = following.predictor
         except KeyboardInterrupt:
             return "interrupted"
 
@@ -71,22 +86,20 @@ class PickRun:
 
     def _examine(self) -> np.ndarray:
         stage = self.last.stage
-        look = self.loop.look(stage, full=self._wants_full_pass(stage))
-        end, record = self._end(look.batch), replace(self.last.record, rows_scored=look.rows_scored)
-        if look.tallies is not None:
-            record = self.priced(record, look.tallies[0], Evidence(record.k, 0.0, record.step, True, end is not None))
+        found = self.loop.scan(stage, full=self._wants_full_pass(stage))
+        end, record = self._end(found.batch), replace(self.last.record, rows_scored=found.rows_scored)
+        if found.tally is not None:
+            record = self.bounded(record, found.tally, self.evidence(stage, end is not None))
         if self.controls.journal:
-            self.controls.journal.append(record, look.batch)
-        self._note(replace(self.last, record=record, tallies=look.tallies, end=end))
-        return look.batch
+            self.controls.journal.append(record, found.batch)
+        self._note(replace(self.last, record=record, tally=found.tally, end=end))
+        return found.batch
 
-    def priced(self, record: Step, tally: Tally, evidence: Evidence) -> Step:
-        headline = self.loop.criteria.quantities[0]
-        claim = self.pricing.claim(headline, tally, evidence)
-        errors = tally.errors if self.pricing.counts_errors(headline) else None
-        return replace(
-            record, empirical_loss=claim.empirical_loss, errors=errors, bound=claim.bound, method=claim.method
-        )
+    def bounded(self, record: Step, tally: Tally, evidence: Evidence) -> Step:
+        steering = self.loop.criteria.steering
+        claim = self.accountant.claim(steering, tally, evidence)
+        errors = tally.errors if self.accountant.counts_errors(steering) else None
+        return replace(record, empirical_loss=claim.measured, errors=errors, bound=claim.bound, method=claim.method)
 
     def _end(self, batch: np.ndarray) -> str | None:
         stage = self.last.stage
@@ -96,7 +109,7 @@ class PickRun:
         if stage.step == 0:
             return len(self.loop.sample.setup.prior) > 0 or self.loop.learner.pretrained
         watched = self.stops.select == "tightest" or self.stops.patience is not None
-        return watched and len(stage.units) >= max(8, _CHECKPOINT_SPACING * self._last_full_k)
+        return watched and any(self._last_full_k < size <= len(stage.units) for size in checkpoints(self.loop.sample.n))
 
     def _note(self, checkpoint: Checkpoint) -> None:
         self.last, record = checkpoint, checkpoint.record
@@ -133,8 +146,10 @@ class PickRun:
 
     def _cannot_improve(self) -> bool:
         """Whether even a faultless model with one more pick would not beat the best bound so far."""
-        k, n, headline = self.last.record.k + 1, self.loop.sample.n, self.loop.criteria.quantities[0]
+        k, n, step = self.last.record.k + 1, self.loop.sample.n, self.last.record.step + 1
         if self.best is None or self.best is self.last or k >= n:
             return False
-        ideal = self.pricing.claim(headline, Tally(n - k), Evidence(k, 0.0, self.last.record.step + 1, True, True))
+        ideal = self.accountant.claim(
+            self.loop.criteria.steering, Tally(n - k), StablePicks(k, 0.0, step, True, len(checkpoints(n)))
+        )
         return ideal.bound >= (self.best.record.bound or 0.0)

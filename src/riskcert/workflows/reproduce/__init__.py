@@ -8,7 +8,7 @@ from riskcert.errors import import_extra
 from riskcert.protocol.method import Step
 from riskcert.workflows.reproduce import data, trees
 from riskcert.workflows.reproduce.paper import REGRESSION_SETS
-from riskcert.workflows.reproduce.plan import Experiment, make_plan
+from riskcert.workflows.reproduce.plan import GridRun, make_plan
 from riskcert.workflows.reproduce.store import Result, Store
 from riskcert.workflows.reproduce.summary import Reproduction, summarise
 
@@ -46,7 +46,7 @@ def reproduce(
     return summarise(plan, store)
 
 
-def _timed(run: Experiment, progress: Callable[[str], None]) -> Result:
+def _timed(run: GridRun, progress: Callable[[str], None]) -> Result:
     def show(step: Step) -> None:
         if step.errors is not None:
             progress(f"  step {step.step}: {step.k} picks, {step.errors} rows wrong")

@@ -22,7 +22,7 @@ from riskcert.protocol.sample import Sample, set_aside
 from riskcert.protocol.seeds import derive_seed
 from riskcert.workflows.reproduce.data import VALIDATION_FRACTION, Split
 from riskcert.workflows.reproduce.paper import DELTA
-from riskcert.workflows.reproduce.plan import Experiment
+from riskcert.workflows.reproduce.plan import GridRun
 from riskcert.workflows.reproduce.store import Result
 
 TEN_CLASS_BATCH = 32
@@ -40,7 +40,7 @@ class _WatchedLearner(TorchLearner):
         return self.latest
 
 
-def certified(run: Experiment, data: Split, progress: Callable[[Step], None]) -> Result:
+def certified(run: GridRun, data: Split, progress: Callable[[Step], None]) -> Result:
     settings = dict(run.settings)
     blocks, prior_fraction = settings.pop("blocks"), settings.pop("prior_fraction", 0.0)
     learner, is_pair = _WatchedLearner.paper(run.model, **settings), run.dataset != "mnist"
@@ -81,7 +81,7 @@ def certified(run: Experiment, data: Split, progress: Callable[[Step], None]) ->
     return result
 
 
-def baseline(run: Experiment, data: Split) -> Result:
+def baseline(run: GridRun, data: Split) -> Result:
     """Epochs on all training rows, until none is wrong."""
     task = inputs.task_of(data.X, data.y, classification=True)
     sample = Sample(data.X, task.encode(data.y), task, seed=run.seed, validation_fraction=VALIDATION_FRACTION)
@@ -99,7 +99,7 @@ def baseline(run: Experiment, data: Split) -> Result:
         return _held_out_losses(predictor, sample.setup, data)
 
 
-def pac_bayes(run: Experiment, data: Split) -> Result:
+def pac_bayes(run: GridRun, data: Split) -> Result:
     from riskcert.estimators.pbb import PBBClassifier
 
     settings = dict(run.settings)

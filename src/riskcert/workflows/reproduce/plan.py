@@ -70,7 +70,7 @@ _LOOP_ONLY = ("patience", "blocks", "prior_fraction", "pretrain_epochs", "pretra
 
 
 @dataclass(frozen=True)
-class Experiment:
+class GridRun:
     """One fit. A baseline is the same model trained on all training rows, with no certificate."""
 
     model: str
@@ -104,9 +104,9 @@ class Experiment:
                 grid["max_epochs"] = (_BASELINE_EPOCHS[self.preset][self.dataset == "mnist"],)
         return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
 
-    def runs(self, seed: int, *, baseline: bool) -> list[Experiment]:
+    def runs(self, seed: int, *, baseline: bool) -> list[GridRun]:
         points = self.points(baseline=baseline)
-        return [Experiment(self.model, self.dataset, point, seed, baseline, len(points)) for point in points]
+        return [GridRun(self.model, self.dataset, point, seed, baseline, len(points)) for point in points]
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Plan:
     figures: tuple[int, ...]
     experiments: tuple[Experiment, ...]
 
-    def runs(self) -> Iterator[Experiment]:
+    def runs(self) -> Iterator[GridRun]:
         """The quick regressions first. Then every row gets its first seed before any row gets a second."""
         quick = [experiment for experiment in self.experiments if experiment.dataset in REGRESSION_SETS]
         for group in (quick, [experiment for experiment in self.experiments if experiment not in quick]):

@@ -9,7 +9,7 @@ from typing import Any
 from riskcert.data.digest import digest_json
 from riskcert.errors import RiskcertError
 from riskcert.io.atomic import check_writable, write_text
-from riskcert.workflows.reproduce.plan import Experiment
+from riskcert.workflows.reproduce.plan import GridRun
 
 Result = dict[str, Any]
 
@@ -25,7 +25,7 @@ class Store:
             raise RiskcertError(f"Cannot create {self.folder}: {error.strerror}. Name another folder.") from error
         check_writable(self.folder / "run.json")
 
-    def get(self, run: Experiment) -> Result | None:
+    def get(self, run: GridRun) -> Result | None:
         """None for a run that has not finished, or whose file is damaged."""
         try:
             record = json.loads(self._path(run).read_bytes())
@@ -33,9 +33,9 @@ class Store:
         except (OSError, ValueError, LookupError, TypeError):
             return None
 
-    def put(self, run: Experiment, result: Result) -> None:
+    def put(self, run: GridRun, result: Result) -> None:
         write_text(self._path(run), json.dumps({"run": asdict(run), "result": result}) + "\n")
 
-    def _path(self, run: Experiment) -> Path:
+    def _path(self, run: GridRun) -> Path:
         kind = "baseline" if run.baseline else "certified"
         return self.folder / f"{run.dataset}-{run.model}-{kind}-{run.seed}-{digest_json(asdict(run))[:12]}.json"

@@ -17,11 +17,11 @@ from riskcert.learners.table_encoder import TableEncoder
 from riskcert.protocol.sample import Sample
 from riskcert.workflows.reproduce.data import VALIDATION_FRACTION, Split
 from riskcert.workflows.reproduce.paper import DELTA, published
-from riskcert.workflows.reproduce.plan import Experiment
+from riskcert.workflows.reproduce.plan import GridRun
 from riskcert.workflows.reproduce.store import Result
 
 
-def certified(run: Experiment, data: Split) -> Result:
+def certified(run: GridRun, data: Split) -> Result:
     low, high = published()["target_ranges"][run.dataset]
     model = P2LRegressor(
         _model(run, data), loss="rmse", target_range={"assumed": (low, high)},  # type: ignore[arg-type]
@@ -49,7 +49,7 @@ def certified(run: Experiment, data: Split) -> Result:
     return {"n": n, "final": final}
 
 
-def baseline(run: Experiment, data: Split) -> Result:
+def baseline(run: GridRun, data: Split) -> Result:
     task = Task(Layout.of(data.X))
     sample = Sample(data.X, data.y, task, seed=run.seed, validation_fraction=VALIDATION_FRACTION)
     training, validation = sample.certified_units(), sample.setup.validation
@@ -58,7 +58,7 @@ def baseline(run: Experiment, data: Split) -> Result:
     return {"final": dict(zip(("validation_loss", "test_loss"), losses, strict=True))}
 
 
-def _model(run: Experiment, data: Split) -> Any:
+def _model(run: GridRun, data: Split) -> Any:
     settings = {name: value for name, value in run.settings.items() if name != "patience"}
     model = (RandomForestRegressor if run.model == "forest" else DecisionTreeRegressor)(
         random_state=run.seed, **settings

@@ -14,7 +14,7 @@ class Estimate:
 
     @classmethod
     def of(cls, space: SearchSpace) -> Self:
-        return cls(space.sample.n, space.yardstick.quantities[0].budget.delta)
+        return cls(space.sample.n, space.criteria.steering.budget.delta)
 
     def bound(self, k: int, errors: float, message_nats: float) -> float:
         """The Chernoff bound, in floats."""

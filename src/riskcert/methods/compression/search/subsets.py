@@ -13,7 +13,6 @@ from riskcert.methods.compression.method import SearchSpace
 from riskcert.methods.compression.refit import Refit
 from riskcert.protocol.learner import Learner, Predictor
 from riskcert.protocol.method import Step
-from riskcert.protocol.scan import Scorer
 from riskcert.protocol.seeds import derive_seed
 
 _MOST_CANDIDATE_UNITS = 20_000
@@ -92,8 +91,8 @@ class _Walk:
         if candidate.losses is None:
             assert candidate.predictor is not None
             criteria = self.space.criteria
-            outputs = Scorer(candidate.predictor, criteria, self.units[:0]).outputs(self.rows.X)
-            losses = criteria.quantities[0].loss.scaled(outputs, self.rows.y)
+            outputs = self.space.scorer(candidate.predictor, self.units[:0]).outputs(self.rows.X)
+            losses = criteria.steering.loss.scaled(outputs, self.rows.y)
             candidate.losses = np.where(np.isin(self.units, list(candidate.units)), 0.0, losses - min(0, losses.min()))
         return candidate.losses
 

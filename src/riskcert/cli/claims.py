@@ -1,0 +1,109 @@
+"""The flags that say what is claimed and declared, shared by fit and certify."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from riskcert.cli.gate import named_number
+from riskcert.errors import RiskcertError
+
+if TYPE_CHECKING:
+    from riskcert.data.task import Task
+
+LOSSES = ("zero_one", "cross_entropy", "brier", "mae", "mse", "rmse", "tolerance")
+DECLARATIONS = {
+    "issuer": "who issues the certificate",
+    "date": "its date",
+    "model_name": "the model's name",
+    "model_version": "the model's version",
+    "dataset": "the data set's name",
+    "population": "whom or what the rows were drawn from",
+    "intended_use": "what the model is for",
+}
+# flag: the estimator's parameter
+_PARAMETERS = {
+    "seed": "random_state",
+    "claim": "claims",
+    **{name: name for name in ("delta", "loss", "target_range", "tolerance", "per_class", "grid_size")},
+    **{name: name for name in ("by", "positive", "two_sided", "threshold", "abstain", "interval", "interval_width")},
+}
+
+
+def add_loss_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "the loss and the confidence", "Choose them before looking at the data."
+    ).add_argument
+    add("--delta", metavar="D", type=float, help="the chance that the certificate is false (default 0.01)")
+    add("--seed", metavar="S", type=_seed, help="with the data, it fixes the split and the model (default 0); or fresh")
+    add("--task", choices=["classification", "regression"], help="found from the target unless given")
+    add("--loss", metavar="L", type=_name, choices=LOSSES, help=", ".join(LOSSES))
+    add(
+        "--target-range", metavar=("LO", "HI"), type=float, nargs=2, help="the range of a real target, known beforehand"
+    )
+    add("--tolerance", metavar="T", type=float, help="the largest miss that counts as right, for --loss tolerance")
+    add("--per-class", action="store_const", const=True, help="also certify the error rate on each class")
+    add("--grid-size", metavar="N", type=int, help="how many recipes you are trying in all; they share δ")
+
+
+def add_claim_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the claims", "All of them hold together, so each takes a share of δ.").add_argument
+    metrics = "error, accuracy, recall, false_alarms, specificity, precision, npv, f1, balanced_error, auc, or a loss"
+    add("--claim", metavar="NAME", type=_name, nargs="+", action="extend", help=metrics)
+    add("--by", metavar="COL", nargs="+", action="extend", help="repeat the claims for each value of these columns")
+    add("--positive", metavar="LABEL", help="the class that recall, precision and a threshold are about")
+    add("--two-sided", action="store_const", const=True, help="give an interval for each metric, with the counts")
+    add(
+        "--threshold",
+        metavar="[METRIC=]X",
+        type=named_number,
+        help="a score such as 0.25, or a target such as recall=0.9",
+    )
+    add("--abstain", metavar="RATE", type=float, help="decline rows so that at most this share of the rest is wrong")
+    add("--interval", metavar="P", type=float, help="give intervals that cover this share of new targets")
+    add("--against", metavar="FILE_OR_COL", help="an old model or its predictions: bound the new loss minus the old")
+    add("--plan", metavar="FILE", help="a TOML file that holds the flags; see `riskcert plan`")
+    add = parser.add_argument_group(
+        "declarations", "Shown in the report as declared; nothing checks them."
+    ).add_argument
+    for name, meaning in DECLARATIONS.items():
+        add(f"--{name.replace('_', '-')}", metavar="TEXT", help=meaning)
+
+
+def _name(text: str) -> str:
+    return text.lower().replace("-", "_")
+
+
+def _seed(text: str) -> int | str:
+    try:
+        return text if text == "fresh" else int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a whole number nor fresh") from None
+
+
+def claim_parameters(arguments: argparse.Namespace, task: "Task") -> dict[str, tuple[str, Any]]:
+    """For each of these flags that was given, the estimator's parameter and its value."""
+    import numpy as np
+
+    from riskcert.io.sources import check_labels
+
+    given = {flag: value for flag in _PARAMETERS if (value := getattr(arguments, flag, None)) is not None}
+    if "tolerance" in given and "loss" not in given:
+        given["loss"] = "tolerance"
+    if "threshold" in given:
+        name, value = given["threshold"]
+        given["threshold"] = value if name == "bound" else {name: value}
+    if "positive" in given and task.classes is not None:
+        try:
+            given["positive"] = check_labels(np.array([given["positive"]]), task.labels).tolist()[0]
+        except RiskcertError:
+            raise RiskcertError(
+                f"--positive {given['positive']!r} is not one of the labels {list(task.classes[:20])}."
+            ) from None
+    if given.get("seed") == "fresh":
+        given["seed"] = None
+    return {
+        flag: (_PARAMETERS[flag], tuple(value) if isinstance(value, list) else value) for flag, value in given.items()
+    }
+
+
+def declarations_of(arguments: argparse.Namespace) -> dict[str, str]:
+    return {name: value for name in DECLARATIONS if (value := getattr(arguments, name, None))}

@@ -1,0 +1,33 @@
+"""The versions of the libraries that a certificate's figures came from."""
+
+import contextlib
+import importlib.metadata
+import platform
+import sys
+from collections.abc import Mapping
+
+from sklearn.base import BaseEstimator
+
+_ALWAYS_RECORDED = ("riskcert", "numpy", "scipy", "scikit-learn")
+
+
+def library_versions(estimator: BaseEstimator) -> dict[str, str]:
+    """The versions of Python, of our own dependencies that compute, and of the packages that the model comes from."""
+    parts = [estimator, *estimator.get_params(deep=True).values()]
+    modules = [type(part).__module__ for part in parts if hasattr(part, "get_params")]
+    packages = {module.partition(".")[0] for module in modules} - {"sklearn"}
+    if any("neural" in module or "pbb" in module for module in modules):
+        packages |= {"torch", "transformers"} & set(sys.modules)
+    versions = {"python": platform.python_version()}
+    for package in (*_ALWAYS_RECORDED, *sorted(packages)):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    return versions
+
+
+def changed_versions(recorded: Mapping[str, str], estimator: BaseEstimator) -> str:
+    """The libraries whose versions differ from those recorded, in words; empty if none does."""
+    now = library_versions(estimator)
+    return "; ".join(
+        f"{name} was {was}, is now {now[name]}" for name, was in recorded.items() if now.get(name, was) != was
+    )

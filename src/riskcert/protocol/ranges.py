@@ -1,0 +1,63 @@
+"""The range of a real target, and the tolerance: declared, or taken from the prior rows."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from riskcert.errors import RiskcertError
+from riskcert.protocol.learner import Setup
+from riskcert.protocol.losses import finite_range, positive
+
+_MARGIN = 0.1
+
+
+def limits(declared: Any, setup: Setup) -> tuple[tuple[float, float], tuple[str, ...]]:
+    """The range, and the assumption that says where it came from."""
+    if isinstance(declared, dict):
+        low, high = finite_range(declared.get("assumed"), "target_range")
+        origin = (
+            "was read off all the data, certified rows included, and is assumed to have been known beforehand. "
+            "The bound does not pay for that."
+        )
+    elif declared is not None:
+        low, high = finite_range(declared, "target_range")
+        origin = "was declared without looking at the certified rows."
+    else:
+        low, high = widened(np.array(_summary(setup, "a range", "target_range=(low, high) or --target-range")[:2]))
+        origin = "is that of the prior rows, widened by 10% at each end."
+    clipping = "Predictions are kept within it; for a target outside it, the loss certified is the clipped one."
+    return (low, high), (f"The target range [{low:.12g}, {high:.12g}] {origin} {clipping}",)
+
+
+def tolerance(declared: float | None, setup: Setup) -> float:
+    if declared is not None:
+        return positive(declared, "tolerance")
+    return float(f"{0.5 * _summary(setup, 'a tolerance', 'tolerance= or --tolerance')[2]:.3g}")
+
+
+def widened(targets: np.ndarray) -> tuple[float, float]:
+    low, high = float(targets.min()), float(targets.max())
+    margin = _MARGIN * (high - low)
+    low, high = finite_range((low - margin, high + margin), "The range of the targets")
+    digits = 3 - math.floor(math.log10(high - low))  # ends that a person can read
+    return round(low, digits), round(high, digits)
+
+
+def finite(value: Any, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
+        raise RiskcertError(f"{name} must be a finite number, not {value!r}.")
+    return float(value)
+
+
+def _summary(setup: Setup, needed: str, remedy: str) -> tuple[float, float, float]:
+    count, low, high, deviation = setup.target_summary()
+    if count < 2 or low == high:
+        cause = "the prior rows' targets do not vary" if count > 1 else f"there is {count:.0f} sample in them"
+        raise RiskcertError(
+            f"This loss needs {needed} that does not come from the certified rows, and the prior rows cannot give it: "
+            f"{cause if count else 'there are none'} (n_samples={setup.n + count:.0f}). "
+            f"Declare {remedy}, or, when training, set aside prior rows with prior_fraction= or --prior."
+        )
+    return low, high, deviation

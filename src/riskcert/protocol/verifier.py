@@ -1,0 +1,273 @@
+"""Checks a certificate against the data by replay, one level at a time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from riskcert.data.layout import Layout
+from riskcert.data.observations import Observations
+from riskcert.errors import (
+    CodeNeededError,
+    MissingExtraError,
+    NotReproducibleError,
+    RiskcertError,
+    RoundingError,
+    malformed,
+)
+from riskcert.protocol.certificate import Certificate
+from riskcert.protocol.claim import Claim
+from riskcert.protocol.fingerprint import Fingerprint
+from riskcert.protocol.issuing import model_of, overview, settled
+from riskcert.protocol.learner import Predictor
+from riskcert.protocol.machine import describe_machine
+from riskcert.protocol.method import Method
+from riskcert.protocol.plan import Procedure
+from riskcert.protocol.sample import KeptRows, Sample
+
+PASSED, NOT_NEEDED, FAILED, NOT_REPRODUCED, NOT_CHECKED = (
+    "passed", "not needed", "failed", "not reproduced", "not checked",
+)  # fmt: skip
+_WHOLE = ("int", "uint", "bool")  # types that a batch is cast to only if all its values allow
+_ROUNDING = 1e-6
+_NEW_IN_VERSION_2 = ("where", "details")
+
+
+@dataclass(frozen=True)
+class Level:
+    name: str  # archive, data, picks, predictor, loss or arithmetic
+    status: str
+    detail: str
+
+    @property
+    def ok(self) -> bool:
+        return self.status in (PASSED, NOT_NEEDED)
+
+
+class Stored(Protocol):
+    """An archive, as far as the verifier reads it."""
+
+    @property
+    def certificate(self) -> Certificate: ...
+    @property
+    def fingerprint(self) -> Fingerprint: ...
+    @property
+    def alterations(self) -> tuple[str, ...]: ...
+    def kept_rows(self) -> KeptRows: ...
+    def holds(self, kept: KeptRows) -> bool: ...
+
+
+def stored_predictor(archive: Stored, kept: KeptRows, method: Method) -> Predictor:
+    """The predictor that ships: restored from the archive's weights, or else refitted on its rows."""
+    message = archive.certificate.message
+    if archive.fingerprint.weights:
+        return method.runtime.restore(kept.setup, kept.picked, message, archive.fingerprint.weights)
+    prepared = kept.prepared(method.runtime)
+    return method.rebuild(prepared.setup, prepared.picked, message)
+
+
+def archive_level(archive: Stored) -> Level:
+    if archive.alterations:
+        return Level("archive", FAILED, f"Changed since it was saved: {', '.join(archive.alterations)}.")
+    if archive.certificate.void:
+        return Level("archive", FAILED, f"The certificate's own note voids it: {archive.certificate.void[0]}")
+    return Level("archive", PASSED, "Every part matches its digest.")
+
+
+class Verifier:
+    """Each check returns a sentence on success, None if it is not needed, and raises a `RiskcertError` on failure."""
+
+    raw: Sample
+    sample: Sample
+    units: np.ndarray | None = None
+    replayed: Predictor | None = None
+
+    def __init__(
+        self, archive: Stored, procedure: Callable[[], Procedure], data: Callable[[], Observations], upgrades: str
+    ) -> None:
+        """An error that `procedure` or `data` raises fails a level. `upgrades` names the changed libraries."""
+        self.archive, self.certificate, self.upgrades = archive, archive.certificate, upgrades
+        self._procedure, self._data = procedure, data
+        self.found: tuple[Claim, ...] = ()  # the claims as measured here
+
+    @cached_property
+    def procedure(self) -> Procedure:
+        return self._procedure()
+
+    @property
+    def method(self) -> Method:
+        return self.procedure.method
+
+    def levels(self) -> tuple[Level, ...]:
+        levels = [archive_level(self.archive), self._level("data", self.check_data)]
+        checks = {"picks": self.check_picks, "predictor": self.check_predictor, "loss": self.check_loss}
+        for name, check in checks.items():
+            levels.append(
+                self._level(name, check) if levels[1].ok else Level(name, NOT_CHECKED, "It needs the right data.")
+            )
+        return (*levels, self._level("arithmetic", self.check_arithmetic))
+
+    def _level(self, name: str, check: Callable[[], str | None]) -> Level:
+        try:
+            with malformed("recipe or message"), self.method.runtime.session(self.certificate.environment):
+                detail = check()
+        except (MissingExtraError, CodeNeededError):
+            raise
+        except NotReproducibleError as error:
+            cause = self._differences() or ("it rounds otherwise" if isinstance(error, RoundingError) else "")
+            if self.archive.alterations or not cause:
+                return Level(name, FAILED, str(error))
+            return Level(name, NOT_REPRODUCED, f"{error} This machine differs: {cause}.")
+        except RiskcertError as error:
+            return Level(name, FAILED, str(error))
+        return (
+            Level(name, PASSED, detail)
+            if detail
+            else Level(name, NOT_NEEDED, "No bound depends on how picks were found.")
+        )
+
+    def _differences(self) -> str:
+        recorded = {**self.certificate.machine, **self.certificate.environment}
+        with self.method.runtime.session(self.certificate.environment):
+            here = describe_machine() | self.method.runtime.environment()
+        changes = [
+            f"{key} was {value}, is {here.get(key)}" for key, value in recorded.items() if here.get(key) != value
+        ]
+        return "; ".join(filter(None, [*changes, self.upgrades]))
+
+    def check_data(self) -> str:
+        certificate, task, data = (
+            self.certificate,
+            self.certificate.task,
+            replace(self._data(), version=self.certificate.protocol_version),
+        )
+        if (data.groups is None) != (certificate.groups is None):
+            raise RiskcertError(
+                f"The model was fitted with{'' if data.groups is None else 'out'} groups; do the same here."
+            )
+        if task.classes is not None:
+            absent = task.labels[np.bincount(data.y, minlength=len(task.classes)) == 0].tolist()
+            if not set(absent) <= set(self.procedure.spare_labels):
+                raise RiskcertError("The certificate lists a class that the data do not have.")
+        if _types(Layout.of(data.X)) != _types(task.layout):
+            raise RiskcertError("The values do not fit the types of number that the certificate records.")
+        if data.digest != certificate.data_digest:
+            raise RiskcertError("The digest differs: a value, a label or the order of the rows is not as certified.")
+        if data.side_digest != certificate.side_digest:
+            raise RiskcertError("The subgroups or the old model's predictions are not as certified.")
+        self.raw, self.sample = settled(self.method, self.procedure.split(data))
+        if certificate.groups not in (None, self.raw.units):
+            raise RiskcertError(f"The data has {self.raw.units} groups, not {certificate.groups}.")
+        return f"The {len(data.y):,} rows match the digest."
+
+    def check_picks(self) -> str | None:
+        picks = np.array(self.certificate.picks, dtype=np.int64)
+        if len(picks) and not 0 <= picks.min() <= picks.max() < self.certificate.rows:
+            raise RiskcertError("A pick is not a row of the data.")
+        units = self.raw.units_at(picks)
+        self.raw.check_picks(units)
+        kept = self.raw.keep(units)
+        if not np.array_equal(kept.picked.positions, picks):
+            raise RiskcertError("The picks repeat a row, or hold only part of a group.")
+        self.units = units
+        if not self.archive.holds(kept):
+            raise NotReproducibleError("The rows in the archive are not the prior rows and the picks of this data.")
+        self.replayed = self.method.replay(self.sample, units, self.certificate.message)
+        if self.replayed is None or not len(units):
+            return None
+        return f"The loop makes the same {len(units):,} picks in the same order."
+
+    def _picked_units(self) -> np.ndarray:
+        if self.units is None:
+            raise RiskcertError("There are no valid picks to rebuild the predictor from.")
+        return self.units
+
+    @cached_property
+    def shipped(self) -> Predictor:
+        """Built just as `load` builds it, from the archive alone."""
+        return stored_predictor(self.archive, self.archive.kept_rows(), self.method)
+
+    def check_predictor(self) -> str:
+        certificate, stored, units = self.certificate, self.archive.fingerprint, self._picked_units()
+        if (
+            stored.digest_with(model_of(certificate.recipe), certificate.protocol_version)
+            != certificate.predictor_digest
+        ):
+            raise RiskcertError("The predictor in the archive is not the one that the certificate names.")
+        # The picks level has shown that the stored rows are the data's, so refitting on them is the rebuild.
+        predictors = [self.shipped, *([] if self.replayed is None else [self.replayed])]
+        if self.method.takes_stored_weights:
+            return self.method.takes_stored_weights
+        if stored.weights and self.replayed is None:
+            predictors.append(self.method.rebuild(self.sample.setup, self.sample.rows(units), certificate.message))
+        kept = self.archive.kept_rows()
+        if not all(Fingerprint.of(one, self.method.runtime, kept).matches(stored) for one in predictors):
+            differs = "weights or predictions" if stored.weights else "predictions"
+            raise NotReproducibleError(f"Rebuilt from the recipe and the picks, the predictor has other {differs}.")
+        return "The recipe, the prior rows and the picks rebuild the predictor that ships."
+
+    def check_loss(self) -> str:
+        certificate, units = self.certificate, self._picked_units()
+        self.found = self.method.measure(self.sample, self.shipped, units, certificate.message)
+        if certificate.delta != self.procedure.delta or len(self.found) != len(certificate.claims):
+            raise RiskcertError("The certificate's δ or its list of claims is not that of its recipe.")
+        if not set(self.procedure.assumptions(self.sample)) <= set(certificate.assumptions):
+            raise RiskcertError("The certificate leaves out an assumption that its recipe makes.")
+        unrecorded = _NEW_IN_VERSION_2 if certificate.protocol_version == 1 else ()
+        for found, stated in zip(self.found, certificate.claims, strict=True):
+            _compare(found, replace(stated, **{name: getattr(found, name) for name in unrecorded}))
+        figures = overview(self.sample, self.method.headline_loss(self.sample.setup))
+        if certificate.overview and not _alike(figures, dict(certificate.overview)):
+            raise RiskcertError("The class counts or the baseline are not those of the data.")
+        return "Scoring it again gives the evidence stated, at the share of δ that the recipe allows."
+
+    def check_arithmetic(self) -> str:
+        for claim in self.certificate.claims:
+            if not claim.is_proved():
+                raise RiskcertError(
+                    f"The bound {claim.bound!r} on the {claim.quantity} does not follow from its evidence."
+                )
+        return "Each bound is proved from its evidence in ball arithmetic."
+
+
+def _types(layout: Layout) -> list[str | None]:
+    return [layout.dtype, *(column.dtype for column in layout.columns if column.dtype.lower().startswith(_WHOLE))]
+
+
+def _compare(found: Claim, stated: Claim) -> None:
+    # Validity rests on this test, and it has no tolerance: the stated limit is proved from the evidence found here.
+    as_stated = replace(found, value=stated.value, bound=stated.bound)
+    if found.decision:  # what is certified is the target, not that threshold's own limit
+        supported = found.decision == stated.decision and found.bound == stated.bound
+    else:
+        supported = not stated.decision and (found.implies(stated.bound) or as_stated.is_proved())
+    if not supported:
+        near = _alike([found.bound, dict(found.decision)], [stated.bound, dict(stated.decision)])
+        raise (RoundingError if near else NotReproducibleError)(
+            f"The data support a bound of {found.bound!r} on the {found.quantity}{_at(found)}, "
+            f"but {stated.bound!r}{_at(stated)} is claimed."
+        )
+    # This one only keeps the other figures honest.
+    for name, value in asdict(found).items():
+        if not _alike(value, asdict(stated)[name]):
+            raise NotReproducibleError(f"The claim's {name} should be {value!s:.200}, but something else is stated.")
+
+
+def _at(claim: Claim) -> str:
+    return "".join(f" at the {name.replace('_', ' ')} {value!r}" for name, value in claim.decision.items())
+
+
+def _alike(found: Any, stated: Any) -> bool:
+    if isinstance(found, dict) and isinstance(stated, dict):
+        # Rounding can move a row to the next bin of a histogram. The mean and the bound are compared instead.
+        return found.keys() == stated.keys() and all(
+            _alike(found[key], stated[key]) for key in found.keys() - {"losses", "counts"}
+        )
+    if isinstance(found, list | tuple) and isinstance(stated, list | tuple):
+        return len(found) == len(stated) and all(map(_alike, found, stated))
+    if isinstance(found, float) and isinstance(stated, int | float):
+        return math.isclose(found, stated, rel_tol=_ROUNDING, abs_tol=1e-12)
+    return bool(found == stated)
