@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from riskcert.errors import RiskcertError
@@ -15,20 +16,29 @@ Decoded = TypeVar("Decoded")
 
 def decode(what: str, decoder: Callable[..., Decoded], *arguments: Any) -> Decoded:
     """`decoder(*arguments)`. Whatever goes wrong in it is reported as a file that cannot be read as `what`."""
-    child = subprocess.run(
+    result = None
+    with subprocess.Popen(
         # -P keeps the working folder, which may be a stranger's, off the import path.
         [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"],
-        input=pickle.dumps((what, decoder, arguments)),
-        capture_output=True,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
         env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        check=False,
-    )
-    if child.returncode:
+    ) as child:
+        assert child.stdin and child.stdout
+        try:
+            with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):  # it died, as its status will show
+                with child.stdin:
+                    pickle.dump((what, decoder, arguments), child.stdin, pickle.HIGHEST_PROTOCOL)
+                result = pickle.load(child.stdout)
+        except BaseException:
+            child.kill()
+            raise
+    if child.returncode or result is None:
         raise RiskcertError(
             f"It cannot be read as {what}: it is damaged, or unpacks to more than fits in memory. "
             "Save or download it again, or use a part of the data."
         )
-    result = pickle.loads(child.stdout)
     if isinstance(result, Exception):
         raise result
     return cast(Decoded, result)

@@ -16,6 +16,7 @@ from riskcert.io.sources.numbers import read_written_numbers
 from riskcert.io.sources.wording import shown
 
 _MOST_DISTINCT = 10_000
+_BLOCK = 1 << 16
 _MOST_SPELLINGS = 1_000
 
 
@@ -36,16 +37,14 @@ class Labels:
         if self.codes is None:
             return values
         if self.kind == "number":  # numpy spreads them several times faster
-            return pl.Series(values.name, values.to_numpy()[self.codes], nan_to_null=bool(values.null_count()))
+            return pl.Series(values.name, _spread(values.to_numpy(), self.codes), nan_to_null=bool(values.null_count()))
         return values.gather(self.codes)
 
     def array(self) -> np.ndarray:
         values = label_array(self.typed.values.alias(self.written.name))
         if self.codes is None or (values.dtype.kind == "U" and values.itemsize > 800):
             return values if self.codes is None else label_array(self.series())  # which refuses too many long texts
-        if values.dtype.kind == "i" and np.array_equal(values, np.arange(len(values))):
-            return self.codes.astype(np.int64)
-        return values.take(self.codes)
+        return _spread(values, self.codes)
 
     def gaps(self) -> np.ndarray:
         """The rows that have no value."""
@@ -94,6 +93,16 @@ def read_labels(
     return read(column, None)
 
 
+def _spread(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """`values[codes]`, without the widened copy of all the codes that numpy would make first."""
+    if values.dtype.kind in "if" and np.array_equal(values, np.arange(len(values))):
+        return codes.astype(values.dtype)
+    spread = np.empty(len(codes), values.dtype)
+    for start in range(0, len(codes), _BLOCK):
+        values.take(codes[start : start + _BLOCK], out=spread[start : start + _BLOCK], mode="clip")
+    return spread
+
+
 def _encoded(column: pl.Series) -> tuple[pl.Series, np.ndarray] | None:
     """The distinct cells and each row's place among them, if they are few."""
     if column.dtype == pl.String:
@@ -103,7 +112,10 @@ def _encoded(column: pl.Series) -> tuple[pl.Series, np.ndarray] | None:
     if isinstance(column.dtype, pl.Enum):
         cells, numbers = column.dtype.categories, column.to_physical()
     elif column.dtype == pl.Boolean:
-        cells, numbers = pl.Series([False, True]), column.cast(pl.UInt8)
+        cells, numbers = (
+            pl.Series([False, True]),
+            column.cast(pl.UInt8) if column.null_count() else pl.Series(column.to_numpy().view(np.uint8)),
+        )
     elif column.dtype.is_integer() and column.count():
         low, high = (int(end) for end in (column.min(), column.max()))  # type: ignore[arg-type]
         if max(-low, high) > _MOST_DISTINCT:

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from riskcert.io.sources import limits
 from riskcert.io.sources.names import name_key, tidy_names
 from riskcert.io.sources.wording import counted, listed
 
+_GLIMPSE_ROWS = 20_000
 Keys = tuple[tuple[str, str | None], ...]
 
 
@@ -106,17 +108,9 @@ def _decoded(table: pl.LazyFrame, rows: int, packed: int, needed: Needed | None,
     limits.check_shape(rows, len(wanted))
     if not rows or not names:
         raise RiskcertError("It has no rows of data. Check the export that wrote it.")
-    # Labels travel as small codes. Streaming makes those without ever holding the texts.
-    frame = table.select(
-        (pl.nth(at).cast(pl.Categorical) if at in labels and dtype == pl.String else pl.nth(at)).alias(names[at])
-        for at, dtype in enumerate(schema.dtypes())
-        if at in wanted
-    ).collect(engine="streaming")
-    found = (
-        {column.name: _compact(column) if names.index(column.name) in labels else column for column in frame}
-        if labels
-        else frame.to_dict()
-    )
+    columns = {names[at]: pl.nth(at) for at in sorted(wanted)}
+    coded = [names[at] for at in labels if schema.dtypes()[at] == pl.String or schema.dtypes()[at].is_integer()]
+    found = _collected(table.select(column.alias(name) for name, column in columns.items()), coded).rechunk().to_dict()
     limits.check_unpacked(sum(_text_bytes(column, bool(labels)) for column in found.values()), packed)
     return Decoded({name: found.get(name) for name in names}, rows, notes)
 
@@ -128,10 +122,23 @@ def _positions(names: Sequence[str], asked: Sequence[str]) -> set[int]:
     return {at for at, name in enumerate(names) if name_key(name) in keys or {at, at - len(names)} & numbers}
 
 
-def _compact(column: pl.Series) -> pl.Series:
-    if isinstance(column.dtype, pl.Categorical):
-        return column.cast(pl.Enum(column.unique().drop_nulls().cast(pl.String).sort()))
-    return column.shrink_dtype() if column.dtype.is_integer() else column
+def _collected(table: pl.LazyFrame, coded: list[str]) -> pl.DataFrame:
+    """The `coded` columns come as small codes, made while streaming, so that their wide form is never held."""
+    if not coded:
+        return table.collect()
+    head = table.select(coded).head(_GLIMPSE_ROWS).collect()
+    guess = {c.name: _enum_of(c) if c.dtype == pl.String else c.shrink_dtype().dtype for c in head}
+    with suppress(pl.exceptions.InvalidOperationError):  # a later row has a label that the first ones lack
+        return table.cast(guess).collect(engine="streaming")  # type: ignore[arg-type]
+    texts = [column.name for column in head if column.dtype == pl.String]
+    frame = table.cast(dict.fromkeys(texts, pl.Categorical)).collect(engine="streaming")
+    return frame.with_columns(
+        frame[name].cast(_enum_of(frame[name])) if name in texts else frame[name].shrink_dtype() for name in coded
+    )
+
+
+def _enum_of(column: pl.Series) -> pl.Enum:
+    return pl.Enum(column.unique().drop_nulls().cast(pl.String).sort())
 
 
 def _text_bytes(column: pl.Series, coded: bool) -> int:
