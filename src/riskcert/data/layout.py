@@ -217,9 +217,9 @@ def _polars_column(values: np.ndarray, column: Column) -> Any:
             return series.cast(polars.Enum(column.levels))
         return series.cast(polars.Categorical) if column.dtype == "Categorical" else series
     if values.dtype.kind == "O" and "Float" not in column.dtype:  # whole numbers that a float would round
-        for dtype in (polars.UInt64 if column.dtype == "UInt64" else polars.Int64, polars.Int128):
+        for wide in (polars.UInt64 if column.dtype == "UInt64" else polars.Int64, polars.Int128):
             with contextlib.suppress(TypeError, OverflowError):
-                return polars.Series(values.tolist(), dtype=dtype)
+                return polars.Series(values.tolist(), dtype=wide)
     series = polars.Series(values.astype(np.float64, copy=False), nan_to_null=True)
     if column.dtype in ("Date", "Datetime"):
         times = (series * 86_400e6).round().cast(polars.Int64).cast(polars.Datetime("us"))

@@ -41,6 +41,7 @@ VARIANTS = {
     "cp1252": CSV.encode("cp1252"),
     "utf-16": CSV.encode("utf-16"),
     "utf-16 unmarked": CSV.encode("utf-16-le"),
+    "utf-16 unmarked, big end first": CSV.encode("utf-16-be"),
     "decomposed accents": unicodedata.normalize("NFD", CSV),
     "crlf": CSV.replace("\n", "\r\n"),
     "cr": CSV.replace("\n", "\r"),
@@ -51,6 +52,7 @@ VARIANTS = {
     "numpy header": "# " + CSV,
     "excel hint": "sep=;\n" + CSV.replace(",", ";"),
     "units row": HEADER + "\nkg,,,,\n" + BODY,
+    "units row with dashes": HEADER + "\n$,-,-,,\n" + BODY,
     "blank rows": CSV.replace("\n1001.25", "\n\n  \n,,,,\n1001.25") + "\n,,,,\n",
     "repeated header": CSV.replace("\n1001.25", f"\n{HEADER}\n1001.25"),
     "totals": CSV + "Total,,,,12\n",
@@ -222,6 +224,11 @@ def test_another_script_needs_its_encoding(read):
     with pytest.raises(RiskcertError, match="--encoding"):
         read(data)
     assert read(data, encoding="cp1251").X["город"].to_list() == ["Москва", "Киев"]
+
+
+@pytest.mark.parametrize("word", ["✓", "→", "😀", "½", "±", "猫"])
+def test_utf_8_is_never_taken_for_another_encoding(word, read):
+    assert read("a,y\n" + f"{word},0\n" * 9).X["a"][0] == word
 
 
 def test_nested_json(read):

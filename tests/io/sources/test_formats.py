@@ -51,6 +51,10 @@ def test_other_formats_give_the_same_table(name, read):
     assert dataset.X.to_dict(as_series=False) | {"label": dataset.y.tolist()} == COLUMNS
 
 
+def test_a_lone_value_beside_json_columns(read):
+    assert read('{"site": "u", "a": {"0": 1, "1": 2}, "y": {"0": 0, "1": 1}}').X.rows() == [("u", 1), ("u", 2)]
+
+
 def test_libsvm(read, save):
     dataset = read("+1 1:0.5 3:2 # a comment\n-1 2:1\n")
     assert dataset.X.tolist() == [[0.5, 0, 2], [0, 1, 0]] and dataset.y.tolist() == [1, -1]

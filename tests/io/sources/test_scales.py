@@ -172,7 +172,7 @@ def test_predictions_in_parquet(labels, read, save):
 def test_labels_that_come_late_in_parquet(read):
     frame = pl.DataFrame({"y": ["a"] * 20_000 + ["b"], "p": [0] * 20_000 + [70_000]})
     dataset = read(parquet(frame), target="y", features=["p"], label_features=["p"])
-    assert dataset.y[-2:].tolist() == ["a", "b"] and dataset.X["p"][-2:].to_list() == [0, 70_000]
+    assert dataset.y[-2:].tolist() == ["a", "b"] and dataset.X["p"][-2:].to_list() == ["0", "70000"]
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,8 @@ Row = tuple[str | None, ...]
 class HeaderFinder:
     """Judges the first rows of a grid by how they differ from the rows below. The grid has no blank rows."""
 
-    def __init__(self, cells: pl.DataFrame, lines: np.ndarray, widths: np.ndarray) -> None:
-        self.cells, self.lines, self.widths = cells, lines, widths
+    def __init__(self, cells: pl.DataFrame, lines: np.ndarray, widths: np.ndarray, rules: int) -> None:
+        self.cells, self.lines, self.widths, self.rules = cells, lines, widths, rules
         sample = max(20, min(SAMPLE_ROWS, 200_000 // cells.width))
         self.rows: list[Row] = cells.head(sample).rows()
         self.filled = [sum(cell is not None for cell in row) for row in self.rows]
@@ -170,7 +170,8 @@ class HeaderFinder:
             return True
         over_values = [cell for column in self.value_columns if (cell := row[column]) and cell not in MISSING_NUMBER]
         units = sum(cell in UNITS or bool(re.fullmatch(r"[\[(]\D.*[\])]|\D{1,4}/\w{1,4}", cell)) for cell in cells)
-        return bool(over_values) and not any(map(_is_value, over_values)) and 2 * units > len(cells)
+        unitless = cells.count("-") if self.rules > 1 else 0
+        return bool(over_values) and not any(map(_is_value, over_values)) and 2 * units > len(cells) - unitless
 
 
 def _is_value(cell: str) -> bool:

@@ -1,4 +1,4 @@
-"""Read JSON Lines, or one JSON array of objects. Nested objects become columns such as "address.city"."""
+"""Read JSON Lines, or a table as one JSON value. Nested objects become columns such as "address.city"."""
 
 import io
 import json
@@ -80,6 +80,9 @@ def _one_table(text: bytes) -> list[Any] | None:
         return [dict(zip(top, row, strict=True)) for row in zip(*values, strict=True)]
     if _all_of(values, dict):
         return _by_row_label(top)
+    numbered = {name: value for name, value in top.items() if isinstance(value, dict) and "".join(value).isdigit()}
+    if len(numbered) > 1 and not any(isinstance(top[name], dict) for name in top.keys() - numbered.keys()):
+        return [top | row for row in _by_row_label(numbered)]  # a lone value holds for every row, as in pandas
     return [top]
 
 

@@ -85,7 +85,7 @@ def _locate(grid: Grid, options: ReadOptions, known: Collection[str] | None) -> 
     if options.header == "none":
         return None, 0
     if options.header == "auto":
-        return HeaderFinder(grid.cells, grid.lines, grid.widths).find(known)
+        return HeaderFinder(grid.cells, grid.lines, grid.widths, options.rules).find(known)
     found = np.flatnonzero(grid.lines == options.header)
     if not len(found):
         raise RiskcertError(f"--header {options.header} names a {grid.line_word} that is blank, skipped or absent.")
@@ -124,8 +124,8 @@ def _drop_asides(grid: Grid, names: Row | None, rules: int) -> None:
             break
     if closing := closing_summaries(grid.cells, rules):
         what = "a row of totals" if len(closing) == 1 else "rows of totals and other summaries"
-        words = f" ({listed(filter(None, closing))})" if any(closing) else ""
-        drop(grid.lines >= grid.lines[-len(closing)], what + words)
+        named = f" ({listed(filter(None, closing))})" if any(closing) else ""
+        drop(grid.lines >= grid.lines[-len(closing)], what + named)
         if rules > 1:
             drop(subtotals(grid.cells, closing), "subtotals")
 

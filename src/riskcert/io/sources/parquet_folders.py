@@ -23,7 +23,9 @@ def is_parquet(path: Path) -> bool:
 
 def parquet_parts(folder: Path, rules: int) -> tuple[list[Part], list[str]]:
     """The parts in a folder and its subfolders, in the order of their names, and notes on the rest."""
-    parts, skipped, nested = [], [], {}
+    parts: list[Part] = []
+    skipped: list[str] = []
+    nested: dict[str, None] = {}
     for entry, keys in _entries(folder, (), (folder.resolve(),), rules):
         place = entry.relative_to(folder)
         plain = [name for name in place.parts[:-1] if "=" not in name]

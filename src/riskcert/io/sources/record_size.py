@@ -51,9 +51,9 @@ def check_reading_size(reading: Mapping[str, Any] | None) -> None:
         ("side columns", reading.get("side"), 50),
         ("spellings of labels", reading.get("spelling"), 1_000),
     ):
-        if len(items or ()) > most:
+        if (count := len(items or ())) > most:
             raise RiskcertError(
-                f"The reading of the data lists {len(items):,} {what}, and the limit is {most}: a longer list could "
+                f"The reading of the data lists {count:,} {what}, and the limit is {most}: a longer list could "
                 "give the answers away. Make those changes in the file itself, and fit again."
             )
     labels = [*reading["classes"], *(label for pair in reading["label_map"] for label in pair)]

@@ -50,7 +50,7 @@ def _adds_up(above: pl.DataFrame, row: tuple[str | None, ...]) -> bool:
             error = abs(values.sum() - total)
         if not error <= 0.51 * 10.0**-places + 1e-9 * abs(total):
             return False
-        matched += np.count_nonzero(values) >= 10 and abs(total) > 3 * np.abs(values).max()
+        matched += bool(np.count_nonzero(values) >= 10 and abs(total) > 3 * np.abs(values).max())
     return matched >= 2
 
 
