@@ -15,7 +15,7 @@ _EDGE_GRID, _EDGE_BLUR = 7, 2.0
 _COLOUR_GRID, _COLOUR_WEIGHT = 4, 1.5
 _SPREAD = 0.23 * _SIDE  # the standard deviation that a figure's ink is scaled to
 _STRETCH = 0.6  # how far its narrow side is stretched to match: 0 keeps its proportions, 1 makes it square
-_BATCH_PIXELS = 1 << 17
+_BATCH_PIXELS = 1 << 16
 
 
 def image_features(images: np.ndarray, *, align: bool = True, arithmetic: Arithmetic = PORTABLE) -> np.ndarray:

@@ -63,6 +63,8 @@ class Lesson:
 
 @dataclass(frozen=True, eq=False)
 class Machine(Predictor):
+    exact = True
+
     base: Base
     lesson: Lesson
     bumps: Expansion

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import scipy.linalg
 
 from riskcert.learners.kernel.expansion import Expansion, Kernel, Points, snap_weights
 from riskcert.learners.kernel.refinement import refined_solution
+from riskcert.learners.kernel.threads import ordered_map
 
 _EXACT_ROWS = 500  # so many products of two kernel values add up exactly, in any order
 
@@ -22,16 +22,18 @@ class NormalEquations:
 
     @classmethod
     def of(cls, points: Points, targets: np.ndarray, centres: Points, kernel: Kernel) -> Self:
-        upper, block = (np.zeros((len(centres),) * 2, order="F") for _ in range(2))
-        right, scratch = np.zeros((len(centres), targets.shape[1])), np.empty((_EXACT_ROWS, len(centres)))
-        for start in range(0, len(points), _EXACT_ROWS):
+        def sums(start: int) -> tuple[np.ndarray, np.ndarray]:
             some = points[start : start + _EXACT_ROWS]
-            values = scratch[: len(some)]
+            values = np.empty((len(some), len(centres)))
             for rows, columns, piece in kernel.blocks(some, centres):
                 values[rows, columns] = piece
-            upper += scipy.linalg.blas.dsyrk(1.0, values.T, c=block, overwrite_c=True)
-            right += values.T @ snap_weights(targets[start : start + _EXACT_ROWS])
-        return cls(kernel, centres, upper.T + np.triu(upper, 1), right, kernel.gram(centres, centres))
+            return values.T @ values, values.T @ snap_weights(targets[start : start + _EXACT_ROWS])
+
+        products, right = np.zeros((len(centres),) * 2), np.zeros((len(centres), targets.shape[1]))
+        for more_products, more_right in ordered_map(sums, range(0, len(points), _EXACT_ROWS)):
+            products += more_products
+            right += more_right
+        return cls(kernel, centres, products, right, kernel.gram(centres, centres))
 
     def solved(self, ridge: float) -> Expansion:
         matrix = self.products + ridge * self.penalty

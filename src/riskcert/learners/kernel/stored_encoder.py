@@ -26,8 +26,9 @@ def read_encoder(stored: Stored, columns: int) -> TableEncoder:
     encoder.categories_ = {at: {value: code for code, value in enumerate(values)} for at, values in listed}
     encoder.crowded_ = stored.indices("crowded", 0, columns)
     encoder.numeric_ = stored.indices("numeric", 0, columns)
-    stored.require((np.diff(encoder.numeric_) > 0).all(), "numeric")
     encoder.gappy_ = stored.indices("gappy", 0, len(encoder.numeric_))
+    for name, positions in (("numeric", encoder.numeric_), ("gappy", encoder.gappy_)):
+        stored.require((np.diff(positions) > 0).all(), name)
     encoder.fill_ = stored.read("fill", len(encoder.numeric_))
     return encoder
 
@@ -36,5 +37,5 @@ def _is_vocabulary(entry: Any, columns: int) -> bool:
     match entry:
         case [int(position), list(values)] if 0 <= position < columns:
             plain = all(value is None or isinstance(value, str | float) for value in values)
-            return plain and len(set(values)) == len(values)
+            return plain and len(set(values)) == len(values) <= TableEncoder().max_categories
     return False

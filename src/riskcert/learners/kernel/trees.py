@@ -14,6 +14,7 @@ from sklearn.ensemble import (
 )
 
 from riskcert.learners.kernel.ensemble import Ensemble
+from riskcert.learners.kernel.threads import usable_threads
 from riskcert.learners.kernel.tree_import import from_boosting, from_forest
 from riskcert.learners.kernel.tree_table import MOST_DEPTH
 
@@ -22,6 +23,7 @@ _ROUNDS = 300
 _FOREST_CELLS = 100_000  # rows times outputs, which is what the leaves' memory grows with
 _FOREST_ROWS = 30_000
 _FEWEST_FOREST_ROWS = 40
+_ROWS_FOR_THREADS = 2000
 _BOOSTING_WORK = 12_000_000  # rows times columns times trees in a round
 _BOOSTING_SPLITS = 2000  # columns times trees in a round
 _BOOSTING_ROWS_PER_TREE = 300
@@ -78,12 +80,14 @@ def forest(matrix: np.ndarray, y: np.ndarray, classes: int | None, seed: int, tr
         "min_samples_leaf": math.ceil(rows * (classes or 1) / _FOREST_CELLS),
         "max_depth": MOST_DEPTH,
         "random_state": seed,
+        "n_jobs": usable_threads() if rows >= _ROWS_FOR_THREADS else None,
     }
     if classes is None:
         model = ExtraTreesRegressor(max_features=min(columns, max(32, math.isqrt(columns))), **settings)
     else:
         model = ExtraTreesClassifier(**settings)
-    return Member(model.fit(matrix[:rows], y[:rows]), classes)
+    # Each tree has its own seed, so threads grow the same forest. They would add up its predictions in any order.
+    return Member(model.fit(matrix[:rows], y[:rows]).set_params(n_jobs=None), classes)
 
 
 def watched_boosting(
