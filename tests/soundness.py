@@ -34,6 +34,18 @@ def covers(violations, delta):
     return binomtest(int(np.sum(violations)), len(violations), delta, alternative="greater").pvalue > 1e-3
 
 
+def assert_tight_coverage(risks, bounds, delta):
+    """Upper limits cover their true risks, in a case so tight that the same check rejects them cut by 15%."""
+    risks, bounds = np.asarray(risks, dtype=float), np.asarray(bounds, dtype=float)
+    assert covers(risks > bounds, delta), f"{np.mean(risks > bounds):.0%} of the certificates are false"
+    assert not covers(risks > 0.85 * bounds, delta), "this case is too loose to catch a bound that is 15% too low"
+
+
+def sorted_by_target(X, y):
+    order = np.argsort(y, kind="stable")
+    return X[order], y[order]
+
+
 def rebuilt_predictor(model, X, y):
     """The predictor that the model's recipe, picks and message make of these data."""
     certificate = model.certificate_

@@ -20,6 +20,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--test", metavar="DATA", help="other labelled rows on which to measure the loss")
     add("--holdout", action="store_true", help="also train an 80/20 hold-out, and show it for comparison")
     add("--journal", metavar="FILE", help="note each step here, and resume from it if it exists")
+    add(
+        "--interval-width",
+        choices=["constant", "varying"],
+        help="for --interval: one width, or one learnt for each row",
+    )
     add("--out-of-core", action="store_true", help="keep Parquet data on disk")
     add("--scheduler", metavar="ADDRESS", help="score on this Dask cluster")
     add_result_arguments(parser)

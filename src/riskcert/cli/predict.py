@@ -29,6 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     from riskcert.io.archive import load
     from riskcert.io.atomic import write_text
     from riskcert.io.csv_output import csv_text
+    from riskcert.io.sources.predictions import labels_as_typed, unseen_value_notes
 
     check_output(arguments.out, arguments.file, arguments.data)
     model = load(arguments.file, limits=not arguments.no_limits)
@@ -37,7 +38,10 @@ def run(arguments: argparse.Namespace) -> int:
     task, reading = model.certificate_.task, model.certificate_.reading
     dataset = read_for_model(arguments.data, task, reading, read_options(arguments), labelled=False)
     columns: dict[str, Any] = {} if dataset.files is None else {"file": dataset.files}
-    columns["prediction"] = predictions = model.predict(dataset.X)
+    for sentence in unseen_value_notes(_known_values(model), dataset.X):
+        note(sentence)
+    predictions = model.predict(dataset.X)
+    columns["prediction"] = labels_as_typed(reading, predictions) if task.is_classification else predictions
     if model.fitted_.decision.least_confidence is not None:
         columns["declined"] = [int(prediction is None) for prediction in predictions]
     if hasattr(model, "predict_interval"):
@@ -45,10 +49,22 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.probabilities:
         names = [f"probability_{label}" for label in task.classes]
         columns |= dict(zip(names, model.predict_proba(dataset.X).T, strict=True))
-    text = csv_text(columns)
+    text = csv_text(columns, escape_formulas=not arguments.no_escape)
     if arguments.out:
         write_text(arguments.out, text)
         note(f"Wrote {len(dataset.X):,} predictions to {arguments.out}.")
     else:
         sys.stdout.write(printable(text.replace("\r\n", "\n")) if sys.stdout.isatty() else text)
     return 0
+
+
+def _known_values(model: Any) -> dict[Any, Any]:
+    """The values of each text column that the model was trained on, from its rows or else from itself."""
+    from riskcert.data.columns import plain_column
+
+    columns, kept = model.certificate_.task.layout.columns, model.fitted_.kept
+    known = {columns[at].name: values for at, values in model.predictor_.known_values().items() if at < len(columns)}
+    texts = [at for at, column in enumerate(columns) if column.kind == "text"]
+    if texts and len(rows := kept.setup.prior + kept.picked):
+        known |= {columns[at].name: set(plain_column(rows.X, at).tolist()) for at in texts}
+    return known

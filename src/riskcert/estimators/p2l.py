@@ -18,6 +18,7 @@ from riskcert.methods.pick_to_learn.method import PickToLearn
 from riskcert.methods.pick_to_learn.ranking import check_ranking
 from riskcert.methods.pick_to_learn.run import StopRules
 from riskcert.protocol.budget import Budget
+from riskcert.protocol.learner import Learner
 from riskcert.protocol.method import Method
 
 _MOST_BLOCKS = 4096
@@ -41,6 +42,9 @@ class _PickToLearnEstimator(NamedClaims):
     def _spare_labels(self) -> tuple[Any, ...]:
         labels = predicted_labels(self.estimator) if self.trained_on_other_data and is_classifier(self) else None
         return () if labels is None else tuple(labels.tolist())
+
+    def _learner(self) -> Learner:
+        return as_learner(self.estimator, trained_on_other_data=self.trained_on_other_data)
 
     def _fractions(self) -> tuple[Any, Any]:
         return self.prior_fraction, self.validation_fraction
@@ -82,7 +86,7 @@ class _PickToLearnEstimator(NamedClaims):
             raise RiskcertError(f"shares must be 'auto' or a dict of weights, not {self.shares!r}.")
         sizes = [value if value is None else int(value) for value in (self.max_steps, self.max_picks)]
         return PickToLearn(
-            as_learner(self.estimator, trained_on_other_data=self.trained_on_other_data),
+            self._learner(),
             self.goal(),
             budget,
             PickRules(self.ranking, int(self.batch_size), float(self.batch_growth), int(self.blocks), *sizes),
@@ -173,6 +177,9 @@ class P2LRegressor(RegressorGoal, _PickToLearnEstimator):
     sigma : assume the loss sub-Gaussian with this σ instead of clipping it; "data" is half its range in the data
     """
 
+    interval: float | None
+    interval_width: str
+
     def __init__(
         self,
         estimator: Any = None,
@@ -204,8 +211,19 @@ class P2LRegressor(RegressorGoal, _PickToLearnEstimator):
         two_sided: bool = False,
         old_model: str | None = None,
         interval: float | None = None,
+        interval_width: str = "constant",
     ) -> None:
         self._keep_parameters(locals())
+
+    def _learner(self) -> Learner:
+        check_choice("interval_width", self.interval_width, ("constant", "varying"))
+        if self.interval_width == "constant":
+            return super()._learner()
+        if self.interval is None:
+            raise RiskcertError("interval_width needs interval= or --interval.")
+        from riskcert.learners.spread import WithSpread
+
+        return WithSpread(super()._learner())
 
 
 def pick_to_learn(estimator: Any, task: Task) -> P2LClassifier | P2LRegressor:

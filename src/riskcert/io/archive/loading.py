@@ -90,9 +90,8 @@ def recipe_estimator(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> Cert
                 parameters[name] = recipes.build(described[name])
             except CodeNeededError as error:
                 raise CodeNeededError(
-                    f"The recipe's {name} uses {getattr(error, 'reason', '') or error!s:.300}, and an "
-                    f"archive carries no code. From Python, pass it in as for fitting: load(path, {name}=...) or "
-                    f"verify(path, X, y, {name}=...)."
+                    f"The recipe's {name} uses {getattr(error, 'reason', error)!s:.300}. From Python, pass it in as "
+                    f"for fitting: load(path, {name}=...) or verify(path, X, y, {name}=...)."
                 ) from None
         estimator = recipes.construct(recipe["class"], parameters)
     if not isinstance(estimator, CertifiedEstimator):
