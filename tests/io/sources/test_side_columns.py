@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from riskcert.errors import RiskcertError
-from riskcert.io.sources import ReadOptions, read_dataset, read_like
+from riskcert.io.sources import ReadOptions, read_dataset, read_like, reading_for_columns
 
 TABLE = "sex,age,seen,old,score,y\nF,30,2024-01-31,cat.,0.5,cat\n?,40,2024-02-01,dog,,dog\nM,50,2024-02-02,cat,1,eel\n"
 
@@ -46,6 +46,12 @@ def test_a_feature_of_labels_is_read_as_the_target_is(read, save):
     assert read("p,y\n1,1\n2,many\n", features=["p"], label_features=["p"]).X["p"].to_list() == ["1", "2"]
     with pytest.raises(RiskcertError, match="label in 'p' is missing on line 3"):
         read("p,y\n1,1\n,0\n", features=["p"], label_features=["p"])
+
+
+def test_side_columns_for_a_model_fitted_from_python(save):
+    reading = reading_for_columns([("age", "number")]) | {"side": ["sex"]}
+    dataset = read_like(save("y,age,sex\n1,30,F\n0,40,M\n"), reading, labelled=True)
+    assert dataset.y.tolist() == [1, 0] and lists(dataset.side) == {"sex": ["F", "M"]}
 
 
 def test_side_arrays_of_an_npz(tmp_path):

@@ -132,6 +132,8 @@ def read_like(
         missing=reading.get("missing") if options.missing is None else options.missing,
         side=list(dict.fromkeys([*((labelled and reading.get("side")) or ()), *options.side])),
     )
+    if not isinstance(reading.get("side"), dict):  # names alone, which are looked for in this file
+        reading.pop("side", None)
     with _naming(path):
         earlier = reading["dialect"]
         # The very file that needed flags for training needs them again, and its reader should not have to know.

@@ -2,7 +2,8 @@
 
 `columns` lists the file's columns in order, each with a name and a role (feature, target, group or dropped) and,
 unless dropped, a kind. It is null for arrays and images, which have the `shape` of one row instead. `rules` numbers
-the rules that the file was read by; a record without it was made by the first.
+the rules that the file was read by; a record without it was made by the first. `side` gives each side column's kind,
+or only lists them if no file has been read yet.
 """
 
 import re
@@ -132,7 +133,8 @@ def check_reading(reading: Any) -> Reading:
         return texts(value) and sorted(value) == sorted(named)
 
     def side(value: Any) -> bool:
-        return isinstance(value, dict) and texts(list(value)) and all(k in ("number", "text") for k in value.values())
+        kinds = isinstance(value, dict) and texts(list(value)) and all(k in ("number", "text") for k in value.values())
+        return kinds or texts(value)
 
     def flags(value: Any) -> bool:
         typed = isinstance(value, dict) and all(type(item) in _FILE_FLAGS.get(name, ()) for name, item in value.items())
