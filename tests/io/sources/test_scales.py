@@ -142,6 +142,10 @@ def test_labels_come_back_as_typed(labels, read):
     assert dataset.y.dtype.kind in "if" and labels_as_typed(dataset.reading, dataset.y).tolist() == labels * 2
 
 
+def test_a_declined_row_has_no_label_to_spell():
+    assert labels_as_typed({"spelling": ["FALSE", "TRUE"]}, [1, None]).tolist() == ["TRUE", None]
+
+
 def test_plain_labels_and_measurements_are_not_recorded(read):
     assert "spelling" not in read(labelled(0, 1, 0, 1)).reading
     assert "spelling" not in read(labelled(*(f"{n}.50" for n in range(30)))).reading

@@ -35,13 +35,15 @@ def labels_as_typed(reading: Mapping[str, Any] | None, predictions: Iterable[Any
     ['TRUE', 'FALSE', 'TRUE']
     """
     labels = np.asarray(predictions)
-    if not reading or not reading.get("spelling") or labels.dtype.kind not in "iuf":
+    if not reading or not reading.get("spelling") or labels.dtype.kind not in "iufO":
         return labels
     # A spelling is read again for its value, so no record can give one class the name of another.
     spellings = reading["spelling"]
     mark = "," if reading.get("dialect", {}).get("decimal") == "," else "."
     written = read_written_numbers(pl.Series(spellings, dtype=pl.String)).by_mark[mark]
     typed = {label_key(text) if value is None else value: text for text, value in zip(spellings, written, strict=True)}
+    if labels.dtype.kind == "O":  # None where the model declined to answer
+        return np.array([typed.get(label, label) for label in labels.tolist()], dtype=object)
     distinct, inverse = np.unique(labels, return_inverse=True)
     return np.array([typed.get(label, str(label)) for label in distinct.tolist()], dtype=str)[inverse]
 
