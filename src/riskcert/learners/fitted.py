@@ -24,7 +24,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from riskcert.data.rows import is_pandas, is_polars
-from riskcert.learners import references
+from riskcert.learners import booster_text, references
 from riskcert.learners.references import is_library, package_of
 
 _PLAIN = (type(None), str, bytes, int, float, complex, np.generic)
@@ -213,12 +213,48 @@ def state_digest(value: Any) -> str:
     return _Digests().of([value, fitted_parts(value, scratch=False)], frozenset(), 0).hex()
 
 
+def holdings_digest(estimator: Any) -> str:
+    """Pin what an unfitted estimator holds besides its parameters: attributes, model files and fitted models.
+
+    Unlike `state_digest` it leaves out the estimator's code, so it outlasts an upgrade of that.
+
+    Parameters
+    ----------
+    estimator : object
+        Anything with `get_params`.
+
+    Returns
+    -------
+    str
+        SHA-256, in hexadecimal.
+
+    Examples
+    --------
+    >>> from sklearn.svm import SVC
+    >>> holdings_digest(SVC(C=1)) == holdings_digest(SVC(C=2))
+    True
+    """
+    digests, parameters = _Digests(), estimator.get_params(deep=False)
+    digests.of(estimator, frozenset(), 0)  # to find the files
+    held = {
+        name: part for name, part in references.attributes(estimator, scratch=False).items() if name not in parameters
+    }
+    return state_digest([held, sorted(digests.files), fitted_parts(estimator, scratch=False)])
+
+
+class _File(str):
+    """The digest of a file's content."""
+
+
 class _Digests:
     def __init__(self) -> None:
+        self.files: set[str] = set()
         self.known: dict[int, tuple[Any, bytes]] = {}  # with the object, so that its id is not used again
 
     def of(self, value: Any, own: frozenset[str], depth: int) -> bytes:
         """`own` holds the packages whose code is the model's, and is followed."""
+        if isinstance(value, _File):
+            self.files.add(str(value))
         if isinstance(value, _SHOWN):
             plain = value.item() if isinstance(value, np.generic) else value
             return hashlib.sha256(plain if isinstance(plain, bytes) else ascii(plain).encode()).digest()
@@ -299,17 +335,15 @@ def _native_state(value: Any) -> list[Any] | None:
         return [type(value), settings, *weights, list(value.named_children())]
     if is_instance(value, "onnxruntime.InferenceSession"):
         model = value._model_bytes
-        return [_file_or_text(value._model_path, any_suffix=True) if model is None else _sha256(bytes(model))]
+        return [_file_or_text(value._model_path, any_suffix=True) if model is None else bytes(model)]
     return _booster_state(value)
 
 
 def _booster_state(value: Any) -> list[Any] | None:
     if is_instance(value, "xgboost.Booster"):
-        learner = json.loads(value.save_raw("json"))["learner"]
-        learner["attributes"].pop("scikit_learn", None)  # saving adds it
-        return [json.dumps(learner, sort_keys=True)]
+        return [booster_text.xgboost_text(value)]
     if is_instance(value, "lightgbm.Booster"):
-        return [value.model_to_string().partition("end of trees")[0], value.pandas_categorical or None]
+        return [booster_text.lightgbm_text(value)]
     if is_instance(value, "xgboost.XGBModel") and is_fitted(value):
         return [type(value), value.get_booster(), value.missing]
     if is_instance(value, "lightgbm.LGBMModel") and is_fitted(value):
@@ -370,11 +404,7 @@ def _file_or_text(value: Any, *, any_suffix: bool = False) -> Any:
     try:
         if (any_suffix or name.lower().endswith(_MODEL_FILES)) and Path(name).is_file():
             with Path(name).open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+                return _File(hashlib.file_digest(file, "sha256").hexdigest())
     except (OSError, ValueError):
         pass
     return name
-
-
-def _sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

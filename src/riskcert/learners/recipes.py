@@ -1,11 +1,11 @@
 """Estimators as JSON and back, with no pickle and no import of a name that a file supplies.
 
-Classes resolve against scikit-learn's and our own. Anything else is described as "external", by name, and must be
+Classes resolve against the allow-list. Anything else is described as "external", by name and digest, and must be
 passed in again by whoever loads or verifies.
 """
 
 import functools
-import importlib
+import importlib.metadata
 import inspect
 import math
 import os
@@ -13,27 +13,22 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from riskcert.errors import ArchiveError, CodeNeededError
 from riskcert.learners import fitted_format_1
-from riskcert.learners.fitted import is_fitted, state_digest
-from riskcert.learners.references import is_library
+from riskcert.learners.allowed import BOOSTERS, check_parameters, constant_name, known_class, known_constant, known_name
+from riskcert.learners.fitted import holdings_digest, is_fitted, state_digest
+from riskcert.learners.references import is_library, package_of
 
-_SKLEARN_MODULES = (
-    *("calibration", "cluster", "compose", "cross_decomposition", "decomposition", "discriminant_analysis", "dummy"),
-    *("ensemble", "feature_extraction", "feature_extraction.text", "feature_selection", "gaussian_process"),
-    *("gaussian_process.kernels", "impute", "isotonic", "kernel_approximation", "kernel_ridge", "linear_model"),
-    *("manifold", "mixture", "model_selection", "multiclass", "naive_bayes", "neighbors", "neural_network"),
-    *("pipeline", "preprocessing", "random_projection", "semi_supervised", "svm", "tree"),
-)
-_SKLEARN_HELPERS = {"make_column_selector", "KFold", "StratifiedKFold", "ShuffleSplit", "StratifiedShuffleSplit"}
-_SKLEARN_FUNCTIONS = ("chi2", "f_classif", "f_regression", "r_regression")
-_NUMPY_NAMES = (
-    *("float32", "float64", "int32", "int64", "uint8", "bool_", "number", "floating", "integer"),
-    *("log", "log1p", "exp", "expm1", "sqrt", "square", "absolute", "tanh", "arcsinh"),
-)
+_ARRAY_TYPES = ("bool", "object", "float32", "float64", "int32", "int64", "uint8")
 _LARGEST_INLINE_ARRAY = 10_000
+_DISTRIBUTIONS = {
+    "sklearn": ("scikit-learn",),
+    "xgboost": ("xgboost", "xgboost-cpu"),
+    "lightgbm": ("lightgbm",),
+    "onnxruntime": ("onnxruntime", "onnxruntime-gpu"),
+    "torch": ("torch",),
+}
 
 
 class OutsideCodeError(CodeNeededError):
@@ -45,7 +40,7 @@ class OutsideCodeError(CodeNeededError):
 
 
 class _Outside(dict[str, Any]):
-    """The description of outside code, which also knows how format 1 described the same object."""
+    """The description of what was outside code in format 1, which also knows how that format described it."""
 
     format_1: Any = None
 
@@ -95,18 +90,18 @@ def describe(value: Any) -> Any:
 
 
 def _describe_code(value: Any) -> dict[str, Any]:
-    for known, constant in _constants().items():
-        if value is constant:
-            return {"constant": known}
-    name = _known_name(type(value))
-    if name is not None and not is_fitted(value):
+    if (constant := constant_name(value)) is not None:
+        return {"constant": constant}
+    name = known_name(type(value))
+    if name is None or is_fitted(value):
+        described = _describe_outside(value)
+    else:
         output = getattr(value, "_sklearn_output_config", {}).get("transform")
-        return {
-            "class": name,
-            "parameters": _describe_all(_parameters(value)),
-            **({"output": output} if output else {}),
-        }
-    described = _Outside(_describe_outside(value))
+        described = {"class": name, "parameters": _describe_all(_parameters(value))}
+        described |= {"output": output} if output else {}
+        if package_of(type(value)) not in BOOSTERS:
+            return described
+    described = _Outside(described)
     described.format_1 = _describe_outside_in_format_1(value)
     return described
 
@@ -116,11 +111,12 @@ def _describe_outside(value: Any) -> dict[str, Any]:
         return {"external": "partial", "parameters": _describe_all(_partial_parts(value)), "state": state_digest(value)}
     name = (value if isinstance(value, type) or inspect.isroutine(value) else type(value)).__qualname__
     if is_fitted(value):
-        return {"external": name, "fitted": True, "state": state_digest(value)}
+        source = {"package": package} if (package := package_of(type(value))) in _DISTRIBUTIONS else {}
+        return {"external": name, "fitted": True, "state": state_digest(value), **source}
     if isinstance(value, type) or not hasattr(value, "get_params"):
         return {"external": name, "state": state_digest(value)}
     # A user's estimator may wrap a finished model that none of its parameters shows, such as the content of a file.
-    state = {} if is_library(type(value)) else {"state": state_digest(value)}
+    state = {} if is_library(type(value)) else {"state": holdings_digest(value)}
     return {"external": name, "parameters": _describe_all(_parameters(value)), **state}
 
 
@@ -156,7 +152,29 @@ def _describe_all(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def build(description: Any) -> Any:
-    """The object that `describe` described. Raises `CodeNeededError` on meeting external code."""
+    """Build the object that `describe` described.
+
+    Parameters
+    ----------
+    description : object
+        What `describe` gave.
+
+    Returns
+    -------
+    object
+
+    Raises
+    ------
+    CodeNeededError
+        On meeting outside code or a fitted model. Its `reason` says which.
+    ArchiveError
+        If the description names anything that is not on the allow-list.
+
+    Examples
+    --------
+    >>> build({"tuple": [1, {"float": "inf"}]})
+    (1, inf)
+    """
     if isinstance(description, list):
         return [build(item) for item in description]
     if not isinstance(description, dict):
@@ -168,8 +186,8 @@ def build(description: Any) -> Any:
             built = construct(name, {key: build(item) for key, item in parameters.items()})
             output = description.get("output")
             return built.set_output(transform=output) if output in ("pandas", "polars") else built
-        case {"constant": str(name)} if name in _constants():
-            return _constants()[name]
+        case {"constant": str(name)} if known_constant(name) is not None:
+            return known_constant(name)
         case {"float": "nan" | "inf" | "-inf" as text}:
             return float(text)
         case {"tuple": list(items)}:
@@ -178,7 +196,7 @@ def build(description: Any) -> Any:
             return slice(*build(parts))
         case {"dict": list(pairs)}:
             return dict(build(pairs))
-        case {"array": values, "dtype": str(dtype)} if dtype in ("bool", "object") or dtype in _NUMPY_NAMES[:5]:
+        case {"array": values, "dtype": str(dtype)} if dtype in _ARRAY_TYPES:
             return np.array(build(values), dtype=dtype)
     raise ArchiveError(f"The recipe holds {description!r:.80}, which this version does not know. Upgrade riskcert.")
 
@@ -188,15 +206,43 @@ def _why_outside(name: str, description: Mapping[str, Any]) -> str:
         return f"{name:.80}, which was already fitted on other data, so the recipe cannot build it again"
     if "digest" in description:
         return f"{name:.80}, which was already fitted or holds state of its own, so the recipe cannot build it again"
-    return f"{name:.80}, which is not part of scikit-learn or riskcert, and an archive carries no code"
+    return (
+        f"{name:.80}, which is not part of scikit-learn, XGBoost, LightGBM or riskcert, and an archive carries no code"
+    )
 
 
 def construct(name: str, parameters: Mapping[str, Any]) -> Any:
-    known = _known_class(name)
+    """Make an instance of a class on the allow-list.
+
+    Parameters
+    ----------
+    name : str
+        Such as `sklearn.svm.SVC` or `xgboost.XGBClassifier`.
+    parameters : mapping
+        The constructor's arguments.
+
+    Returns
+    -------
+    object
+
+    Raises
+    ------
+    ArchiveError
+        If the class is not allowed, or a parameter would read or write files or use the network.
+
+    Examples
+    --------
+    >>> construct("sklearn.svm.SVC", {"C": 10})
+    SVC(C=10)
+    """
+    known = known_class(name)
     if known is None:
-        raise ArchiveError(f"The recipe names {name!r:.80}, which is not a scikit-learn or riskcert estimator.")
-    if parameters.get("memory") is not None or parameters.get("input") in ("file", "filename"):
-        raise ArchiveError(f"The recipe asks {name} to read or write files, which an archive may not do.")
+        raise ArchiveError(
+            f"The recipe names {name!r:.80}, which is not a scikit-learn, XGBoost, LightGBM or riskcert estimator."
+        )
+    check_parameters(known, parameters)
+    if package_of(known) in BOOSTERS:  # they take any keyword, and hand it to their compiled code
+        return known(**{key: item for key, item in parameters.items() if item is not None})
     # A parameter that a newer library has dropped is left out; the check of the predictions tells if it mattered.
     accepted = inspect.signature(known).parameters
     return known(**{key: item for key, item in parameters.items() if key in accepted})
@@ -225,33 +271,34 @@ def same_code(recorded: Any, given: Any) -> bool:
     )
 
 
-def _known_name(cls: type) -> str | None:
-    package, *inner = cls.__module__.split(".")
-    if package not in ("riskcert", "sklearn"):
-        return None
-    modules = [package] if package == "riskcert" else [".".join([package, *inner[:depth]]) for depth in (1, 2)]
-    return next((name for module in modules if _known_class(name := f"{module}.{cls.__name__}") is cls), None)
+def packages(recipe: Any) -> set[str]:
+    """Name the distributions that a recipe's models come from, whose versions a certificate should record.
+
+    Parameters
+    ----------
+    recipe : object
+        What `describe` gave.
+
+    Returns
+    -------
+    set of str
+        Names for `importlib.metadata.version`, as installed here: XGBoost may be `xgboost-cpu`.
+
+    Examples
+    --------
+    >>> from sklearn.svm import SVC
+    >>> packages(describe(SVC()))
+    {'scikit-learn'}
+    """
+    if isinstance(recipe, list):
+        return set().union(*map(packages, recipe))
+    if not isinstance(recipe, dict):
+        return set()
+    named = (str(recipe.get("class")).partition(".")[0], recipe.get("package"), recipe.get("library"))
+    found = {_installed_as(name) for name in named if isinstance(name, str) and name in _DISTRIBUTIONS}
+    return found | packages(list(recipe.values()))
 
 
-def _known_class(name: str) -> type | None:
-    module, _, class_name = name.rpartition(".")
-    if module == "riskcert":
-        package = importlib.import_module("riskcert")
-        found = getattr(package, class_name) if class_name in package.EXPORTS else None
-    else:
-        ours = next((known for known in _SKLEARN_MODULES if f"sklearn.{known}" == module), None)
-        found = vars(importlib.import_module(f"sklearn.{ours}")).get(class_name) if ours else None
-    if not isinstance(found, type) or class_name.startswith("_") or inspect.isabstract(found):
-        return None
-    is_kernel = found.__module__ == "sklearn.gaussian_process.kernels" and hasattr(found, "get_params")
-    return found if issubclass(found, BaseEstimator) or is_kernel or class_name in _SKLEARN_HELPERS else None
-
-
-@functools.cache
-def _constants() -> dict[str, Any]:
-    selection = importlib.import_module("sklearn.feature_selection")
-    return {
-        **{f"numpy.{name}": getattr(np, name) for name in _NUMPY_NAMES},
-        **{f"sklearn.feature_selection.{name}": getattr(selection, name) for name in _SKLEARN_FUNCTIONS},
-        **{kind.__name__: kind for kind in (bool, int, float, str, object)},
-    }
+def _installed_as(package: str) -> str:
+    names = _DISTRIBUTIONS[package]
+    return next((name for name in names if any(importlib.metadata.distributions(name=name))), names[0])

@@ -4,8 +4,8 @@ import contextlib
 import copy
 import pickle
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
 
 import joblib
 import numpy as np
@@ -14,9 +14,9 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from riskcert.data.rows import Rows, count_rows, is_pandas, take
 from riskcert.data.task import Task
-from riskcert.errors import RiskcertError
-from riskcert.learners import fitted_format_1
-from riskcert.learners.constant import Constant
+from riskcert.errors import ArchiveError, RiskcertError
+from riskcert.learners import fitted_format_1, stored
+from riskcert.learners.constant import Constant, restored_constant
 from riskcert.learners.fitted import fitted_parts, is_instance
 from riskcert.learners.references import is_library
 from riskcert.protocol.learner import Learner, Outputs, Predictor, Setup
@@ -47,6 +47,7 @@ class ScikitLearner(Learner):
         self.pretrained = _is_finished(estimator, self.fitted)
         self._templates: dict[tuple[int, int], Any] = {}
         self._sizes: dict[int, int] = {}
+        self._outside: dict[int, list[Any]] = {}
 
     def assumptions(self) -> tuple[str, ...]:
         stated = bool(self.fitted) and self.trained_on_other_data
@@ -54,7 +55,7 @@ class ScikitLearner(Learner):
 
     def start(self, setup: Setup) -> Predictor:
         if _is_finished(self.estimator, self._admitted_parts(setup)):
-            return ScikitPredictor(self._copy(self.estimator), setup.task)
+            return self._storable(setup, ScikitPredictor(self._copy(self.estimator), setup.task))
         return self.fit(setup, setup.prior.take(np.arange(len(setup.prior))))
 
     def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
@@ -66,12 +67,12 @@ class ScikitLearner(Learner):
         supplied, users_own = current and self.trained_on_other_data, not is_library(type(_last_step(model)))
         # A wrapper around a finished model needs no rows.
         if not len(rows) and not (supplied and users_own):
-            return _Placeholder(task, rows.y, _no_rows(model)) if supplied else Constant(task, rows.y)
+            return _Placeholder(task, rows.y, _no_rows(model)) if supplied else Constant.of(setup, rows.y)
         y, present = task.decode(rows.y.copy()), None
         if current and task.is_classification and _needs_numbered_classes(model):
             present, y = np.unique(rows.y, return_inverse=True)
             if len(present) == 1:
-                return Constant(task, rows.y, "its rows are all of one class")
+                return Constant.of(setup, rows.y, "its rows are all of one class")
         trained = False
         try:
             with _quiet():
@@ -91,12 +92,31 @@ class ScikitLearner(Learner):
             failure = _failure(model, f"{action} sample(s)", error, _starved(task, rows))
             if supplied or (current and trained and users_own):
                 return _Placeholder(task, rows.y, failure)
-            fallback = Constant(task, rows.y, f"fitting it on {len(rows)} rows failed: {error}")
+            fallback = Constant.of(setup, rows.y, f"fitting it on {len(rows)} rows failed: {error}")
             fallback.failure = failure
             return fallback
         predictor = ScikitPredictor(model, task, rows.X if len(rows) else None, present)
         predictor.nbytes = self._size(model, max(1, len(rows)))
+        return self._storable(setup, predictor)
+
+    def restore(
+        self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
+    ) -> Predictor:
+        return restored_constant(setup.task, arrays) or ScikitPredictor.restored(
+            arrays, setup.task, self._outside_parts(setup)
+        )
+
+    def _storable(self, setup: Setup, predictor: "ScikitPredictor") -> Predictor:
+        if setup.version > 1:
+            predictor.outside = self._outside_parts(setup)
         return predictor
+
+    def _outside_parts(self, setup: Setup) -> list[Any]:
+        """The user's own functions and objects among the parameters, as passed in and as seeded."""
+        if setup.seed not in self._outside:
+            parts = _parts([self.estimator, self._unfitted(setup)], "", frozen=True)
+            self._outside[setup.seed] = [part for _, part in parts if callable(part) or not is_library(type(part))]
+        return self._outside[setup.seed]
 
     def _admitted_parts(self, setup: Setup) -> list[Any]:
         """The fitted parts of the estimator, which are refused unless the user vouches for them."""
@@ -117,7 +137,7 @@ class ScikitLearner(Learner):
         key = (setup.seed, setup.version)
         if key not in self._templates:
             self._admitted_parts(setup)
-            self._templates[key] = _seeded(duplicate(self.estimator), setup.seed)
+            self._templates[key] = _seeded(duplicate(self.estimator), setup)
         return duplicate(self._templates[key])
 
     def _copy(self, estimator: Any) -> Any:
@@ -150,6 +170,40 @@ class ScikitPredictor(Predictor):
         dtypes = trained_on.dtypes.items() if is_pandas(trained_on) else ()
         self.categories = {name: dtype.categories for name, dtype in dtypes if dtype.name == "category"}
         self.probabilistic = task.is_classification and hasattr(model, "predict_proba")
+        self.outside: list[Any] | None = None  # the user's code in the model; None if the model is not to be stored
+        self._arrays: dict[str, np.ndarray] | None = None
+
+    @classmethod
+    def restored(cls, arrays: dict[str, np.ndarray], task: Task, outside: list[Any]) -> Self:
+        """The predictor that gave `arrays`."""
+        match stored.from_arrays(arrays, outside):
+            case [model, None | np.ndarray() as present, dict(categories)] if hasattr(model, "predict") and (
+                present is None
+                or (present.dtype.kind == "i" and np.isin(present, range(len(task.classes or ()))).all())
+            ):
+                predictor = cls(model, task, None, present)
+                predictor.categories, predictor._arrays = categories, arrays
+                return predictor
+        raise ArchiveError("The stored model does not suit the archive's task. Get the original file.")
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        if self._arrays is None:
+            self._arrays = {}
+            if self.outside is not None:
+                categories = {name: list(levels) for name, levels in self.categories.items()}
+                with contextlib.suppress(stored.NotStorableError):
+                    self._arrays = stored.to_arrays([self.model, self.present, categories], self.outside)
+        return self._arrays
+
+    def derived_from_rows(self) -> tuple[str, ...]:
+        names = sum(map(len, self.categories.values()))
+        levels = (f"{names:,} levels of categorical columns that occur in the training rows",) if names else ()
+        return (*levels, *stored.derived_from_rows(self.model))
+
+    def known_values(self) -> dict[int, set[Any]]:
+        columns, known = self.task.layout.columns, stored.known_values(self.model)
+        known |= {at: set(self.categories[one.name]) for at, one in enumerate(columns) if one.name in self.categories}
+        return {at: values for at, values in known.items() if not columns or columns[at].kind == "text"}
 
     def outputs(self, X: Any, memo: dict[Any, Any] | None = None) -> Outputs:
         prediction = self._call("predict", X)
@@ -262,30 +316,42 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-def _seeded(template: Any, seed: int) -> Any:
+def _seeded(template: Any, setup: Setup) -> Any:
     """`template`, changed so that every open seed comes from the recipe, and encoders accept unseen categories."""
     for path, part in _parts(template, ""):
         if hasattr(part, "random_state") and not isinstance(part.random_state, int | np.integer):
-            _set(part, random_state=derive_seed(seed, "estimator", path))
+            _set(part, random_state=derive_seed(setup.seed, "estimator", path))
         if isinstance(part, OneHotEncoder) and part.handle_unknown == "error":
             _set(part, handle_unknown="ignore")
         if isinstance(part, OrdinalEncoder) and part.handle_unknown == "error":
             _set(part, handle_unknown="use_encoded_value", unknown_value=-1)
         if hasattr(part, "steps") and getattr(part, "memory", None) is not None:
             _set(part, memory=None)  # a cache on disk could hand back a transformer fitted on other rows
+        if setup.version > 1 and is_instance(part, "xgboost.XGBModel", "lightgbm.LGBMModel"):
+            _make_repeatable(part)
     return template
 
 
-def _parts(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+def _make_repeatable(booster: Any) -> None:
+    """Sums split over threads differ in their last bits, and LightGBM would choose its algorithm by timing both."""
+    given, wanted = booster.get_params(), {"n_jobs": 1}
+    if is_instance(booster, "lightgbm.LGBMModel"):
+        wanted["deterministic"] = True
+        wanted |= {} if given.get("force_col_wise") else {"force_row_wise": True}
+        wanted |= {} if given.keys() & {"verbose", "verbosity"} else {"verbose": -1}
+    booster.set_params(**wanted)
+
+
+def _parts(value: Any, path: str, *, frozen: bool = False) -> Iterator[tuple[str, Any]]:
     if isinstance(value, list | tuple):
         for index, item in enumerate(value):
-            yield from _parts(item, f"{path}/{index}")
+            yield from _parts(item, f"{path}/{index}", frozen=frozen)
     elif isinstance(value, dict):
-        yield from _parts(list(value.values()), path)
-    elif not isinstance(value, type) and type(value).__name__ != "FrozenEstimator":
+        yield from _parts(list(value.values()), path, frozen=frozen)
+    elif not isinstance(value, type) and (frozen or type(value).__name__ != "FrozenEstimator"):
         yield path, value
         for name, inner in (value.get_params(deep=False) if hasattr(value, "get_params") else {}).items():
-            yield from _parts(inner, f"{path}/{name}")
+            yield from _parts(inner, f"{path}/{name}", frozen=frozen)
 
 
 def _set(part: Any, **values: Any) -> None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 LEARNERS = {
     **dict.fromkeys(("auto", "logistic", "svm", "tree", "forest", "extra-trees", "boosting"), ("classical", None)),
     **dict.fromkeys(("kernel", "image-kernel"), ("classical", None)),
+    **{library: ("boosters", library) for library in ("xgboost", "lightgbm")},
     **dict.fromkeys(("mlp", "cnn"), ("neural", "torch")),
     **dict.fromkeys(("text", "transformer"), ("text", "text")),
     "image": ("image", "text"),
@@ -42,6 +43,6 @@ def preset(name: str, request: Request) -> "CertifiedEstimator":
         raise RiskcertError(f"There is no learner {name!r}. Use one of {', '.join(LEARNERS)}.")
     module, extra = LEARNERS[name]
     if extra is not None:
-        import_extra("transformers" if extra == "text" else "torch", extra)
-        import_extra("torch", extra)
+        for needed in ("transformers", "torch") if extra == "text" else (extra,):
+            import_extra(needed, extra)
     return importlib.import_module(f"{__name__}.{module}").PRESETS[name](request)

@@ -10,6 +10,9 @@ from riskcert.errors import ArchiveError
 # Parameters that repeat the work of the estimators inside them. Along any chain, their product is limited too.
 _REPEATS = {
     **dict.fromkeys(("n_estimators", "n_voters", "n_iter", "max_trials"), 50_000),
+    # The boosters' other names for their number of rounds
+    **dict.fromkeys(("num_iterations", "num_iteration", "num_boost_round", "num_parallel_tree", "nrounds"), 50_000),
+    **dict.fromkeys(("num_tree", "num_trees", "num_round", "num_rounds"), 50_000),
     **dict.fromkeys(("cv", "n_splits", "n_init", "n_restarts_optimizer", "n_repeats"), 1_000),
 }
 _SIZES = {
@@ -18,13 +21,15 @@ _SIZES = {
     **dict.fromkeys(("max_iter", "max_subpopulation", "draws"), 10_000_000),
     "n_features": 1 << 24,
     "degree": 12,
-    "n_jobs": 1_024,
-    "threads": 1_024,
+    **dict.fromkeys(("n_jobs", "threads", "nthread", "nthreads", "num_thread", "num_threads"), 1_024),
+    **dict.fromkeys(("max_bin", "max_bins", "num_class", "num_classes", "num_target"), 65_536),
+    **dict.fromkeys(("num_leaves", "num_leaf", "max_leaf"), 131_072),
 }
 _MOST_FITS = 1_000_000
 _MOST_ROUNDS = 100_000  # max_iter, where every round is a tree or an epoch
 _MOST_PASSES = 150_000
 _MOST_WEIGHTS = 200_000_000
+_MOST_DIGITS = 14
 _MOST_PARTS = 100_000
 
 
@@ -52,6 +57,9 @@ def _demands(description: Any, fits: int, owner: str) -> Iterator[tuple[str, int
             yield from _limits(name, _numbers(value), owner)
         if description.get("sampling") == "per_pass":
             yield "the number of passes", max([0, *_numbers(description.get("draws"))]), _MOST_PASSES
+        if ".svm." in owner and isinstance(tolerance := description.get("tol"), int | float) and tolerance > 0:
+            # libsvm has no limit on its iterations, and never gets closer than rounding allows.
+            yield "the number of digits that the solver must reach", int(-math.log10(tolerance)), _MOST_DIGITS
         fits *= math.prod(max([1, *_numbers(value)]) for name, value in settings if name in _REPEATS)
         for _, value in settings:
             yield from _demands(value, fits, str(description.get("class", owner)))
@@ -59,7 +67,7 @@ def _demands(description: Any, fits: int, owner: str) -> Iterator[tuple[str, int
 
 def _limits(name: str, numbers: list[int], owner: str) -> Iterator[tuple[str, int, int]]:
     limit = _REPEATS.get(name) or _SIZES.get(name)
-    if name == "max_iter" and ("Boosting" in owner or "MLP" in owner):
+    if name == "max_iter" and any(kind in owner for kind in ("Boosting", "MLP", "LGBM")):
         limit = _MOST_ROUNDS
     if limit and numbers:
         yield name, max(numbers), limit
