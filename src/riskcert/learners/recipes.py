@@ -203,12 +203,10 @@ def build(description: Any) -> Any:
 
 def _why_outside(name: str, description: Mapping[str, Any]) -> str:
     if description.get("fitted"):
-        return f"{name:.80}, which was already fitted on other data, so the recipe cannot build it again"
+        return f"{name:.80}, which was already fitted when it was passed in"
     if "digest" in description:
-        return f"{name:.80}, which was already fitted or holds state of its own, so the recipe cannot build it again"
-    return (
-        f"{name:.80}, which is not part of scikit-learn, XGBoost, LightGBM or riskcert, and an archive carries no code"
-    )
+        return f"{name:.80}, which was already fitted or held state of its own when it was passed in"
+    return f"{name:.80}, which is not part of scikit-learn, XGBoost, LightGBM or riskcert"
 
 
 def construct(name: str, parameters: Mapping[str, Any]) -> Any:
