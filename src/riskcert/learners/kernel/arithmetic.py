@@ -85,7 +85,7 @@ def arithmetic_of(version: int) -> Arithmetic:
 
 def _shortened(values: np.ndarray, bits: int, axis: int | tuple[int, ...] | None) -> np.ndarray:
     """As float64, rounded to whole multiples of a power of two, of at most `bits` bits along the axis."""
-    rounder = np.ldexp(1.5, np.frexp(np.abs(values).max(axis=axis, keepdims=True))[1] + 52 - bits)
+    rounder = np.ldexp(np.float64(1.5), np.frexp(np.abs(values).max(axis=axis, keepdims=True))[1] + 52 - bits)
     short = values.astype(np.float64)
     short += rounder
     short -= rounder
