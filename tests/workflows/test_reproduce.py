@@ -8,7 +8,7 @@ import pytest
 from riskcert import RiskcertError, bounds
 from riskcert.cli.main import main
 from riskcert.learners.scikit import ScikitLearner
-from riskcert.workflows.reproduce import data, plan, reproduce
+from riskcert.workflows.reproduce import data, plan, reproduce, store, trees
 from riskcert.workflows.reproduce.paper import PAIRS, SEEDS, TABLES, published
 
 TREES = {"tables": [10], "datasets": ["concrete"], "seeds": [1, 2]}
@@ -81,6 +81,39 @@ def test_a_row_is_the_best_grid_point_with_delta_shared(made_up_data, tmp_path):
     assert row.ours["baseline_test_loss"][0] < 5
 
 
+def test_runs_of_another_recipe_are_not_mixed_in(made_up_data, tmp_path, monkeypatch):
+    assert reproduce(tmp_path, **TREES).finished == 8
+    monkeypatch.setattr(store, "_RECIPES", 0)
+    assert reproduce(tmp_path, train=False, **TREES).finished == 0
+
+
+def test_a_regression_stops_by_its_validation_loss_and_pays_for_any_step(made_up_data, monkeypatch):
+    fitted, fit = [], trees.P2LRegressor.fit
+    monkeypatch.setattr(
+        trees.P2LRegressor, "fit", lambda *given, **named: fitted.append(fit(*given, **named)) or fitted[0]
+    )
+    run = plan.GridRun("tree", "concrete", {"patience": 3}, 1, False, 4)
+    final = trees.certified(run, data.split("concrete", 1))["final"]
+    losses, (claim,) = fitted[0].estimator.losses, fitted[0].certificate_.claims
+    assert len(losses) == final["k"] == np.argmin(losses) + 1 + 3
+    assert all(step - np.argmin(losses[: step + 1]) < 3 for step in range(len(losses) - 1))
+    assert final["validation_loss"] == pytest.approx(losses[-1] ** 0.5)
+    assert (claim.method, claim.bound) == ("stable", final["certificate"])
+    assert claim.arguments["delta"] == pytest.approx(0.01 / 4 * 0.99 * 6 / (np.pi * (final["k"] + 1)) ** 2)
+
+
+def test_the_authors_cnn_drops_channels_and_reads_pixels_from_0_to_1():
+    torch = pytest.importorskip("torch")
+    from riskcert.workflows.reproduce.authors_cnn import authors_cnn
+
+    network = authors_cnn((28, 28), 2, dropout=0.2)
+    assert [type(layer).__name__ for layer in network][1:] == [
+        "Conv2d", "ReLU", "Dropout2d", "Conv2d", "MaxPool2d", "ReLU", "Dropout2d", "FlattenChannelsLast",
+        "Linear", "ReLU", "Dropout", "Linear",
+    ]  # fmt: skip
+    assert torch.equal(network[0](torch.full((3, 28, 28), 255.0)), torch.ones(3, 1, 28, 28))
+
+
 def test_it_resumes_and_redoes_only_what_is_missing_or_damaged(made_up_data, tmp_path):
     whole = reproduce(tmp_path, **TREES)
     first, second, *_ = sorted(tmp_path.glob("runs/*"))
@@ -132,7 +165,13 @@ def test_networks_give_their_tables_and_figure(made_up_data, tmp_path, monkeypat
     last, least = (result["tables"][number][0] for number in "12")
     assert last["paper"]["p2l_bound_corrected"][0] == pytest.approx(0.0125, abs=5e-5)
     assert least["ours"]["kl_bound"][0] == min(bound for _, bound in result["figures"]["2"]["mnist08"]["1"])
+    n, k = 36, round(least["ours"]["k"][0])
+    errors, share = round(least["ours"]["train_loss"][0] * (n - k)), 0.01 * 0.05 * 6 / (np.pi * (k + 1)) ** 2
+    at_end = k == last["ours"]["k"][0]
+    expected = last["ours"]["certificate"][0] if at_end else bounds.p2l(n=n, k=k + errors, delta=share)
+    assert least["ours"]["certificate"][0] == pytest.approx(expected)
     for rows in result["tables"].values():
+        assert all("certificate" in row["ours"] for row in rows)
         assert all(set(row["paper"]) - {"p2l_bound_corrected"} <= set(row["ours"]) for row in rows)
     assert (tmp_path / "figure2.svg").read_text().startswith("<svg")
 

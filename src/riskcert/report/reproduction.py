@@ -26,13 +26,19 @@ COMPARISON_ONLY = (
 )
 _NOTES = {
     (1, 6): "The paper's P2L bounds came from code with an error; the corrected value at its k is in brackets.",
-    (2, 7): "The step is chosen by the kl† column, so these rows have no certificate.",
-    (3,): "As in the paper, P2L is in nats and PBB is divided by ln(1/p_min) = 11.51.",
+    (2, 7): (
+        "The step is chosen by the kl† column, so the certificate takes the share of δ that pays for any step. It is "
+        "the stable bound in its form for error counts, p2l on k plus the errors left."
+    ),
+    (3,): (
+        "As in the paper, P2L is in nats and PBB is divided by ln(1/p_min) = 11.51. P2L's certificate is the stable "
+        "bound, and shares δ equally with that of Table 8."
+    ),
     (3, 8): "Our PBB leaves the prior's rows out of n. Its kl† spends 0.01 on each of δ and δ′.",
     (9, 10): (
         "The kl† and Linear† columns put an RMSE where the theorems need a mean, so they do not bound it. The last "
-        "column does, for errors clipped to the range of the paper's Table 11. That range was read off the data, so "
-        "it too is a certificate only on the assumption that the range was known beforehand."
+        "column does: it is the stable bound, for errors clipped to the range of the paper's Table 11. That range was "
+        "read off the data, so it is a certificate only on the assumption that the range was known beforehand."
     ),
 }
 
@@ -54,8 +60,7 @@ def markdown(reproduction: Reproduction) -> str:
 
 def _table(table: PaperTable, rows: list[Row]) -> list[str]:
     columns = {name: label for name, label in _COLUMNS.items() if any(name in row.paper for row in rows)}
-    if table.view != "least_kl":
-        columns["certificate"] = "Given the range" if "linear_bound" in columns else "Certificate"
+    columns["certificate"] = "Given the range" if "linear_bound" in columns else "Certificate"
     cells = [["", "", *columns.values()]]
     for row in rows:
         seeds = f"ours, {len(row.seeds)} seed{'s' * (len(row.seeds) > 1)}" if row.seeds else "not run"

@@ -1,5 +1,6 @@
 """The paper's runs on MNIST: Pick-to-Learn on its two networks, their baselines, and PAC-Bayes with Backprop."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,6 +21,7 @@ from riskcert.protocol.losses import LEAST_PROBABILITY, classification_loss
 from riskcert.protocol.method import Step
 from riskcert.protocol.sample import Sample, set_aside
 from riskcert.protocol.seeds import derive_seed
+from riskcert.workflows.reproduce.authors_cnn import authors_cnn
 from riskcert.workflows.reproduce.data import VALIDATION_FRACTION, Split
 from riskcert.workflows.reproduce.paper import DELTA
 from riskcert.workflows.reproduce.plan import GridRun
@@ -35,15 +37,24 @@ class _WatchedLearner(TorchLearner):
 
     latest: Predictor | None = None
 
+    def start(self, setup: Setup) -> Predictor:
+        """The authors pretrain for all the epochs of their grid, with no early stop."""
+        return TorchLearner.start(copy.copy(self).set_params(patience=max(1, self.pretrain_epochs)), setup)
+
     def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
         self.latest = super().update(setup, previous, picked, added)
         return self.latest
 
 
+def _learner(model: str, **settings: Any) -> _WatchedLearner:
+    learner = _WatchedLearner.paper(model, **settings)
+    return learner.set_params(module=authors_cnn, inputs="raw") if model == "cnn" else learner
+
+
 def certified(run: GridRun, data: Split, progress: Callable[[Step], None]) -> Result:
     settings = dict(run.settings)
     blocks, prior_fraction = settings.pop("blocks"), settings.pop("prior_fraction", 0.0)
-    learner, is_pair = _WatchedLearner.paper(run.model, **settings), run.dataset != "mnist"
+    learner, is_pair = _learner(run.model, **settings), run.dataset != "mnist"
     n = len(data.y) - sum(set_aside(len(data.y), part) for part in (prior_fraction, VALIDATION_FRACTION))
     curve: list[tuple[int, float]] = []
     least: dict[str, Any] = {}
@@ -52,25 +63,30 @@ def certified(run: GridRun, data: Split, progress: Callable[[Step], None]) -> Re
         if step.errors is not None and learner.latest is not None:
             curve.append((step.step, _paper_bounds(n, step.k, step.errors)["kl_bound"]))
             if curve[-1][1] <= min(bound for _, bound in curve):
-                least.update(predictor=learner.latest, k=step.k, errors=step.errors)
+                least.update(predictor=learner.latest, k=step.k, errors=step.errors, bound=step.bound)
         progress(step)
 
+    # Tables 3 and 8 are two views of one run, so its two claims have equal shares of δ.
+    claims = ("error",) if is_pair else ("error", "cross_entropy")
     model = P2LClassifier(
         learner, delta=DELTA, grid_size=run.grid_size, prior_fraction=prior_fraction, select="final",
         validation_fraction=VALIDATION_FRACTION, batch_size=1 if is_pair else TEN_CLASS_BATCH, blocks=blocks,
-        patience=_NEVER if is_pair else None, max_picks=None, also=("cross_entropy",), random_state=run.seed,
+        patience=_NEVER if is_pair else None, max_picks=None, claims=claims, also=(), random_state=run.seed,
     ).fit(data.X, data.y, progress=watch)  # fmt: skip
     certificate, setup = model.certificate_, model.fitted_.kept.setup
     if certificate.stop_reason == "interrupted":
         raise KeyboardInterrupt
-    k, entropy = certificate.k, certificate.claims[1]
+    k = certificate.k
     with learner.session(certificate.environment):
         result = {"n": n, **_held_out_losses(model.predictor_, setup, data)}
         result["final"] |= _paper_bounds(n, k, certificate.history[-1].errors or 0) | {"certificate": certificate.bound}
         if is_pair:
             result["final"]["p2l_bound"] = bounds.p2l(n=n, k=k, delta=DELTA, two_sided=True)
             held_out = _held_out_losses(least["predictor"], setup, data)["final"]
-            result |= {"curve": curve, "least_kl": held_out | _paper_bounds(n, least["k"], least["errors"])}
+            # A step's own bound takes the share of δ that pays for stopping anywhere, and needs the picks replayed.
+            held_out["certificate"] = least["bound"] if certificate.message["replayed"] else 1.0
+            return result | {"curve": curve, "least_kl": held_out | _paper_bounds(n, least["k"], least["errors"])}
+    entropy = certificate.claims[1]
     scaled = min(1.0, entropy.empirical_loss / _LARGEST_CROSS_ENTROPY)
     result["cross_entropy"] |= {
         "train_loss": entropy.empirical_loss,
@@ -86,7 +102,7 @@ def baseline(run: GridRun, data: Split) -> Result:
     task = inputs.task_of(data.X, data.y, classification=True)
     sample = Sample(data.X, task.encode(data.y), task, seed=run.seed, validation_fraction=VALIDATION_FRACTION)
     training = sample.rows(sample.certified_units())
-    learner = TorchLearner.paper(run.model, pretrain_epochs=0, **run.settings)
+    learner = _learner(run.model, pretrain_epochs=0, **run.settings)
     with learner.session(learner.environment()):
         predictor = learner.start(replace(sample.setup, prior=training))
         assert isinstance(predictor, TorchPredictor)

@@ -12,6 +12,8 @@ from riskcert.io.atomic import check_writable, write_text
 from riskcert.workflows.reproduce.plan import GridRun
 
 Result = dict[str, Any]
+# In every file's name. Raise it when a run of the same settings computes something else, so that none is mixed in.
+_RECIPES = 2
 
 
 class Store:
@@ -38,4 +40,5 @@ class Store:
 
     def _path(self, run: GridRun) -> Path:
         kind = "baseline" if run.baseline else "certified"
-        return self.folder / f"{run.dataset}-{run.model}-{kind}-{run.seed}-{digest_json(asdict(run))[:12]}.json"
+        digest = digest_json([_RECIPES, asdict(run)])[:12]
+        return self.folder / f"{run.dataset}-{run.model}-{kind}-{run.seed}-{digest}.json"

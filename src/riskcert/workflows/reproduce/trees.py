@@ -1,36 +1,67 @@
-"""The paper's regression runs: its Algorithm 2 on trees and forests."""
+"""The paper's regression runs: trees and forests that take one pick at a time until their validation loss stalls."""
 
 import math
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
 from riskcert import bounds
 from riskcert.data.layout import Layout
-from riskcert.data.rows import take
+from riskcert.data.rows import Rows, take
 from riskcert.data.task import Task
 from riskcert.estimators.p2l import P2LRegressor
+from riskcert.learners.scikit import ScikitLearner
 from riskcert.learners.table_encoder import TableEncoder
+from riskcert.protocol.learner import Predictor, Setup
+from riskcert.protocol.method import Step
 from riskcert.protocol.sample import Sample
 from riskcert.workflows.reproduce.data import VALIDATION_FRACTION, Split
 from riskcert.workflows.reproduce.paper import DELTA, published
 from riskcert.workflows.reproduce.plan import GridRun
 from riskcert.workflows.reproduce.store import Result
 
+# The run is ended from outside the loop, so it takes the share of δ that pays for any step.
+_SHARES = {"steps": 0.99, "compression": 0.01}
+
+
+class _ValidationStop(ScikitLearner, BaseEstimator):
+    """With `watch` as a run's `progress`, ends it after `patience` steps without a lower validation loss."""
+
+    def __init__(self, estimator: Any, patience: int) -> None:
+        super().__init__(estimator)
+        self.patience = patience
+        self.losses: list[float] = []
+        self.stalled = False
+
+    def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
+        predictor = super().update(setup, previous, picked, added)
+        self._latest = predictor, setup.validation
+        return predictor
+
+    def watch(self, step: Step) -> None:
+        if step.step:
+            predictor, rows = self._latest
+            self.losses.append(float(np.mean(np.square(predictor.outputs(rows.X).prediction - rows.y))))
+            self.stalled = len(self.losses) - 1 - int(np.argmin(self.losses)) >= self.patience
+            if self.stalled:
+                raise KeyboardInterrupt  # the loop's way to be stopped: it certifies the last finished step
+
 
 def certified(run: GridRun, data: Split) -> Result:
     low, high = published()["target_ranges"][run.dataset]
+    learner = _ValidationStop(_model(run, data), run.settings["patience"])
     model = P2LRegressor(
-        _model(run, data), loss="rmse", target_range={"assumed": (low, high)},  # type: ignore[arg-type]
+        learner, loss="rmse", target_range={"assumed": (low, high)},  # type: ignore[arg-type]
         delta=DELTA, grid_size=run.grid_size, prior_fraction=0, validation_fraction=VALIDATION_FRACTION,
-        select="final", patience=run.settings["patience"], ranking="worst", batch_size=1, batch_growth=0.0, blocks=1,
-        max_picks=None, also=(), random_state=run.seed,
-    ).fit(data.X, data.y)  # fmt: skip
+        select="final", patience=None, ranking="worst", batch_size=1, batch_growth=0.0, blocks=1, max_picks=None,
+        also=(), shares=_SHARES, random_state=run.seed,
+    ).fit(data.X, data.y, progress=learner.watch)  # fmt: skip
     certificate, validation = model.certificate_, model.fitted_.kept.setup.validation
-    if certificate.stop_reason == "interrupted":
+    if certificate.stop_reason == "interrupted" and not learner.stalled:
         raise KeyboardInterrupt
     n, k, loss = certificate.n, certificate.k, certificate.empirical_loss
     # The paper puts the RMSE where its theorems want a mean of per-row losses, so neither of these bounds it.
