@@ -16,14 +16,18 @@ def default_estimator(task: Task) -> Any:
     return ImageKernelLearner() if is_image else BlendLearner()
 
 
+def fixed_fraction(*, counts_errors: bool) -> float:
+    """The share of prior rows where no learning curve can be had."""
+    # A small error rate is certified mostly by the number of rows; a real-valued loss, by the model's quality.
+    return 0.4 if counts_errors else 0.5
+
+
 def loop_defaults(units: int, *, counts_errors: bool, prior_fraction: Any) -> dict[str, Any]:
     """Settings of the pick loop, where the learner's own `loop_defaults` are silent.
 
     `counts_errors` says that the certified loss is 0 or 1, so that the loop ends by itself and p2l applies.
     """
     return {
-        # A small error rate is certified mostly by the number of rows; a real-valued loss, by the model's quality.
-        "prior_fraction": 0.4 if counts_errors else 0.5,
         "validation_fraction": 0.0,
         "ranking": "worst",
         "patience": None if counts_errors else 10,

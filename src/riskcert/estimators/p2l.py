@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from sklearn.base import is_classifier
@@ -11,12 +12,15 @@ from riskcert.errors import RiskcertError
 from riskcert.estimators import defaults
 from riskcert.estimators.goals import ClassifierGoal, NamedClaims, RegressorGoal
 from riskcert.estimators.parameters import check_between, check_choice, check_whole
+from riskcert.learners.curve import prefix_outputs
 from riskcert.learners.fitted import predicted_labels
 from riskcert.learners.scikit import as_learner
+from riskcert.methods.pick_to_learn.forecast import Forecaster
 from riskcert.methods.pick_to_learn.loop import PickRules
 from riskcert.methods.pick_to_learn.method import PickToLearn
 from riskcert.methods.pick_to_learn.ranking import check_ranking
 from riskcert.methods.pick_to_learn.run import StopRules
+from riskcert.methods.pick_to_learn.split import FRACTIONS, goal_for_adviser, settle_split
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.learner import Learner
 from riskcert.protocol.method import Method
@@ -47,14 +51,19 @@ class _PickToLearnEstimator(NamedClaims):
         return as_learner(self.estimator, trained_on_other_data=self.trained_on_other_data)
 
     def _fractions(self) -> tuple[Any, Any]:
-        return self.prior_fraction, self.validation_fraction
+        return FRACTIONS[0] if _is_auto(self.prior_fraction) else self.prior_fraction, self.validation_fraction
+
+    def _counts_errors(self, task: Task) -> bool:
+        return task.is_classification or self.loss == "tolerance"
 
     def resolve(self, task: Task, units: int) -> None:
         if self.estimator is None:
             self.estimator = defaults.default_estimator(task)
         learner = as_learner(self.estimator, trained_on_other_data=self.trained_on_other_data)
-        counts_errors = task.is_classification or self.loss == "tolerance"
+        counts_errors = self._counts_errors(task)
         automatic = defaults.loop_defaults(units, counts_errors=counts_errors, prior_fraction=self.prior_fraction)
+        if learner.pretrained:  # a curve that starts from nothing does not describe it
+            automatic["prior_fraction"] = defaults.fixed_fraction(counts_errors=counts_errors)
         for name, value in (automatic | learner.loop_defaults(task)).items():
             if _is_auto(getattr(self, name)):
                 setattr(self, name, value)
@@ -66,10 +75,20 @@ class _PickToLearnEstimator(NamedClaims):
         )
         if beyond_the_loss and trained_start and self.select == "tightest" and self.max_steps is None:
             self.max_steps = 0
-        if _is_auto(self.shares):
-            self.shares = defaults.default_shares(
-                select=self.select, counts_errors=counts_errors, trained_start=trained_start, max_steps=self.max_steps
-            )
+        # Shares stay "auto" where the prior rows may still give all of δ to the hold-out.
+        open_to_forecast = self.select == "tightest" and self.max_steps is None and self.bound == "auto"
+        if not (open_to_forecast and self.prior_fraction != 0):
+            self.shares = self._shares(task, learner)
+
+    def _shares(self, task: Task, learner: Learner) -> Any:
+        if not _is_auto(self.shares):
+            return self.shares
+        return defaults.default_shares(
+            select=self.select,
+            counts_errors=self._counts_errors(task),
+            trained_start=self.prior_fraction != 0 or learner.pretrained,
+            max_steps=self.max_steps,
+        )
 
     def method(self, task: Task, budget: Budget) -> Method:
         check_choice("select", self.select, ("tightest", "final"))
@@ -82,17 +101,30 @@ class _PickToLearnEstimator(NamedClaims):
         check_between("batch_growth", self.batch_growth, 0, math.inf)
         if self.max_time is not None:
             check_between("max_time", self.max_time, 0, math.inf)
-        if not isinstance(self.shares, Mapping):
+        learner = self._learner()
+        shares = self._shares(task, learner)
+        if not isinstance(shares, Mapping):
             raise RiskcertError(f"shares must be 'auto' or a dict of weights, not {self.shares!r}.")
         sizes = [value if value is None else int(value) for value in (self.max_steps, self.max_picks)]
+        fallback = defaults.fixed_fraction(counts_errors=self._counts_errors(task))
+        adviser = Forecaster(
+            prefix_outputs,
+            goal_for_adviser(self.goal()),
+            budget,
+            shares,
+            fallback if _is_auto(self.prior_fraction) else None,
+            may_pick=self.max_steps != 0,
+            must_pick=not _is_auto(self.shares),
+        )
         return PickToLearn(
-            self._learner(),
+            learner,
             self.goal(),
             budget,
             PickRules(self.ranking, int(self.batch_size), float(self.batch_growth), int(self.blocks), *sizes),
             StopRules(self.select, self.patience, self.max_time),
-            self.shares,
+            shares,
             self.bound,
+            None if learner.pretrained or self.prior_fraction == 0 else partial(settle_split, adviser),
         )
 
 

@@ -134,7 +134,7 @@ def _variants(contest: PickContest) -> dict[str, Callable[[], Result]]:
 
 def _best_split(holdout: Callable[[float], Result], own_share: float) -> Result:
     results, problems = [], []
-    for share in sorted({*HINDSIGHT_SHARES, own_share} - {0}):
+    for share in sorted({*HINDSIGHT_SHARES, own_share} - {0, "auto"}):
         try:
             results.append(holdout(share))
         except RiskcertError as error:  # the smallest shares may be too few rows to train on

@@ -88,7 +88,7 @@ class Contest:
         found = _fit(model, self.X, self.y, self.groups).certificate_
         return Result(
             test_loss=_loss_of(model, self.test_X, self.test_y),
-            training_share=float(found.recipe["parameters"]["prior_fraction"]),
+            training_share=round(len(model.fitted_.kept.setup.prior) / found.rows, 2),
             bound=found.bound, method=found.method, n=found.n, k=found.k,
             chosen_step=found.chosen_step, stop_reason=found.stop_reason,
         )  # fmt: skip
