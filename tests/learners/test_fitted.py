@@ -78,9 +78,10 @@ def test_a_digest_tells_models_apart_and_outlasts_their_use(kind):
         assert state_digest(pickle.loads(pickle.dumps(model))) == digest
 
 
-def test_functions_differ_by_their_numbers_and_operators():
+def test_functions_differ_by_their_constants_and_operators():
     functions = [lambda X: X[:, 0] > 0, lambda X: X[:, 0] < 0, lambda X: X[:, 1] > 0, lambda X: X[:, 0] > 0.5]
-    assert len(set(map(state_digest, functions))) == 4
+    functions += [lambda X: X["age"] > 0, lambda X: X["size"] > 0]
+    assert len(set(map(state_digest, functions))) == 6
 
 
 class OnnxFile(ClassifierMixin, BaseEstimator):

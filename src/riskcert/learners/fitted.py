@@ -366,10 +366,11 @@ def _object_state(value: Any, own: frozenset[str]) -> Any:
 
 
 def _outline(function: FunctionType) -> set[Any]:
-    """A function's numbers, operators and method names. Unlike its bytecode, they outlast a version of Python."""
+    """A function's constants, operators and method names. Unlike its bytecode, they outlast a version of Python."""
     outline: set[Any] = set()
-    for step in references.instructions(function.__code__):
-        if step.opname in ("LOAD_CONST", "RETURN_CONST", "LOAD_SMALL_INT"):
+    steps = list(references.instructions(function.__code__))
+    for step, following in zip(steps, [*steps[1:], steps[0]], strict=True):
+        if step.opname in ("LOAD_CONST", "RETURN_CONST", "LOAD_SMALL_INT") and following.opname != "CALL_KW":
             outline.update(_file_or_text(atom) for atom in _atoms(step.argval))
         elif step.opname in ("LOAD_ATTR", "LOAD_METHOD", "COMPARE_OP"):
             outline.add(step.argval)
@@ -384,7 +385,7 @@ def _atoms(constant: Any) -> Iterator[Any]:
     if isinstance(constant, tuple | frozenset):
         for item in constant:
             yield from _atoms(item)
-    elif isinstance(constant, int | float) or (isinstance(constant, str) and constant.endswith(_MODEL_FILES)):
+    elif isinstance(constant, int | float | str):
         yield constant
 
 

@@ -16,6 +16,7 @@ from riskcert.data.rows import Rows, count_rows, is_pandas, take
 from riskcert.data.task import Task
 from riskcert.errors import ArchiveError, RiskcertError
 from riskcert.learners import fitted_format_1, stored
+from riskcert.learners.allowed import constant_name, known_name
 from riskcert.learners.constant import Constant, restored_constant
 from riskcert.learners.fitted import fitted_parts, is_instance
 from riskcert.learners.references import is_library
@@ -106,6 +107,10 @@ class ScikitLearner(Learner):
             arrays, setup.task, self._outside_parts(setup)
         )
 
+    def costly_start(self, predictor: Predictor) -> bool:
+        # The libraries repeat themselves once they are seeded. The user's own code has yet to show that it does.
+        return isinstance(predictor, ScikitPredictor) and predictor.outside == [] and bool(predictor.arrays())
+
     def _storable(self, setup: Setup, predictor: "ScikitPredictor") -> Predictor:
         if setup.version > 1:
             predictor.outside = self._outside_parts(setup)
@@ -115,7 +120,7 @@ class ScikitLearner(Learner):
         """The user's own functions and objects among the parameters, as passed in and as seeded."""
         if setup.seed not in self._outside:
             parts = _parts([self.estimator, self._unfitted(setup)], "", frozen=True)
-            self._outside[setup.seed] = [part for _, part in parts if callable(part) or not is_library(type(part))]
+            self._outside[setup.seed] = [part for _, part in parts if _is_outside(part)]
         return self._outside[setup.seed]
 
     def _admitted_parts(self, setup: Setup) -> list[Any]:
@@ -293,6 +298,10 @@ def _starved(task: Task, rows: Rows) -> str:
         f"them are of the class {task.labels.tolist()[counts.argmin()]!r}. Raise prior_fraction, or merge rare "
         "classes into one. If that is not it: "
     )
+
+
+def _is_outside(part: Any) -> bool:
+    return (callable(part) or not is_library(type(part))) and not (known_name(type(part)) or constant_name(part))
 
 
 def _is_finished(estimator: Any, fitted: list[Any]) -> bool:
