@@ -58,8 +58,14 @@ class _Boosted(BaseEstimator):
             "objective": {0: "reg:squarederror", 2: "binary:logistic"}.get(classes, "multi:softprob"),
             **({"num_class": classes} if classes > 2 else {}),
             "base_score": 0.5 if classes else 0.0,  # versions estimate it differently
-            "tree_method": "hist", "grow_policy": "lossguide", "max_depth": 0, "max_leaves": self.num_leaves,
-            "eta": self.learning_rate, "seed": self.random_state or 0, "nthread": 1, "verbosity": 0,
+            "tree_method": "hist",
+            "grow_policy": "lossguide",
+            "max_depth": 0,
+            "max_leaves": self.num_leaves,
+            "eta": self.learning_rate,
+            "seed": self.random_state or 0,
+            "nthread": 1,
+            "verbosity": 0,
         }
         if len(data) == 1:
             return xgboost.train(settings, data[0], rounds)
@@ -76,9 +82,15 @@ class _Boosted(BaseEstimator):
             # With the library's 20 rows to a leaf and 100 to a category, a small table would teach nothing.
             "min_data_in_leaf": min(20, max(1, rows // 50)),
             "min_data_per_group": min(100, max(1, rows // 50)),
-            "min_data_in_bin": 1, "lambda_l2": 1.0, "num_leaves": self.num_leaves,
-            "learning_rate": self.learning_rate, "seed": self.random_state or 0, "verbosity": -1,
-            "num_threads": 1, "deterministic": True, "force_row_wise": True,
+            "min_data_in_bin": 1,
+            "lambda_l2": 1.0,
+            "num_leaves": self.num_leaves,
+            "learning_rate": self.learning_rate,
+            "seed": self.random_state or 0,
+            "verbosity": -1,
+            "num_threads": 1,
+            "deterministic": True,
+            "force_row_wise": True,
         }
         data = lightgbm.Dataset(*parts[0], categorical_feature=sorted(self.categories_), params=settings)
         watched = [data.create_valid(*part) for part in parts[1:]]

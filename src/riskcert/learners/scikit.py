@@ -35,6 +35,27 @@ def as_learner(estimator: Any, *, trained_on_other_data: bool = False) -> Learne
 
 
 class ScikitLearner(Learner):
+    """Adapt a scikit-learn estimator or pipeline to the `Learner` interface.
+
+    Parameters
+    ----------
+    estimator : object
+        Anything with `get_params` and `fit`. It is never changed.
+    trained_on_other_data : bool
+        Whether its fitted parts, if any, are vouched never to have seen these rows. If not, training refuses them.
+
+    Raises
+    ------
+    RiskcertError
+        If `estimator` is not an instance of an estimator.
+
+    Examples
+    --------
+    >>> from sklearn.svm import SVC
+    >>> ScikitLearner(SVC().fit([[0], [1]], [0, 1]), trained_on_other_data=True).pretrained
+    True
+    """
+
     exact_memo = True
 
     def __init__(self, estimator: Any, trained_on_other_data: bool = False) -> None:
@@ -169,6 +190,8 @@ class ScikitLearner(Learner):
 
 
 class ScikitPredictor(Predictor):
+    """A fitted estimator, `model`, whose labels and scores are placed by the classes of `task`."""
+
     def __init__(self, model: Any, task: Task, trained_on: Any = None, present: np.ndarray | None = None) -> None:
         self.model, self.task = model, task
         self.present = present  # the task's class for each of the model's, if those are numbered from 0
