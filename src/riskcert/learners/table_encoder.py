@@ -25,9 +25,30 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     Numbers come first, with the median for a gap; then an indicator for each numeric column that had gaps; then an
     indicator for each category of each text column, where a gap is a category and an unseen value is all zeros.
 
-    A text column with more than `max_categories` values keeps the commonest that occur at least twice, so a column of
-    identifiers adds nothing. A sparse matrix keeps its `max_sparse_columns` fullest columns. With `standardize`,
-    numbers get mean 0 and variance 1; indicators stay 0 or 1. Columns are matched by position.
+    Columns are matched by position.
+
+    Parameters
+    ----------
+    standardize : bool, default=False
+        Give numbers mean 0 and variance 1. Indicators stay 0 or 1.
+    max_categories : int, default=48
+        A text column with more values keeps the commonest that occur at least twice, so identifiers add nothing.
+    max_sparse_columns : int, default=4096
+        A sparse matrix keeps this many of its fullest columns.
+
+    Attributes
+    ----------
+    categories_ : dict of int to dict
+        For each text column's position, the values kept and their order. None is a gap.
+    crowded_ : ndarray of int
+        The positions of the text columns that had more than `max_categories` values.
+
+    Examples
+    --------
+    >>> from riskcert import TableEncoder
+    >>> encoder = TableEncoder().fit([[1.0, "red"], [None, "red"], [3.0, "blue"]])
+    >>> encoder.transform([[None, "blue"]]).tolist()
+    [[2.0, 1.0, 0.0, 1.0]]
     """
 
     def __init__(self, *, standardize: bool = False, max_categories: int = 48, max_sparse_columns: int = 4096) -> None:
@@ -41,6 +62,23 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the medians, scales and categories.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix
+        y : ignored
+
+        Returns
+        -------
+        TableEncoder
+            This encoder.
+
+        Raises
+        ------
+        RiskcertError
+            If a limit is not a whole number of at least 1, or X is not a table.
+        """
         for name in ("max_categories", "max_sparse_columns"):
             if not isinstance(value := getattr(self, name), numbers.Integral) or value < 1:
                 raise RiskcertError(f"{name} must be a whole number of at least 1, not {value!r}.")
@@ -67,6 +105,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
+        """Encode rows, each by itself.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix
+
+        Returns
+        -------
+        ndarray of shape (rows, width_)
+
+        Raises
+        ------
+        RiskcertError
+            If X has another number of columns than the table that was fitted.
+        """
         check_is_fitted(self)
         X = _as_table(X)
         if X.shape[1] != self.n_features_in_:

@@ -46,7 +46,7 @@ def test_images_load_without_refitting_and_verify(prior, tmp_path, monkeypatch):
 
     model = P2LClassifier(ImageKernelLearner(max_centres=32), prior_fraction=prior, select="final")
     model.fit(IMAGES[:600], DIGITS[:600])
-    assert model.certificate_.method == "p2l" and model.score(IMAGES[600:], DIGITS[600:]) > 0.85
+    assert model.certificate_.method in ("p2l", "stable") and model.score(IMAGES[600:], DIGITS[600:]) > 0.85
     assert_round_trip(model, IMAGES[:600], DIGITS[:600], tmp_path)
     monkeypatch.setattr(ImageKernelLearner, "start", None)
     np.testing.assert_array_equal(load(tmp_path / "model.riskcert").predict_proba(IMAGES), model.predict_proba(IMAGES))

@@ -19,6 +19,7 @@ _VALUE_STEP = 2.0**-22  # the grid of kernel values
 _WEIGHT_BITS = 30  # with the 22 above, within a float64's 53
 _BLOCK_CELLS = 1 << 15  # kernel values handled at once, so that they stay in the processor's cache
 _BLOCK_CENTRES = 256
+_MOST_EXTENDED_COLUMNS = 128  # on wider points, extending saves little time and takes much memory
 _LARGEST_EXACT_SQUARE = 2.0**19  # the terms of a distance then add up to less than 2^21, on a grid of 2^-32
 
 
@@ -60,7 +61,7 @@ class Points:
         return type(self)(np.vstack([self.coordinates, other.coordinates]), np.append(self.squares, other.squares))
 
     def squared_distances(self, other: Self, dtype: type | None = None) -> np.ndarray:
-        if self._extended is not None and other._dual is not None:
+        if self._extends and other._extends:
             return self._extended @ other._dual
         distances = np.asarray(self.coordinates @ other.coordinates.T, dtype=dtype)
         distances *= -2
@@ -69,16 +70,17 @@ class Points:
         return np.maximum(distances, 0, out=distances)
 
     @cached_property
-    def _extended(self) -> np.ndarray | None:
-        """(x, |x|², 1), whose product with `_dual` gives distances in one pass; None where that would be inexact."""
-        if self.coordinates.dtype != np.float64 or not self.squares.max(initial=0.0) < _LARGEST_EXACT_SQUARE:
-            return None
+    def _extends(self) -> bool:
+        """Whether one exact product, of (x, |x|², 1) with (-2y, 1, |y|²), gives the same distances."""
+        narrow = self.coordinates.dtype == np.float64 and self.coordinates.shape[1] <= _MOST_EXTENDED_COLUMNS
+        return narrow and self.squares.max(initial=0.0) < _LARGEST_EXACT_SQUARE
+
+    @cached_property
+    def _extended(self) -> np.ndarray:
         return np.column_stack([self.coordinates, self.squares, np.ones(len(self))])
 
     @cached_property
-    def _dual(self) -> np.ndarray | None:
-        if self._extended is None:
-            return None
+    def _dual(self) -> np.ndarray:
         return np.vstack([-2 * self.coordinates.T, np.ones(len(self)), self.squares])
 
 

@@ -124,10 +124,27 @@ class KernelLearner(_MachineLearner):
 
     Parameters
     ----------
-    kernel : "rbf" (Gaussian), "matern" (ν = 3/2), or "auto" to let the prior rows choose
-    gamma : the kernel's γ, where the mean squared distance between rows is 1; None to have it chosen
-    ridge : the ridge penalty; None to have it chosen
-    max_centres : the largest linear system that is solved, which bounds the memory
+    kernel : {"auto", "rbf", "matern"}, default="auto"
+        Gaussian, or Matérn with ν = 3/2. With "auto" the prior rows choose.
+    gamma : float, optional
+        The kernel's γ, where the mean squared distance between rows is 1. By default it is chosen.
+    ridge : float, optional
+        The ridge penalty. By default it is chosen.
+    max_centres : int, default=3000
+        The largest linear system that is solved, which bounds the memory.
+
+    Raises
+    ------
+    RiskcertError
+        On fitting, if a parameter is out of range.
+
+    Examples
+    --------
+    >>> from riskcert import KernelLearner, P2LClassifier
+    >>> X = [[size] for size in range(80)]
+    >>> model = P2LClassifier(KernelLearner()).fit(X, [size >= 40 for (size,) in X])
+    >>> model.predict([[10], [70]]).tolist()
+    [False, True]
     """
 
     _blends_trees = False
@@ -173,7 +190,16 @@ class KernelLearner(_MachineLearner):
 class BlendLearner(KernelLearner):
     """`KernelLearner`, with extra trees and gradient boosting blended into the model of the prior rows.
 
-    Cross-validation on the prior rows sets the weights. The trees are fitted once, and picks only add kernel columns.
+    Held-out prior rows set the weights. The trees are fitted once, and picks only add kernel columns. The parameters
+    are those of `KernelLearner`.
+
+    Examples
+    --------
+    >>> from riskcert import BlendLearner, P2LClassifier
+    >>> X = [[size] for size in range(120)]
+    >>> model = P2LClassifier(BlendLearner()).fit(X, [size >= 60 for (size,) in X])
+    >>> model.predict([[10], [110]]).tolist()
+    [False, True]
     """
 
     _blends_trees = True
@@ -186,8 +212,24 @@ class ImageKernelLearner(_MachineLearner):
 
     Parameters
     ----------
-    image_shape : (height, width) or (height, width, channels), for rows that are flat and not square
-    align : centre, straighten and scale a figure that stands on a plain ground; turn it off where position matters
+    image_shape : tuple of int, optional
+        (height, width) or (height, width, channels), for rows that are flat and not square.
+    align : bool, default=True
+        Centre, straighten and scale a figure that stands on a plain ground. Turn it off where position matters.
+
+    Raises
+    ------
+    RiskcertError
+        On fitting, if the rows are not images of that shape, or a pixel is not finite.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from riskcert import ImageKernelLearner, P2LClassifier
+    >>> digits = load_digits(n_class=2)
+    >>> model = P2LClassifier(ImageKernelLearner()).fit(digits.images[:80], digits.target[:80])
+    >>> model.score(digits.images[80:], digits.target[80:]) > 0.95
+    True
     """
 
     def __init__(
