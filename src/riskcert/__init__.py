@@ -10,13 +10,48 @@ if TYPE_CHECKING:
     from riskcert import bounds as bounds
     from riskcert.errors import RiskcertError as RiskcertError
     from riskcert.errors import RiskcertWarning as RiskcertWarning
+    from riskcert.errors import TargetNotMetError as TargetNotMetError
+    from riskcert.estimators.finished import FinishedClassifier as FinishedClassifier
+    from riskcert.estimators.finished import FinishedRegressor as FinishedRegressor
+    from riskcert.estimators.gibbs import GibbsClassifier as GibbsClassifier
     from riskcert.estimators.p2l import P2LClassifier as P2LClassifier
     from riskcert.estimators.p2l import P2LRegressor as P2LRegressor
+    from riskcert.estimators.pbb import PBBClassifier as PBBClassifier
+    from riskcert.estimators.perceptron import CompressedPerceptron as CompressedPerceptron
+    from riskcert.estimators.scm import SetCoveringMachine as SetCoveringMachine
+    from riskcert.estimators.search import search_subset as search_subset
+    from riskcert.estimators.subset import SubsetClassifier as SubsetClassifier
+    from riskcert.estimators.subset import SubsetRegressor as SubsetRegressor
     from riskcert.estimators.subset import certify_subset as certify_subset
+    from riskcert.estimators.svm import CompressedSVC as CompressedSVC
+    from riskcert.estimators.tree import CompressedTreeClassifier as CompressedTreeClassifier
     from riskcert.io.archive import load as load
     from riskcert.io.archive import save as save
+    from riskcert.io.parquet_rows import ParquetRows as ParquetRows
+    from riskcert.learners.finished.model import FinishedModel as FinishedModel
+    from riskcert.learners.kernel import BlendLearner as BlendLearner
+    from riskcert.learners.kernel import ImageKernelLearner as ImageKernelLearner
+    from riskcert.learners.kernel import KernelLearner as KernelLearner
+    from riskcert.learners.neural.image import ImageLearner as ImageLearner
+    from riskcert.learners.neural.learner import TorchLearner as TorchLearner
+    from riskcert.learners.neural.text import TextLearner as TextLearner
+    from riskcert.learners.neural.transformer import TransformerLearner as TransformerLearner
+    from riskcert.learners.table_encoder import TableEncoder as TableEncoder
+    from riskcert.methods.gibbs.posterior import Posterior as Posterior
     from riskcert.protocol.certificate import Certificate as Certificate
     from riskcert.protocol.losses import CustomLoss as CustomLoss
+    from riskcert.protocol.plan import Plan as Plan
+    from riskcert.report.page import write_report as write_report
+    from riskcert.report.plots import plot_bound_parts as plot_bound_parts
+    from riskcert.report.plots import plot_run as plot_run
+    from riskcert.report.progress import progress_bar as progress_bar
+    from riskcert.workflows.certify import certify as certify
+    from riskcert.workflows.certify import certify_predictions as certify_predictions
+    from riskcert.workflows.cluster import cluster_scoring as cluster_scoring
+    from riskcert.workflows.compare import compare as compare
+    from riskcert.workflows.monitor import monitor as monitor
+    from riskcert.workflows.surrogate import fit_on_all_rows as fit_on_all_rows
+    from riskcert.workflows.sweep import sweep as sweep
     from riskcert.workflows.verify import verify as verify
 
 # Names load on first use, so that the command starts quickly and extras stay optional. Recipes resolve riskcert's
@@ -28,8 +63,12 @@ EXPORTS = {
     "CompressedSVC": "estimators.svm",
     "CompressedTreeClassifier": "estimators.tree",
     "CustomLoss": "protocol.losses",
+    "FinishedClassifier": "estimators.finished",
+    "FinishedModel": "learners.finished.model",
+    "FinishedRegressor": "estimators.finished",
     "GibbsClassifier": "estimators.gibbs",
     "ImageKernelLearner": "learners.kernel",
+    "ImageLearner": "learners.neural.image",
     "KernelLearner": "learners.kernel",
     "P2LClassifier": "estimators.p2l",
     "P2LRegressor": "estimators.p2l",
@@ -43,13 +82,18 @@ EXPORTS = {
     "SubsetClassifier": "estimators.subset",
     "SubsetRegressor": "estimators.subset",
     "TableEncoder": "learners.table_encoder",
+    "TargetNotMetError": "errors",
     "TextLearner": "learners.neural.text",
     "TorchLearner": "learners.neural.learner",
     "TransformerLearner": "learners.neural.transformer",
+    "certify": "workflows.certify",
+    "certify_predictions": "workflows.certify",
     "certify_subset": "estimators.subset",
     "cluster_scoring": "workflows.cluster",
     "compare": "workflows.compare",
+    "fit_on_all_rows": "workflows.surrogate",
     "load": "io.archive",
+    "monitor": "workflows.monitor",
     "plot_bound_parts": "report.plots",
     "plot_run": "report.plots",
     "progress_bar": "report.progress",
@@ -74,7 +118,7 @@ def __getattr__(name: str) -> Any:
         return getattr(importlib.import_module(f"riskcert.{EXPORTS[name]}"), name)
     except ModuleNotFoundError as error:
         if error.name in ("torch", "transformers"):
-            extra = "text" if name in ("TextLearner", "TransformerLearner") else "torch"
+            extra = "text" if name in ("ImageLearner", "TextLearner", "TransformerLearner") else "torch"
             importlib.import_module("riskcert.errors").import_extra(error.name, extra)
         raise
 

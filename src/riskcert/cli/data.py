@@ -1,6 +1,7 @@
 """Reads the data that a command names, for training or as a saved model expects it, and passes on the notes."""
 
 import argparse
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,6 +24,8 @@ from riskcert.io.sources import (
     read_like,
     reading_for_columns,
 )
+from riskcert.io.sources.missing import MISSING_TEXT
+from riskcert.io.sources.record import feature_names
 from riskcert.protocol.certificate import Certificate
 
 
@@ -32,7 +35,7 @@ class TrainingData:
     y: Any
     groups: Any
     images: bool
-    reading: Mapping[str, Any]
+    reading: Any
     test: Dataset | None = None
     warnings: tuple[str, ...] = ()
     side: Mapping[str, Any] = field(default_factory=dict)
@@ -46,11 +49,9 @@ def read_training_data(arguments: argparse.Namespace, *, out_of_core: bool = Fal
                 "Out of core, --target must name a column; --classes, --group, --by and --against do not apply."
             )
         X = ParquetRows(arguments.data, arguments.target, arguments.drop or ())
-        y = X.targets()
-        reading = _reading_for(Layout.of(X))
-        kind = "number" if y is not None and y.dtype.kind in "if" else "text"
-        reading["columns"].append({"name": arguments.target, "role": "target", "kind": kind})
-        return TrainingData(X, y, None, False, reading | {"out_of_core": True})
+        for sentence in X.notes:
+            note(sentence)
+        return TrainingData(X, X.targets(), None, False, X.reading | {"file": Path(arguments.data).name})
     dataset = _noted(read_dataset(arguments.data, replace(read_options(arguments), **options)))
     check_reading_size(dataset.reading)
     warnings = tuple(independence_warnings(dataset))
@@ -58,8 +59,38 @@ def read_training_data(arguments: argparse.Namespace, *, out_of_core: bool = Fal
         note(f"Warning: {warning}")
     images = dataset.kind == "images"
     return TrainingData(
-        dataset.X, dataset.y, dataset.groups, images, dataset.reading, dataset.test, warnings, dataset.side
+        dataset.X,
+        dataset.y,
+        dataset.groups,
+        images,
+        dataset.reading | {"file": Path(arguments.data).name},
+        dataset.test,
+        warnings,
+        dataset.side,
     )
+
+
+def columns_behind(inputs: list[str], path: str, options: ReadOptions) -> list[str] | None:
+    """The file's columns that a finished model reads, so that no others need be typed, certified or sent again."""
+    from riskcert.learners.finished.columns import source_of
+
+    with contextlib.suppress(RiskcertError):
+        return feature_names(read_dataset(path, replace(options, features=inputs)).reading)
+    columns = read_dataset(path, options).reading["columns"]
+    names = [entry["name"] for entry in columns or () if entry["role"] != "target"]
+    return list(dict.fromkeys(names[source_of(name, names)[0]] for name in inputs)) if columns else None
+
+
+def with_question_marks(arguments: argparse.Namespace, data: TrainingData) -> TrainingData:
+    """A finished model most likely had its rows from pandas or polars, which leave "?" among text as a value."""
+    columns = data.reading.get("columns") or ()
+    if arguments.missing is not None or not any(
+        entry.get("kind") == "text" and entry["role"] == "feature" for entry in columns
+    ):
+        return data
+    reading = {**data.reading, "missing_text": sorted(MISSING_TEXT - {"?"})}
+    again = read_like(arguments.data, reading, read_options(arguments), labelled=True)
+    return replace(data, X=again.X, side=again.side, reading=reading)
 
 
 def read_test_set(arguments: argparse.Namespace, data: TrainingData, task: Task) -> Dataset | None:
@@ -73,10 +104,10 @@ def read_test_set(arguments: argparse.Namespace, data: TrainingData, task: Task)
 
 
 def read_for_model(
-    path: str, task: Task, reading: Mapping[str, Any] | None, options: ReadOptions, *, labelled: bool
+    path: str, task: Task, reading: Mapping[str, Any] | None, options: ReadOptions, *, labelled: bool, rules: int = 2
 ) -> Dataset:
     """Another file, in the columns and labels of a task. `reading` is None for a model fitted from Python."""
-    dataset = _noted(read_like(path, dict(reading or _reading_for(task.layout)), options, labelled=labelled))
+    dataset = _noted(read_like(path, dict(reading or _reading_for(task.layout, rules)), options, labelled=labelled))
     return with_known_labels(dataset, task, path) if labelled else dataset
 
 
@@ -93,10 +124,7 @@ def certified_rows(path: str, certificate: Certificate, options: ReadOptions) ->
     """The file that a certificate was issued on. Labels that the task lacks are left as they are."""
     reading = certificate.reading or _reading_for(certificate.task.layout, certificate.protocol_version)
     if reading.get("out_of_core") and (Path(path).is_dir() or Path(path).suffix in (".parquet", ".pq")):
-        target = str(reading["columns"][-1]["name"])
-        if options.target not in (None, target):
-            raise RiskcertError(f"The certificate's target is {target!r}, not {options.target!r}.")
-        X: Any = ParquetRows(path, target)
+        X: Any = ParquetRows.like(path, reading, options.target)
         return Dataset(X, X.targets())
     if certificate.reading is None and certificate.task.subgroups:
         reading = {**reading, "side": [str(name) for name, _ in certificate.task.subgroups]}

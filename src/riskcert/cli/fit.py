@@ -25,6 +25,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=["constant", "varying"],
         help="for --interval: one width, or one learnt for each row",
     )
+    add(
+        "--unlabelled",
+        metavar="DATA",
+        help="ship a model of every row, certified by these other rows, which need no labels",
+    )
     add("--out-of-core", action="store_true", help="keep Parquet data on disk")
     add("--scheduler", metavar="ADDRESS", help="score on this Dask cluster")
     add_result_arguments(parser)
@@ -49,12 +54,31 @@ def run(arguments: argparse.Namespace) -> int:
     from riskcert.report.wording import amount
     from riskcert.workflows.holdout import holdout_of
 
-    check_output(arguments.out, arguments.data, arguments.test, arguments.journal, arguments.plan, arguments.against)
+    check_output(
+        arguments.out,
+        arguments.data,
+        arguments.test,
+        arguments.journal,
+        arguments.plan,
+        arguments.against,
+        arguments.unlabelled,
+    )
     job = prepare(arguments)
     model, data = job.model, job.data
-    test = read_test_set(arguments, data, task_of(data.X, data.y, classification=is_classifier(model)))
+    task = task_of(data.X, data.y, classification=is_classifier(model))
+    test = read_test_set(arguments, data, task)
     rival = Job(holdout_of(model), data, {"groups": data.groups}) if arguments.holdout else None
-    _fit(job, arguments.scheduler, arguments.journal)
+    if arguments.unlabelled:
+        from riskcert.cli.data import read_for_model
+        from riskcert.cli.reading import read_options
+        from riskcert.workflows.surrogate import fit_on_all_rows
+
+        others = read_for_model(arguments.unlabelled, task, data.reading, read_options(arguments), labelled=False)
+        model = fit_on_all_rows(
+            model, data.X, data.y, others.X, **job.options, notes=data.warnings, journal=arguments.journal
+        )
+    else:
+        _fit(job, arguments.scheduler, arguments.journal)
     keep(arguments, model)
 
     extra: dict[str, Any] = {}

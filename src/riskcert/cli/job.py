@@ -1,14 +1,15 @@
 """What fit and certify share: from flags and a file to an estimator's arguments, and from its certificate to output."""
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from riskcert.cli.claims import declarations_of
-from riskcert.cli.data import TrainingData, read_training_data
+from riskcert.cli.data import TrainingData, columns_behind, read_training_data
 from riskcert.cli.gate import certificate_json, check_requirement, passes_gate, requirements_of
 from riskcert.cli.old_model import OldModel
 from riskcert.cli.output import note, print_json, say
+from riskcert.cli.reading import read_options
 from riskcert.io.archive import save
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.metrics import METRICS, metric_name
@@ -40,13 +41,20 @@ class Job:
         self.model.fit(self.data.X, self.data.y, **self.options, notes=self.data.warnings, **controls)
 
 
-def read_with_side_columns(arguments: argparse.Namespace, **options: Any) -> TrainingData:
+def read_with_side_columns(
+    arguments: argparse.Namespace, inputs: list[str] | None = None, **options: Any
+) -> TrainingData:
+    """`inputs` are the names by which a finished model asks for its columns."""
     old = OldModel.named(arguments.against)
     column = [old.name] if old is not None and old.is_column else []
     options = {"side": (*(arguments.by or ()), *column), **options}
     options["label_features"] = (*options.get("label_features", ()), *column)
     if "features" not in options:
         options["drop"] = (*(arguments.drop or ()), *column)
+    if inputs:
+        options["features"] = columns_behind(
+            inputs, arguments.data, replace(read_options(arguments), drop=options.pop("drop"))
+        )
     return read_training_data(arguments, **options)
 
 

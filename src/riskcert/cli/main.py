@@ -78,7 +78,8 @@ def run() -> None:
             stream.reconfigure(errors="backslashreplace")  # a console without δ or a user's script must not crash us
     try:
         status = main()
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141

@@ -11,7 +11,7 @@ import numpy as np
 
 from riskcert.cli.reading import read_options
 from riskcert.errors import RiskcertError
-from riskcert.io.sources import ReadOptions, check_labels, read_dataset, read_like
+from riskcert.io.sources import ReadOptions, read_dataset, read_like
 
 _COLUMN, _FILE = "the column ", "the file with SHA-256 "
 
@@ -54,35 +54,44 @@ class OldModel:
             target=target,
             classes=reading["classes"],
             label_map=[tuple(pair) for pair in reading["label_map"]],
-            drop=(),
+            drop=[entry["name"] for entry in reading.get("columns") or () if entry["role"] in ("dropped", "group")]
+            if "features" not in reading
+            else [],
             group=None,
         )
         return _ask(self.name, path, options, y, getattr(arguments, "allow_pickle", False))
 
 
 def _ask(file: str, path: str, options: ReadOptions, y: np.ndarray, allow_pickle: bool) -> np.ndarray:
-    from riskcert.estimators.finished import finished_estimator
+    from riskcert.cli.data import columns_behind
+    from riskcert.estimators.inputs import task_of
     from riskcert.estimators.side_data import predictions_by_tag
     from riskcert.io.archive import load
     from riskcert.io.model_files import is_archive, open_model_file
+    from riskcert.io.sources.missing import MISSING_TEXT
+    from riskcert.learners.fitted import predicted_labels
+    from riskcert.workflows.certify import finished_estimator
 
     if is_archive(file):
         model = load(file)
         if model.certificate_.reading is None:
-            X = read_dataset(path, options).X
-        else:
-            X = read_like(
-                path,
-                {**model.certificate_.reading, "classes": list(options.classes), "side": []},
-                replace(options, target=None),
-                labelled=True,
-            ).X
-        predicted = predictions_by_tag(model.predict, X, y)
-        return (
-            check_labels(predicted, np.unique(y))
-            if model.certificate_.task.is_classification and predicted.dtype != y.dtype
-            else predicted
+            return predictions_by_tag(model.predict, read_dataset(path, options).X, y)
+        reading = {**model.certificate_.reading, "classes": list(options.classes), "side": None}
+        return predictions_by_tag(
+            model.predict, read_like(path, reading, replace(options, target=None), labelled=True).X, y
         )
     finished = open_model_file(file, allow_pickle=allow_pickle)
-    X = read_dataset(path, replace(options, features=finished.columns_in(path, options))).X
-    return predictions_by_tag(finished_estimator(finished, y)._uncertified(X, y), X, y)
+    features = columns_behind(finished.input_names, path, options) if finished.input_names else None
+    reading = read_dataset(path, replace(options, features=features, drop=() if features else options.drop)).reading
+    X = read_like(path, reading | {"missing_text": sorted(MISSING_TEXT - {"?"})}, options, labelled=True).X
+    inner = getattr(finished._adapter, "model", None)
+    classes = (
+        y.dtype.kind not in "iuf"
+        or predicted_labels(getattr(inner, "booster", inner)) is not None
+        or finished._adapter.score_kind is not None
+    )
+    estimator = finished_estimator(finished, X, y, classes, "auto", None, {})
+    task, pinned = task_of(X, y, classification=classes, labels=estimator._spare_labels()), estimator.estimator
+    return predictions_by_tag(
+        lambda rows: task.decode(pinned.reader(task).outputs(pinned.matrix(pinned.ask(rows), task)).prediction), X, y
+    )

@@ -22,7 +22,6 @@ _INCIDENTAL = (
     "plan",
     "allow_pickle",
     "batch_size",
-    "unlabelled",
 )
 _FILES = ("model", "against", "surrogate")
 _MOST_BYTES = 1 << 20

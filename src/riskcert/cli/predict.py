@@ -1,10 +1,9 @@
 """`riskcert predict`: one prediction for each row of a file, as CSV."""
 
 import argparse
-import sys
 from typing import Any
 
-from riskcert.cli.output import note, printable
+from riskcert.cli.output import note, print_data
 from riskcert.cli.reading import add_reading_arguments, read_options
 from riskcert.errors import RiskcertError
 
@@ -14,6 +13,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("file", metavar="FILE", help="the archive written by fit or certify")
     add("data", metavar="DATA", help="the rows to predict; columns are matched by name")
     add("--out", metavar="CSV", help="write here instead of to stdout")
+    add("--model", metavar="FILE", help="the certified model, if it is a pickle and so not in the archive")
+    add("--allow-pickle", action="store_true", help="open a pickled model, which runs any code that the file holds")
     add("--probabilities", action="store_true", help="add a column for each class")
     add(
         "--no-escape",
@@ -29,14 +30,25 @@ def run(arguments: argparse.Namespace) -> int:
     from riskcert.io.archive import load
     from riskcert.io.atomic import write_text
     from riskcert.io.csv_output import csv_text
+    from riskcert.io.model_files import open_model_file
     from riskcert.io.sources.predictions import labels_as_typed, unseen_value_notes
 
     check_output(arguments.out, arguments.file, arguments.data)
-    model = load(arguments.file, limits=not arguments.no_limits)
+    code = (
+        {"estimator": open_model_file(arguments.model, allow_pickle=arguments.allow_pickle)} if arguments.model else {}
+    )
+    model = load(arguments.file, limits=not arguments.no_limits, **code)
     if arguments.probabilities and not hasattr(model, "predict_proba"):
         raise RiskcertError("This model gives no probabilities. Leave out --probabilities.")
     task, reading = model.certificate_.task, model.certificate_.reading
-    dataset = read_for_model(arguments.data, task, reading, read_options(arguments), labelled=False)
+    dataset = read_for_model(
+        arguments.data,
+        task,
+        reading,
+        read_options(arguments),
+        labelled=False,
+        rules=model.certificate_.protocol_version,
+    )
     columns: dict[str, Any] = {} if dataset.files is None else {"file": dataset.files}
     for sentence in unseen_value_notes(_known_values(model), dataset.X):
         note(sentence)
@@ -47,14 +59,14 @@ def run(arguments: argparse.Namespace) -> int:
     if hasattr(model, "predict_interval"):
         columns["lower"], columns["upper"] = model.predict_interval(dataset.X).T
     if arguments.probabilities:
-        names = [f"probability_{label}" for label in task.classes]
+        names = [f"probability_{label}" for label in labels_as_typed(reading, task.labels).tolist()]
         columns |= dict(zip(names, model.predict_proba(dataset.X).T, strict=True))
     text = csv_text(columns, escape_formulas=not arguments.no_escape)
     if arguments.out:
         write_text(arguments.out, text)
         note(f"Wrote {len(dataset.X):,} predictions to {arguments.out}.")
     else:
-        sys.stdout.write(printable(text.replace("\r\n", "\n")) if sys.stdout.isatty() else text)
+        print_data(text)
     return 0
 
 

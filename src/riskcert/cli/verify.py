@@ -20,6 +20,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--data", metavar="DATA", required=True, help="all the rows that it was issued on, in the same order")
     add("--model", metavar="FILE", help="a model file, which must be the certified one")
     add("--against", metavar="FILE_OR_COL", help="the old model, if the certificate compares with one")
+    add(
+        "--unlabelled",
+        metavar="DATA",
+        help="for a certificate by a surrogate: the unlabelled rows; --data is the labelled ones",
+    )
     add("--plan", metavar="FILE", help="fail unless the certificate is exactly this plan, and meets its requirements")
     add("--allow-pickle", action="store_true", help="open a pickled model, which runs any code that the file holds")
     add("--no-limits", action="store_true", help="allow a very costly recipe, from a file that you trust")
@@ -42,7 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
         from riskcert.cli.plan_check import plan_level
 
         planned = read_plan(arguments.plan, files=arguments)
-        planned.data, planned.allow_pickle = arguments.data, arguments.allow_pickle
+        planned.data = arguments.unlabelled if getattr(planned, "surrogate", None) else arguments.data
+        planned.allow_pickle = arguments.allow_pickle
         verification = replace(verification, levels=(*verification.levels, plan_level(planned, certificate)))
         gates.append(requirements_of(planned))
     if verification.ok and certificate.protocol_version == 1:  # it does not record how much was clipped
@@ -86,11 +92,13 @@ def _verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification"
 
     certificate, task, code = archive.certificate, archive.certificate.task, dict[str, Any]()
     if arguments.model:
-        from riskcert.io.model_files import open_model_file, pinned_digest
+        from riskcert.io.model_files import open_model_file, why_not_certified
 
-        if (found := pinned_digest(certificate, arguments.model)) is not None:
+        if (found := why_not_certified(certificate, arguments.model)) is not None:
             return Verification(certificate, (archive_level(archive), Level("predictor", FAILED, found)))
         code["estimator"] = open_model_file(arguments.model, allow_pickle=arguments.allow_pickle)
+    if certificate.recipe["parameters"].get("surrogate") is not None:
+        return _verify_surrogate(archive, arguments, code)
     # A file that cannot be read is bad input; one that holds other values or labels fails the check.
     rows, against, label, old = certified_rows(arguments.data, certificate, read_options(arguments)), None, None, None
     if any(claim.metric == "difference" for claim in certificate.claims):
@@ -109,3 +117,28 @@ def _verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification"
         return CertifiedRows(rows.X, y, rows.groups, rows.side, against, read_as_recorded=True)
 
     return verify_archive(archive, data, limits=not arguments.no_limits, code=code)
+
+
+def _verify_surrogate(archive: "Archive", arguments: argparse.Namespace, code: dict[str, Any]) -> "Verification":
+    from riskcert.cli.data import certified_rows, read_for_model
+    from riskcert.io.sources import check_labels
+    from riskcert.workflows.surrogate import surrogate_in
+    from riskcert.workflows.verify import CertifiedRows, verify_with_surrogate
+
+    inner, options = surrogate_in(archive), read_options(arguments)
+    if arguments.unlabelled is None or inner is None:
+        raise RiskcertError(
+            "This certificate rests on a surrogate. "
+            "Give its labelled rows with --data, and the others with --unlabelled."
+        )
+    task, rows = inner.certificate.task, certified_rows(arguments.data, inner.certificate, options)
+    others = read_for_model(arguments.unlabelled, task, inner.certificate.reading, options, labelled=False)
+    if archive.certificate.scope() != inner.certificate.scope():
+        raise RiskcertError("The certificate's scope is not that of its surrogate. Get the original file.")
+
+    def labelled() -> CertifiedRows:
+        y = check_labels(rows.y, task.labels) if task.is_classification and rows.y is not None else rows.y
+        return CertifiedRows(rows.X, y, subgroups=rows.side, read_as_recorded=True)
+
+    unlabelled = CertifiedRows(others.X, read_as_recorded=True)
+    return verify_with_surrogate(archive, unlabelled, labelled, limits=not arguments.no_limits, code=code)

@@ -31,7 +31,7 @@ from riskcert.protocol.issuing import Shipped, issue
 from riskcert.protocol.learner import Outputs, Predictor
 from riskcert.protocol.method import Controls, Method, Step
 from riskcert.protocol.metrics import metric_name
-from riskcert.protocol.plan import FIRST_CLAIM, Plan, Procedure
+from riskcert.protocol.plan import BY_TAG, FIRST_CLAIM, WINDOWS, Plan, Procedure
 from riskcert.protocol.sample import CHUNK_ROWS, Sample
 from riskcert.protocol.scoring import ChunkMap
 
@@ -114,7 +114,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
         """
         plan, resolved, data = self._planned(X, y, groups, subgroups, against, plan or Plan())
         cautions = misuse_notes(self.grid_size) + shuffle_notes(data, self.random_state, self.prior_fraction)
-        procedure, versions = resolved._procedure(data.task, plan.recipe), library_versions(resolved)
+        procedure, versions = resolved._procedure(data.task, plan.recipe), library_versions(resolved, plan.recipe)
         controls = Controls(progress or Controls().progress, None, chunk_map)
         with contextlib.ExitStack() as stack:
             if journal is not None:
@@ -190,7 +190,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
         outside_code = recipes.needs_code(recipe or recipes.describe(self))
         return Procedure(
             method, float(self.delta), int(self.random_state), float(prior), float(validation), int(self.grid_size),
-            outside_code, self._spare_labels(),
+            outside_code, BY_TAG if outside_code else WINDOWS, self._spare_labels(),
         )  # fmt: skip
 
     def split(self, X: Any, y: np.ndarray, task: Task, groups: np.ndarray | None, key: int | None = None) -> Sample:

@@ -77,7 +77,8 @@ def as_features(X: Any) -> Any:
     return X
 
 
-def as_targets(y: Any, X: Any, *, classification: bool) -> np.ndarray:
+def as_targets(y: Any, X: Any, *, classification: bool | None) -> np.ndarray:
+    """`classification` is None where that is still open."""
     y = X.targets() if y is None and isinstance(X, RowSource) else y
     if y is None:
         raise RiskcertError("This estimator requires y to be passed, but the target y is None. Pass the targets.")
@@ -94,7 +95,7 @@ def as_targets(y: Any, X: Any, *, classification: bool) -> np.ndarray:
         raise _missing_target(position, y[position])
     if classification and y.dtype.kind == "f" and (y != np.round(y)).any():
         raise RiskcertError("Unknown label type: continuous. These targets are real numbers, so use a regressor.")
-    if not classification and y.dtype.kind not in "biuf":
+    if classification is False and y.dtype.kind not in "biuf":
         raise RiskcertError(f"A regressor needs numeric targets, not {y[0]!r:.40}. For labels, use a classifier.")
     if y.dtype.kind not in "biufO":
         raise RiskcertError(f"Unknown label type: {y.dtype}. Use numbers or strings as labels.")
@@ -140,12 +141,18 @@ def as_groups(groups: Any, rows: int) -> np.ndarray | None:
     return numbered
 
 
+def distinct_labels(y: np.ndarray) -> list[Any]:
+    if y.dtype.kind in "biu" and int(y.max()) - int(y.min()) <= 1:
+        return sorted({y.min().item(), y.max().item()})
+    slices = (y[start : start + SLICE] for start in range(0, len(y), SLICE))
+    return sorted({label for part in slices for label in (part if y.dtype.kind == "O" else np.unique(part)).tolist()})
+
+
 def task_of(X: Any, y: np.ndarray, *, classification: bool, labels: Sequence[Any] = ()) -> Task:
     """`labels` are classes besides those of `y`."""
     if not classification:
         return Task(Layout.of(X))
-    slices = (y[start : start + SLICE] for start in range(0, len(y), SLICE))
-    found = {label for part in slices for label in (part if y.dtype.kind == "O" else np.unique(part)).tolist()}
+    found = set(distinct_labels(y))
     if labels and {isinstance(label, str) for label in labels} != {y.dtype.kind in "OU"}:
         raise RiskcertError(
             f"The model predicts {labels[0]!r:.40} and the like, but the labels are such as {min(found)!r:.40}. "

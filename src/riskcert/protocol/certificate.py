@@ -171,7 +171,7 @@ class Certificate:
         task, layout = document["task"], document["task"]["layout"]
         columns = tuple(Column(**{**column, "levels": _tuple(column["levels"])}) for column in layout["columns"])
         rebuilt: dict[str, Any] = {
-            "claims": tuple(map(_claim, document["claims"])),
+            "claims": tuple(map(claim_from_json, document["claims"])),
             "task": Task(
                 Layout(layout["container"], tuple(layout["shape"]), layout["dtype"], columns),
                 _tuple(task["classes"]),
@@ -184,11 +184,13 @@ class Certificate:
         return cls(**{field.name: document[field.name] for field in fields(cls) if field.name in document} | rebuilt)
 
 
-def _claim(document: Mapping[str, Any]) -> Claim:
+def claim_from_json(document: Mapping[str, Any]) -> Claim:
     # Format 1 named no metric. There a user's loss could take any name, but its words gave it away.
     custom = document["quantity"].startswith(f"mean {document['loss']} loss")
     stated = {"metric": CUSTOM if custom else metric_name(document["loss"]), **document}
-    return Claim(**{**stated, "scale": Scale(**stated["scale"]), "parts": tuple(map(_claim, stated.get("parts", ())))})
+    return Claim(
+        **{**stated, "scale": Scale(**stated["scale"]), "parts": tuple(map(claim_from_json, stated.get("parts", ())))}
+    )
 
 
 def _tuple(values: list[Any] | None) -> tuple[Any, ...] | None:

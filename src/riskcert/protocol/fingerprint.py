@@ -8,7 +8,7 @@ import numpy as np
 from riskcert.data.columns import plain_column
 from riskcert.data.digest import digest_arrays, digest_json
 from riskcert.data.rows import join
-from riskcert.errors import RiskcertError
+from riskcert.errors import CodeNeededError, RiskcertError
 from riskcert.protocol.learner import Predictor, Runtime
 from riskcert.protocol.sample import KeptRows
 
@@ -61,9 +61,11 @@ class Fingerprint:
 def probe_outputs(predictor: Predictor, runtime: Runtime, kept: KeptRows, has_weights: bool) -> np.ndarray:
     probe = _probe(kept, _PROBE_ROWS_WITH_WEIGHTS if has_weights else _PROBE_ROWS)
     try:
-        return np.empty((0, 0)) if probe is None else runtime.probe(predictor, probe)
-    except RiskcertError:
-        if kept.setup.kept_summary is None:
+        return (
+            np.empty((0, 0)) if probe is None else runtime.probe(predictor, probe, kept.probe and kept.probe.positions)
+        )
+    except RiskcertError as error:
+        if kept.setup.kept_summary is None or isinstance(error, CodeNeededError):
             raise
         return np.empty((0, 0))  # a model may refuse the made-up rows of an export; its weights still pin it
 

@@ -52,6 +52,7 @@ class Goal:
     abstain: float | None = None
     interval: float | None = None
     old_model: str | None = None  # which one a difference is from
+    predictor: str = "the model"
 
     def target(self) -> tuple[str, float] | None:
         """The metric and the value for which a threshold, a least confidence or a width is to be chosen."""
@@ -191,11 +192,19 @@ class _Builder:
         for name in names:
             own = list(self._one(name, budget))
             own += [one.other_side() for one in own] if self.goal.two_sided and name != one_sided else []
-            estimands += [replace(one, budget=budget.one_of(len(names) * len(own))) for one in own]
+            estimands += [
+                replace(one, budget=budget.one_of(len(names) * len(own)), predictor=self.goal.predictor) for one in own
+            ]
         return estimands
 
     def per_class(self, budget: Budget) -> list[Estimand]:
-        errors = Estimand.of(self.loss("error"), budget, among=Among.POSITIVE, answered_only=self._abstains)
+        errors = Estimand.of(
+            self.loss("error"),
+            budget,
+            among=Among.POSITIVE,
+            answered_only=self._abstains,
+            predictor=self.goal.predictor,
+        )
         return [
             replace(errors, words=f"error rate on class {label!r}", where={"class": label}, label=index)
             for index, label in enumerate(self.task.classes or ())

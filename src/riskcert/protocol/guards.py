@@ -20,7 +20,8 @@ _BATCHES = 3
 _MIXED_ROWS = 1024
 _DEPENDS_ON_BATCH = (
     "The model's prediction for a row changes with the other rows in the batch, or from call to call, so it is "
-    "not one fixed predictor. Move batch statistics and random draws from predict into fit."
+    "not one fixed predictor. Move batch statistics and random draws from predict into fit. "
+    "To certify a model that draws at random, pass certify its predict function."
 )
 
 
@@ -59,7 +60,7 @@ def check_row_by_row(predictor: Predictor, criteria: Criteria, sample: Sample) -
             alone = [loss.scaled(together.take(one), rows.y[one]) for one in singles]
             if not np.allclose(alone, loss.scaled(together, rows.y)[singles], rtol=1e-6, atol=1e-9):
                 raise RiskcertError("The loss of a row changes with the other rows. Compute it from that row alone.")
-    if sample.in_file_order:
+    if sample.in_file_order and not predictor.exact:
         _check_in_their_batches(replace(scorer, estimands=()), sample, rows.X)
 
 

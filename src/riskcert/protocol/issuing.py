@@ -11,7 +11,7 @@ from riskcert.data.observations import Observations
 from riskcert.errors import NotReproducibleError, RiskcertWarning
 from riskcert.protocol import guards
 from riskcert.protocol.certificate import Certificate
-from riskcert.protocol.claim import Claim
+from riskcert.protocol.claim import SUM, Claim
 from riskcert.protocol.decision import Decision
 from riskcert.protocol.fingerprint import Fingerprint, probe_outputs
 from riskcert.protocol.learner import Outputs, Predictor, Runtime
@@ -94,7 +94,7 @@ def issue(
         declarations=plan.declarations,
         lodged=plan.lodged,
         side_digest=data.side_digest,
-        overview=overview(sample, shipped.loss),
+        overview={} if outcome.claims[0].method == SUM else overview(sample, shipped.loss),  # its targets are no labels
         machine=describe_machine(),
     )
     return certificate, shipped

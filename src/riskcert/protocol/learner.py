@@ -116,8 +116,8 @@ class Runtime:
         """A fixed map applied to every row before anything else. A row's result must not depend on other rows."""
         return X
 
-    def probe(self, predictor: Predictor, X: Any) -> np.ndarray:
-        """Numbers from some unprepared rows that tell this predictor from another."""
+    def probe(self, predictor: Predictor, X: Any, positions: np.ndarray | None = None) -> np.ndarray:
+        """Numbers that tell this predictor from another, on unprepared rows: from these `positions`, or mixtures."""
         return predictor.fingerprint(self.prepare(X))
 
     def restore(

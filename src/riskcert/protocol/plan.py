@@ -17,6 +17,10 @@ from riskcert.protocol.sample import Sample
 from riskcert.protocol.seeds import run_key
 
 FIRST_CLAIM = "bound"  # the key of a requirement that names no metric
+# How rows are put into batches: by tag; in file order where they stay on disk, for the libraries' own row-by-row
+# models; or in long runs, where predictions are only read and no model could see a batch.
+BY_TAG, WINDOWS, COLUMNS = "by tag", "windows", "columns"
+_COLUMN_ROWS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,7 @@ class Procedure:
     validation_fraction: float = 0.0
     grid_size: int = 1
     outside_code: bool = False
+    chunks: str = BY_TAG
     spare_labels: tuple[Any, ...] = ()  # classes that the data need not have, since a finished model predicts them
 
     def split(self, data: Observations, key: int | None = None) -> Sample:
@@ -98,7 +103,8 @@ class Procedure:
             data.X, data.y, data.task, seed=self.seed, prior_fraction=self.prior_fraction,
             validation_fraction=self.validation_fraction, groups=data.groups, side=data.side, version=data.version,
             key=run_key(self.seed, data.digest, data.version) if key is None else key,
-            in_file_order=on_disk and not self.outside_code,
+            in_file_order=self.chunks == COLUMNS or (on_disk and self.chunks == WINDOWS),
+            chunk_rows=_COLUMN_ROWS if self.chunks == COLUMNS else None,
         )  # fmt: skip
 
     def assumptions(self, sample: Sample) -> tuple[str, ...]:

@@ -36,13 +36,17 @@ class Chunk:
     """A fixed set of certified units. Picked ones stay in it, so that a row is always scored in the same batch."""
 
     units: np.ndarray
-    tags: np.ndarray
+    key: int
     starts: np.ndarray | None  # where each group's rows begin; None when units are rows
     positions: np.ndarray
     y: np.ndarray
     X: Any  # the rows, or a lazy source that `features` takes them from
     side: Mapping[str, np.ndarray]
     memo: dict[Any, Any] | None = None
+
+    @property
+    def tags(self) -> np.ndarray:
+        return random_keys(self.key, "tag", self.units)
 
     def features(self) -> Any:
         return self.X.take(self.positions) if isinstance(self.X, RowSource) else self.X
@@ -93,6 +97,7 @@ class Sample:
         key: int | None = None,
         version: int = VERSION,
         in_file_order: bool = False,
+        chunk_rows: int | None = None,
     ) -> None:
         """The data are as in `Observations`. Chunks follow the tags, so that a row's batch tells nothing of its label.
 
@@ -105,6 +110,7 @@ class Sample:
         if groups is not None:
             self._by_group = np.argsort(groups, kind="stable")
             self._group_starts = np.concatenate([[0], np.cumsum(np.bincount(groups))])
+        self._chunk_rows = chunk_rows
         self._only: np.ndarray | None = None
         on_disk = X.stays_on_disk if isinstance(X, RowSource) else isinstance(X, np.memmap)
         self._small = len(y) <= _MOST_CACHED_ROWS and len(y) * task.layout.width <= _MOST_CACHED_CELLS and not on_disk
@@ -219,7 +225,7 @@ class Sample:
         return math.ceil(len(self._scoring_order) / self._stride(blocks))
 
     def _stride(self, blocks: int) -> int:
-        return max(1, CHUNK_ROWS * self.units // len(self.y)) * blocks
+        return max(1, (self._chunk_rows or CHUNK_ROWS) * self.units // len(self.y)) * blocks
 
     def chunks(self, blocks: int = 1) -> Iterator[Chunk]:
         count = self.chunk_count(blocks)
@@ -233,7 +239,8 @@ class Sample:
         units = np.arange(part.start, part.stop) if isinstance(part, range) else part
         if blocks > 1:
             units = units[self.tags(units) % np.uint64(blocks) == block]
-        units = units[self.is_certified(units)]
+        if self.in_file_order and self.n < self.units:
+            units = units[self.is_certified(units)]
         positions, starts = self.positions_of(units), None
         if self.groups is not None:
             sizes = self._group_starts[units + 1] - self._group_starts[units]
@@ -241,7 +248,7 @@ class Sample:
         lazy = isinstance(self.X, RowSource) and self._cache is None
         X = self.X if lazy else take(self.X, positions)
         side = {name: values[positions] for name, values in self.side.items()}
-        chunk = Chunk(units, self.tags(units), starts, positions, self.y[positions], X, side)
+        chunk = Chunk(units, self.key, starts, positions, self.y[positions], X, side)
         if self._cache is not None:
             if isinstance(X, np.ndarray):
                 X.flags.writeable = False  # a transformer with copy=False would spoil later steps

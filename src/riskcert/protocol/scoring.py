@@ -95,7 +95,7 @@ def all_outputs(sample: Sample, scorer: Scorer) -> tuple[Outputs, Chunk]:
     outputs = Outputs.joined([part for part, _ in pairs])
     units = np.concatenate([chunk.units for _, chunk in pairs])
     side = {name: values[units] for name, values in sample.side.items()}
-    return outputs, Chunk(units, sample.tags(units), None, units, sample.y[units], None, side)
+    return outputs, Chunk(units, sample.key, None, units, sample.y[units], None, side)
 
 
 def in_session(chunk_map: ChunkMap, runtime: Runtime, environment: Mapping[str, Any]) -> ChunkMap:

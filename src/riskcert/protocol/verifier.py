@@ -28,8 +28,8 @@ from riskcert.protocol.method import Method
 from riskcert.protocol.plan import Procedure
 from riskcert.protocol.sample import KeptRows, Sample
 
-PASSED, NOT_NEEDED, FAILED, NOT_REPRODUCED, NOT_CHECKED = (
-    "passed", "not needed", "failed", "not reproduced", "not checked",
+PASSED, NOT_NEEDED, FAILED, NOT_REPRODUCED, NOT_CHECKED, NOT_REPEATED = (
+    "passed", "not needed", "failed", "not reproduced", "not checked", "not repeated",
 )  # fmt: skip
 _WHOLE = ("int", "uint", "bool")  # types that a batch is cast to only if all its values allow
 _ROUNDING = 1e-6
@@ -44,7 +44,7 @@ class Level:
 
     @property
     def ok(self) -> bool:
-        return self.status in (PASSED, NOT_NEEDED)
+        return self.status in (PASSED, NOT_NEEDED, NOT_REPEATED)
 
 
 class Stored(Protocol):
@@ -123,6 +123,8 @@ class Verifier:
             return Level(name, NOT_REPRODUCED, f"{error} This machine differs: {cause}.")
         except RiskcertError as error:
             return Level(name, FAILED, str(error))
+        if detail and detail == self.method.not_repeated:
+            return Level(name, NOT_REPEATED, detail)
         return (
             Level(name, PASSED, detail)
             if detail
@@ -199,7 +201,7 @@ class Verifier:
             raise RiskcertError("The predictor in the archive is not the one that the certificate names.")
         # The picks level has shown that the stored rows are the data's, so refitting on them is the rebuild.
         predictors = [self.shipped, *([] if self.replayed is None else [self.replayed])]
-        if self.method.takes_stored_weights:
+        if self.method.takes_stored_weights and stored.weights:
             return self.method.takes_stored_weights
         if stored.weights and self.replayed is None:
             predictors.append(self.method.rebuild(self.sample.setup, self.sample.rows(units), certificate.message))

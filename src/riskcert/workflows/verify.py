@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,13 @@ from riskcert.errors import MissingExtraError, RiskcertError
 from riskcert.estimators import inputs, side_data
 from riskcert.estimators.versions import changed_versions
 from riskcert.io.archive import Archive, read_archive, recipe_estimator
+from riskcert.io.archive.loading import restored
 from riskcert.io.archive.recipe_cost import check_recipe_cost
 from riskcert.io.sources import check_reading_size
+from riskcert.learners import recipes
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.claim import Claim
-from riskcert.protocol.verifier import FAILED, NOT_REPRODUCED, Level, Verifier, archive_level
+from riskcert.protocol.verifier import FAILED, NOT_REPRODUCED, PASSED, Level, Verifier, archive_level
 
 _SORTED = (
     "This certificate is of format 1, whose split follows the rows' positions, and here the order of the rows depends "
@@ -94,6 +96,7 @@ def verify(
     limits: bool = True,
     subgroups: Any = None,
     against: Any = None,
+    labelled: tuple[Any, Any] | None = None,
     **code: Any,
 ) -> Verification:
     """Check an archive against all the rows that it was issued on, in the same order.
@@ -103,6 +106,8 @@ def verify(
     path : str or path
     X, y, groups, subgroups, against
         As they were passed to `fit` or `certify`.
+    labelled : (X, y), optional
+        For a certificate by a surrogate, where X is the unlabelled rows: the rows that the surrogate was certified on.
     limits, **code
         As for `load`.
 
@@ -125,9 +130,48 @@ def verify(
     >>> verify("wine.riskcert", X, y).ok, verify("wine.riskcert", X[1:], y[1:]).failed
     (True, ('data',))
     """
-    return verify_archive(
-        read_archive(path), lambda: CertifiedRows(X, y, groups, subgroups, against), limits=limits, code=code
-    )
+    archive, rows = read_archive(path), CertifiedRows(X, y, groups, subgroups, against)
+    if archive.certificate.recipe["parameters"].get("surrogate") is None:
+        return verify_archive(archive, lambda: rows, limits=limits, code=code)
+    if labelled is None:
+        raise RiskcertError(
+            "This certificate rests on a surrogate. Pass the surrogate's own rows too: labelled=(X, y)."
+        )
+    return verify_with_surrogate(archive, rows, lambda: CertifiedRows(*labelled), limits=limits, code=code)
+
+
+def verify_with_surrogate(
+    archive: Archive,
+    unlabelled: CertifiedRows,
+    labelled: Callable[[], CertifiedRows],
+    *,
+    limits: bool,
+    code: Mapping[str, Any],
+) -> Verification:
+    """Verify the surrogate on its own rows, and then the disagreement, with its predictions as the targets."""
+    from riskcert.workflows import surrogate
+
+    inner = surrogate.surrogate_in(archive)
+    assert inner is not None
+    own = verify_archive(inner, labelled, limits=limits, code={})
+    if not own.ok:
+        level = next(level for level in own.levels if not level.ok)
+        return Verification(
+            archive.certificate,
+            (archive_level(archive), Level("surrogate", level.status, f"At {level.name}: {level.detail}")),
+        )
+
+    def data() -> CertifiedRows:
+        model, stated = restored(inner, limits=limits), archive.certificate.recipe["parameters"]
+        expected = {"surrogate": surrogate.description(inner.certificate), **surrogate.fixed_parameters(model)}
+        if any(stated.get(name) != recipes.describe(value) for name, value in expected.items()):
+            raise RiskcertError("The claim or the range taken over from the surrogate is not the surrogate's.")
+        X, y = surrogate.targets_of(model, unlabelled.X)
+        return replace(unlabelled, X=X, y=y)
+
+    outer = verify_archive(archive, data, limits=limits, code=code)
+    level = Level("surrogate", PASSED, "Its own certificate verifies on the labelled rows.")
+    return replace(outer, levels=(*outer.levels, level), warnings=(*outer.warnings, *own.warnings))
 
 
 def verify_archive(
@@ -166,7 +210,7 @@ def verify_archive(
             warnings.append(_SORTED)
         return found
 
-    upgrades = changed_versions(certificate.versions, estimator)
+    upgrades = changed_versions(certificate, estimator)
     verifier = Verifier(archive, lambda: estimator._procedure(task), observations, upgrades)
     return Verification(certificate, verifier.levels(), tuple(warnings), verifier.found)
 

@@ -8,16 +8,21 @@ from dataclasses import dataclass, replace
 from importlib import resources
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 
 from riskcert.data.digest import digest_json
+from riskcert.data.rows import Rows
 from riskcert.errors import ArchiveError, RiskcertError, malformed
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.io.archive import container, stored_rows
 from riskcert.io.archive.container import CERTIFICATE, PREDICTOR, ROWS, TEXTS
 from riskcert.io.sources.record import check_reading
+from riskcert.learners import recipes
 from riskcert.protocol.certificate import HEADLINE_FIELDS, Certificate
 from riskcert.protocol.fingerprint import Fingerprint, probe_outputs
+from riskcert.protocol.issuing import Shipped
+from riskcert.protocol.learner import Setup
 from riskcert.protocol.sample import KeptRows
 from riskcert.protocol.seeds import run_key
 
@@ -57,12 +62,12 @@ class Archive:
         )
 
 
-def save(model: CertifiedEstimator, path: str | os.PathLike[str], *, rows: bool = True) -> None:
+def save(model: CertifiedEstimator | Certificate, path: str | os.PathLike[str], *, rows: bool = True) -> None:
     """Write a fitted model and its certificate, whole or not at all.
 
     Parameters
     ----------
-    model : fitted riskcert estimator
+    model : fitted riskcert estimator, or the certificate from `certify_predictions`
     path : str or path
     rows : bool
         Whether to keep the prior rows and the picks. Without them the archive still predicts and verifies, and
@@ -79,6 +84,8 @@ def save(model: CertifiedEstimator, path: str | os.PathLike[str], *, rows: bool 
     >>> from riskcert import P2LClassifier, save
     >>> save(P2LClassifier().fit(*load_wine(return_X_y=True)), "wine.riskcert", rows=False)
     """
+    if isinstance(model, Certificate):
+        model = _reader_of_predictions(model)
     if not hasattr(model, "certificate_"):
         raise RiskcertError("Only a fitted riskcert estimator can be saved. Call fit first, then save(model, path).")
     if not model.certificate_.recipe.get("class"):
@@ -92,6 +99,24 @@ def save(model: CertifiedEstimator, path: str | os.PathLike[str], *, rows: bool 
     }
     document = _sealed(model.certificate_, members)
     container.write_members(path, {CERTIFICATE: _readable(document).encode(), **members})
+
+
+def _reader_of_predictions(certificate: Certificate) -> Any:
+    """A certificate of predictions needs nothing beside itself."""
+    estimator = None if recipes.needs_code(certificate.recipe) else recipes.build(certificate.recipe)
+    if getattr(getattr(estimator, "estimator", None), "kind", None) != "predictions" or estimator is None:
+        raise RiskcertError(
+            "Only a certificate of predictions with a built-in loss is saved by itself. Pass the fitted model."
+        )
+    task, method = certificate.task, estimator.checked_method(certificate.task)
+    y = np.empty(0, dtype=np.int64 if task.is_classification else np.float64)
+    none = Rows(np.empty((0, *task.layout.shape), task.layout.dtype), y, np.empty(0, np.int64), np.empty(0, np.uint64))
+    kept = stored_rows.without_rows(KeptRows(Setup(task, 0, certificate.groups or certificate.rows, none, none), none))
+    predictor = method.runtime.start(kept.setup)
+    return estimator.adopt(
+        certificate,
+        Shipped.of(method, predictor, certificate.claims, kept, Fingerprint.of(predictor, method.runtime, kept)),
+    )
 
 
 def _for_export(model: CertifiedEstimator) -> tuple[KeptRows, Fingerprint]:

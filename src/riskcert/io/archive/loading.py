@@ -8,12 +8,15 @@ from typing import Any
 from riskcert.errors import ArchiveError, CodeNeededError, NotReproducibleError, RiskcertError, malformed
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.estimators.versions import changed_versions
-from riskcert.io.archive.contents import read_archive
+from riskcert.io.archive.contents import Archive, read_archive
 from riskcert.io.archive.recipe_cost import check_recipe_cost
+from riskcert.io.model_files import open_model_file
 from riskcert.learners import recipes
 from riskcert.protocol.fingerprint import probe_outputs
 from riskcert.protocol.issuing import Shipped, model_of
 from riskcert.protocol.verifier import stored_predictor
+
+_MODEL = {"estimator", "model"}  # either name passes a finished model in
 
 
 def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> Any:
@@ -46,15 +49,20 @@ def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> A
     >>> load("wine.riskcert").predict(X[:2]).tolist()
     [0, 0]
     """
-    archive = read_archive(path)
+    return restored(read_archive(path), limits=limits, code=code)
+
+
+def restored(archive: Archive, *, limits: bool = True, code: Mapping[str, Any] | None = None) -> Any:
     certificate = archive.certificate
     if limits:
         check_recipe_cost(certificate.recipe)
     archive.check_unaltered()
     stored = archive.fingerprint
     if stored.digest_with(model_of(certificate.recipe), certificate.protocol_version) != certificate.predictor_digest:
-        raise ArchiveError(f"The predictor in {path} is not the one that its certificate names. Get the original file.")
-    estimator, kept = recipe_estimator(certificate.recipe, code), archive.kept_rows()
+        raise ArchiveError(
+            "The predictor in the archive is not the one that its certificate names. Get the original file."
+        )
+    estimator, kept = recipe_estimator(certificate.recipe, code or {}), archive.kept_rows()
     with malformed("recipe or message"):
         method = estimator.checked_method(certificate.task)
         with method.runtime.session(certificate.environment):
@@ -63,10 +71,10 @@ def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> A
                 stored, outputs=probe_outputs(predictor, method.runtime, kept, bool(stored.weights))
             ).matches(stored)
         if not same:
-            changes = changed_versions(certificate.versions, estimator)
+            changes = changed_versions(certificate, estimator)
             cause = f"Libraries have changed: {changes}. Install the earlier versions" if changes else None
             raise NotReproducibleError(
-                f"Rebuilt here, the model in {path} gives other predictions than when it was saved, so its certificate "
+                "Rebuilt here, the model gives other predictions than when it was saved, so its certificate "
                 f"does not cover it. {cause or 'Pass in the same code on the same kind of machine'}, or fit it again."
             )
         return estimator.adopt(certificate, Shipped.of(method, predictor, certificate.claims, kept, stored))
@@ -75,6 +83,11 @@ def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> A
 def recipe_estimator(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> CertifiedEstimator:
     """The unfitted estimator that a recipe describes, with `code` standing for the parameters that it names."""
     described = recipe["parameters"]
+    if recipe["class"] in ("riskcert.FinishedClassifier", "riskcert.FinishedRegressor") and code.keys() & _MODEL:
+        estimator: Any = recipe_estimator(recipe, {name: code[name] for name in code.keys() - _MODEL})
+        given = next(code[name] for name in _MODEL if name in code)
+        estimator.estimator.attach(open_model_file(given) if isinstance(given, str | os.PathLike) else given)
+        return estimator
     for name, value in code.items():
         if name not in described:
             raise RiskcertError(f"The recipe has no parameter {name!r}. Pass code by its name, such as estimator=.")

@@ -1,0 +1,1 @@
+"""Models that come finished: pinned, asked for predictions, and never trained."""
