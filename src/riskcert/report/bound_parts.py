@@ -1,23 +1,44 @@
 """What a bound is made of, found by computing it again with its costs taken away."""
 
+import math
 from typing import Any
 
 from riskcert import bounds
-from riskcert.protocol.claim import Claim
+from riskcert.protocol.claim import MEAN, SUM, Claim
+from riskcert.report.phrases import has_rows
 
 
 def bound_parts(claim: Claim) -> list[tuple[str, float]]:
-    """Three labelled amounts that add up to the bound."""
+    """Three labelled amounts that add up to the bound. For a lower limit, the last two are negative."""
+    if claim.method == SUM:
+        surrogate, *gaps = claim.parts
+        first = min(surrogate.bound, claim.bound) if not claim.scale.flipped else max(surrogate.bound, claim.bound)
+        gap = math.copysign(min(sum(gap.measured for gap in gaps), abs(claim.bound - first)), claim.bound - first)
+        return [
+            ("The surrogate's bound", first),
+            ("Disagreement measured", gap),
+            ("Margin on the disagreement", claim.bound - first - gap),
+        ]
+    nearer, further = (max, min) if claim.scale.flipped else (min, max)
+    measured = nearer(claim.measured, claim.bound)
+    if_fixed = nearer(further(_if_fixed(claim), measured), claim.bound)
+    return [
+        ("Loss measured" if not claim.scale.flipped else "Measured", measured),
+        ("Margin for a finite sample", if_fixed - measured),
+        ("Price of learning from these rows", claim.bound - if_fixed),
+    ]
+
+
+def _if_fixed(claim: Claim) -> float:
+    """The bound of a model that had been fixed beforehand, and measured the same."""
+    if claim.method == MEAN:
+        return sum(map(_if_fixed, claim.parts)) / len(claim.parts)
     free: dict[str, Any] = dict(claim.arguments)
     if claim.method == "p2l":
         free["k"] -= claim.k
     elif "k" in free and free["k"] < free["n"]:
         free.update(n=free["n"] - free["k"], k=0, **({"message_nats": 0.0} if "message_nats" in free else {}))
     free.update({name: 0.0 for name in ("kl_divergence", "log_prior_mass", "mean_size") if name in free})
-    measured = min(claim.empirical_loss, claim.bound)
-    if_fixed = min(max(claim.scale.limit(bounds.BOUNDS[claim.method](**free)), measured), claim.bound)
-    return [
-        ("Loss measured", measured),
-        ("Margin for a finite sample", if_fixed - measured),
-        ("Price of learning from these rows", claim.bound - if_fixed),
-    ]
+    if free == claim.arguments or not has_rows(claim):
+        return claim.bound
+    return claim.scale.limit(bounds.BOUNDS[claim.method](**free))

@@ -6,33 +6,39 @@ import textwrap
 from typing import Any
 
 from riskcert.protocol.certificate import Certificate
+from riskcert.protocol.claim import SUM
+from riskcert.report import phrases, wording
 from riskcert.report.against_holdout import holdout_sentences
-
-_LABEL_WIDTH = 11
+from riskcert.report.models import is_finished
 
 
 def summary(model: Any, extra: list[tuple[str, str]], measured_holdout: Certificate | None = None) -> str:
     """A fitted model's claims, evidence, `extra` labelled lines, comparison with a hold-out and assumptions."""
-    certificate: Certificate = model.certificate_
     rules = [("Rules" if not at else "", rule) for at, rule in enumerate(rules_of(model))]
-    holdout = ("Hold-out", " ".join(["For comparison only.", *holdout_sentences(certificate, measured_holdout)]))
-    facts = [*certificate.facts(), *rules, *extra, holdout]
-    lines = [
-        *(_wrapped("", sentence) for sentence in certificate.sentences()),
-        "",
-        *(_wrapped(f"{label + ':' if label else '':<{_LABEL_WIDTH}}", text) for label, text in facts),
-        "",
-        "Assumptions:",
-        *(_wrapped("- ", assumption) for assumption in certificate.assumptions),
-    ]
-    return "\n".join(lines)
+    beside = beside_holdout(model.certificate_, measured_holdout)
+    holdout = [("Hold-out", " ".join(["For comparison only.", *beside]))] if beside else []
+    return wording.summary(model.certificate_, [*rules, *extra, *holdout], wrapped)
+
+
+def beside_holdout(certificate: Certificate, measured: Certificate | None) -> list[str]:
+    """The comparison with a hold-out, where the first claim is one that a plain hold-out makes too."""
+    claim = certificate.claims[0]
+    loss = certificate.recipe["parameters"].get("loss", "zero_one")
+    plain = phrases.is_about_all_rows(claim) and not claim.scale.flipped and claim.metric != "difference"
+    if plain and (claim.loss == loss or claim.metric == "custom") and certificate.threshold is None:
+        trained_here = not is_finished(certificate.recipe) and claim.method != SUM
+        return holdout_sentences(certificate, measured) if trained_here or measured else []
+    if measured is None:
+        return []
+    rival = measured.claims[0]
+    return [f"An 80/20 hold-out of {rival.n:,} rows puts its {rival.quantity} at {phrases.limit(rival)} or less."]
 
 
 def rules_of(model: Any) -> list[str]:
     return list(model.rules()) if hasattr(model, "rules") else []
 
 
-def _wrapped(lead: str, text: str) -> str:
+def wrapped(lead: str, text: str) -> str:
     width = max(60, shutil.get_terminal_size((120, 24)).columns)
     text = re.sub(r"[\r\n]", " ", text)
     return textwrap.fill(text, width, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False)

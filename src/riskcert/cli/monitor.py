@@ -1,0 +1,100 @@
+"""`riskcert monitor`: count labelled batches against a certificate's claims."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from riskcert.cli.output import note, print_json, say
+from riskcert.cli.reading import add_reading_arguments, read_options
+from riskcert.errors import RiskcertError
+
+if TYPE_CHECKING:
+    from riskcert.workflows.monitor import Monitor
+
+_PLOT_FORMATS = (".svg", ".png", ".pdf")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="the archive written by fit or certify")
+    add("batches", metavar="BATCH", nargs="*", help="files of new labelled rows, oldest first; none shows the state")
+    add("--state", metavar="FILE", help="keep the record here between runs")
+    add("--alpha", metavar="A", type=float, help="the chance of ever raising a false alarm (the state's, or 0.01)")
+    add("--against", metavar="FILE_OR_COL", help="the old model, if the certificate compares with one")
+    add("--plot", metavar="FILE", help=f"draw the record, as {', '.join(_PLOT_FORMATS)}")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--model", metavar="FILE", help="the certified model's file, if the archive does not hold it")
+    add("--allow-pickle", action="store_true", help="open a pickled model, which runs any code that the file holds")
+    add("--no-limits", action="store_true", help="allow a very costly recipe, from a file that you trust")
+    add_reading_arguments(parser, task=False)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from riskcert.report.monitoring import monitor_json, monitor_summary
+    from riskcert.workflows.monitor import monitor
+    from riskcert.workflows.monitoring.state import read_state
+
+    _check_outputs(arguments)
+    stored = read_state(Path(arguments.state)) if arguments.state else None
+    if not arguments.batches and stored is None:
+        raise RiskcertError("There is nothing to show. Give a file of labelled rows, or a --state that exists.")
+    alpha = arguments.alpha if arguments.alpha is not None else stored.alpha if stored else 0.01
+    watch = monitor(_model(arguments), alpha, state=arguments.state or None)
+    for path in arguments.batches:
+        _count(watch, path, arguments)
+    if arguments.json:
+        print_json(monitor_json(watch))
+    else:
+        say(monitor_summary(watch))
+    if arguments.plot:
+        from riskcert.io.atomic import replacing
+        from riskcert.report.monitor_plot import plot_monitor
+
+        with replacing(arguments.plot) as file:
+            plot_monitor(watch).savefig(file, format=Path(arguments.plot).suffix[1:].lower(), dpi=150)
+    if not arguments.state:
+        note("This run's record is not kept. Give --state FILE, so that α holds over all runs and evidence adds up.")
+    return int(watch.alarm)
+
+
+def _check_outputs(arguments: argparse.Namespace) -> None:
+    from riskcert.io.atomic import check_writable
+
+    if not arguments.plot:
+        return
+    if Path(arguments.plot).suffix.lower() not in _PLOT_FORMATS:
+        raise RiskcertError(f"Cannot tell the format of {arguments.plot}. End it in {', '.join(_PLOT_FORMATS)}.")
+    others = [Path(path).resolve() for path in (arguments.file, arguments.state, *arguments.batches) if path]
+    if Path(arguments.plot).resolve() in others:
+        raise RiskcertError(f"--plot {arguments.plot} would overwrite an input file. Name another file.")
+    check_writable(arguments.plot)
+
+
+def _model(arguments: argparse.Namespace) -> Any:
+    from riskcert.io.archive import load
+
+    code = {}
+    if arguments.model:
+        from riskcert.io.model_files import open_model_file
+
+        code["estimator"] = open_model_file(arguments.model, allow_pickle=arguments.allow_pickle)
+    return load(arguments.file, limits=not arguments.no_limits, **code)
+
+
+def _count(watch: "Monitor", path: str, arguments: argparse.Namespace) -> None:
+    from riskcert.cli.data import certified_rows, with_known_labels
+    from riskcert.cli.old_model import OldModel
+
+    certificate, against = watch.certificate, None
+    rows = with_known_labels(certified_rows(path, certificate, read_options(arguments)), certificate.task, path)
+    if any(one.claim.metric == "difference" for one in watch.claims):
+        label = certificate.recipe["parameters"].get("old_model")
+        columns = [OldModel(name, True) for name in rows.side]
+        old = OldModel.named(arguments.against) or next((one for one in columns if one.label == label), None)
+        if old is not None and (label not in (None, old.label) or (old.is_column and old not in columns)):
+            raise RiskcertError(f"The certificate's old model is {label or 'a file'}, not {old.label}. Give that one.")
+        against = old and old.predictions(path, rows.reading, rows.y, rows.side, arguments)
+    try:
+        watch.update(rows.X, rows.y, subgroups=rows.side, groups=rows.groups, against=against, name=Path(path).name)
+    except RiskcertError as error:
+        raise RiskcertError(f"{path}: {error}") from None

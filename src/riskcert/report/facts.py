@@ -1,0 +1,177 @@
+"""Labelled lines that say which predictor is meant, what the first claim rests on, and how to read it."""
+
+from typing import TYPE_CHECKING
+
+from riskcert.protocol.claim import SUM, Claim
+from riskcert.protocol.metrics import METRICS, Among, metric_name
+from riskcert.protocol.sample import set_aside
+from riskcert.report import phrases
+from riskcert.report.models import is_finished
+from riskcert.report.phrases import amount, counted
+
+if TYPE_CHECKING:
+    from riskcert.protocol.certificate import Certificate
+
+Facts = list[tuple[str, str]]
+
+STOP_REASONS = {
+    "fitted": "The run ended because no unpicked row was left wrong.",
+    "max_steps": "The run ended at its step limit.",
+    "max_picks": "The run ended at its limit on picks, with rows still wrong, as happens on noisy data.",
+    "patience": "The run ended because more picks had stopped lowering the loss, as happens on noisy data.",
+    "no_gain": "The run ended because it had so many picks that no later step could give a tighter bound.",
+    "no_progress": "The run ended because picks were not lowering the bound, as happens on noisy data.",
+    "no_picks": "The prior rows showed that picks would not pay, so none were made.",
+    "max_time": "The run ended at its time limit.",
+    "interrupted": "The run was interrupted.",
+}
+
+_METHODS = {
+    "holdout": "a plain hold-out, with the exact binomial bound",
+    "p2l": "the Pick-to-Learn bound, which counts picks and errors left",
+    "binomial_tail": "sample compression, with the exact binomial tail",
+    "betting": "sample compression, with a bound that adapts to the variance",
+    "stable": "stable compression, where a pick counts as one row with the largest loss",
+    "u_statistic": "a plain hold-out, with Hoeffding's bound for pairs of rows",
+    "mean": "the mean of a bound for each class",
+    "sum": "a certified surrogate's bound, plus a bound on how far the two models disagree",
+    "no_rows": "no certified row is of this kind, so nothing is claimed",
+    "gibbs_catoni": "PAC-Bayes for a randomised, sample-compressed classifier",
+    "gibbs": "PAC-Bayes for a randomised, sample-compressed classifier",
+    "gibbs_consistent": "PAC-Bayes over classifiers that make no error",
+    "tandem": "PAC-Bayes for a majority vote, from how often two voters err together",
+    "pac_bayes_monte_carlo": "PAC-Bayes for a randomised network, with its loss estimated by sampling",
+}
+_ROWS_AMONG = {
+    Among.POSITIVE: " labelled positive",
+    Among.NEGATIVE: " labelled negative",
+    Among.FLAGGED: " predicted positive",
+    Among.UNFLAGGED: " predicted negative",
+    Among.POSITIVE_OR_FLAGGED: " labelled or predicted positive",
+}
+_HANDFUL = 20
+
+
+def model_facts(certificate: "Certificate") -> Facts:
+    unit = "rows" if certificate.groups is None else "groups"
+    lines = [
+        ("Model", f"{certificate.model_name}; predictor digest {certificate.predictor_digest[:12]}"),
+        *evidence(certificate.claims[0], certificate.groups or certificate.rows, unit, _certified(certificate)),
+        *_decision(certificate),
+        *_baseline(certificate),
+    ]
+    if certificate.scope():
+        lines.append(("Scope", " ".join(certificate.scope())))
+    reason = STOP_REASONS.get(certificate.stop_reason or "")
+    if reason and len(certificate.history) > 1 and certificate.picks:
+        lines.append(
+            ("Run", f"Step {certificate.chosen_step} of {certificate.history[-1].step} is certified. {reason}")
+        )
+    elif reason and certificate.stop_reason in ("max_time", "interrupted"):
+        lines.append(("Run", reason))
+    return lines
+
+
+def _certified(certificate: "Certificate") -> tuple[int, int]:
+    """The certified units and the picks among them, of which a claim under a condition counts only some."""
+    if plain := next(filter(phrases.is_about_all_rows, certificate.claims), None):
+        return plain.n, plain.k
+    validation = set_aside(certificate.rows, certificate.recipe["parameters"].get("validation_fraction") or 0)
+    return certificate.rows - certificate.overview.get("prior_rows", 0) - validation, len(certificate.picks)
+
+
+def evidence(claim: Claim, total: int, unit: str, certified: tuple[int, int] | None = None) -> Facts:
+    method, (n, k) = _METHODS.get(claim.method, "sample compression"), certified or (claim.n, claim.k)
+    if claim.k == 0 and claim.method in ("betting", "stable"):
+        method = "a plain hold-out, with a bound that adapts to the variance"
+    if claim.method == SUM:
+        return [("Bound", f"{claim.method}: {method}"), *(("Part", _part(part)) for part in claim.parts)]
+    used, measured = f", {k:,} of them picked to train on" * bool(k), _measured(claim, unit)
+    value = amount(claim.measured, claim.is_rate)
+    if claim.method == "pac_bayes_monte_carlo":
+        used = f", all trained on, to a KL divergence of {claim.arguments.get('kl_divergence', 0):.3g} from the prior"
+        measured = f"{value} on the certified {unit}, over {claim.arguments.get('draws', 0):,} independent draws"
+    elif "kl_divergence" in claim.arguments or "log_prior_mass" in claim.arguments:
+        used = f", each voter built from about {claim.k:,} of them" * bool(claim.k)
+        measured = f"{value} on the certified {unit} that a voter left out"
+    aside = f"; {total - n:,} more set aside for training" if total > n else ""
+    return [
+        ("Bound", f"{claim.method}: {method}"),
+        ("Data", f"{n:,} {unit} certified{used}{aside}"),
+        ("Measured", measured),
+    ]
+
+
+def _part(part: Claim) -> str:
+    rows = counted(part.n, "row") + f", {part.k:,} of them picked" * bool(part.k)
+    found = f"measured {phrases.measured(part)} on {rows}"
+    return f"The {part.quantity} of {part.predictor} is {phrases.limits([part])}; {found}."
+
+
+def _measured(claim: Claim, unit: str) -> str:
+    if not phrases.has_rows(claim):
+        return f"nothing, for lack of certified {unit} of this kind"
+    among = METRICS[claim.metric].among if claim.metric in METRICS and not claim.parts else Among.ALL
+    kind = _ROWS_AMONG.get(among, "") + " with an answer" * claim.quantity.endswith(" among answered rows")
+    text = f"{phrases.measured(claim)} on the {claim.n - claim.k:,} certified {unit}{kind}"
+    text += " that it did not train on" * bool(claim.k)
+    if not claim.is_rate or unit != "rows" or claim.parts or claim.metric in ("auc", "difference", "custom"):
+        return text + f". That leaves out {counted(claim.k, 'pick')}, which the bound pays for." * bool(claim.k)
+    share = claim.measured / (2 - claim.measured) if claim.scale.harmonic else claim.measured
+    wrong = round((1 - share if claim.scale.flipped else share) * (claim.n - claim.k))
+    errors = f"{wrong:,} declined" if claim.metric == "abstention" else counted(wrong, "error")
+    if not claim.k:
+        return f"{text} ({errors})"
+    return (
+        f"{text}. That leaves out the picks, which tend to be the hard rows: {counted(claim.k, 'pick')} and {errors} "
+        f"together are {amount((claim.k + wrong) / claim.n, True)} of {claim.n:,}."
+    )
+
+
+def _decision(certificate: "Certificate") -> Facts:
+    chosen = next((claim for claim in certificate.claims if claim.decision), None)
+    why = f" It was chosen to certify the {phrases.quantity(chosen)} at {phrases.limit(chosen)}." if chosen else ""
+    if certificate.threshold is not None:
+        positive, classes = certificate.recipe["parameters"].get("positive"), certificate.task.classes or (0, 1)
+        label = positive if positive in classes else classes[-1]
+        return [("Threshold", f"Class {label!r} is predicted from a score of {certificate.threshold:.6g} up.{why}")]
+    if chosen and (least := chosen.decision.get("least_confidence")) is not None:
+        return [("Abstains", f"A row is declined where its likeliest class scores below {least:.6g}.{why}")]
+    if chosen and (width := chosen.decision.get("half_width")) is not None:
+        reach = f"The prediction ± {amount(width, False)}"
+        return [("Intervals", f"{reach}, times the row's own spread if the model gives one.{why}")]
+    return []
+
+
+def _baseline(certificate: "Certificate") -> Facts:
+    overview, parameters = certificate.overview, certificate.recipe["parameters"]
+    baseline, sentences = overview.get("baseline"), []
+    claims = [claim for claim in certificate.claims if claim.predictor == certificate.claims[0].predictor]
+    plain = [claim for claim in claims if phrases.is_about_all_rows(claim)]
+    if baseline is not None and (counts := overview.get("class_counts")):
+        commonest = (certificate.task.classes or ())[counts.index(max(counts))]
+        sentences = [f"Always predicting {commonest!r} is wrong on {amount(baseline, True)} of the rows."]
+        rivals = [c for c in plain if (c.metric, c.scale.flipped) in (("error", False), ("accuracy", True))]
+        sentences += _against(baseline, rivals)
+    elif baseline is not None:
+        loss = parameters.get("loss")
+        name = metric_name(loss) if isinstance(loss, str) else "custom"
+        rivals = [claim for claim in plain if claim.metric == name and not claim.scale.flipped]
+        words = rivals[0].quantity.partition(" (")[0] if rivals else f"loss ({name})"
+        sentences = [f"Always predicting the mean gives a {words} of {amount(baseline, name == 'tolerance')}."]
+        sentences += _against(baseline, rivals)
+    from_elsewhere = is_finished(certificate.recipe) or parameters.get("trained_on_other_data")
+    trained = overview.get("prior_rows", _HANDFUL + 1) + len(certificate.picks)
+    if trained <= _HANDFUL and not from_elsewhere and claims[0].method not in ("pac_bayes_monte_carlo", SUM):
+        sentences.append(f"The certified model was trained on only {counted(trained, 'row')}.")
+    return [("Baseline", " ".join(sentences))] if sentences else []
+
+
+def _against(baseline: float, rivals: list[Claim]) -> list[str]:
+    if not rivals:
+        return []
+    claim = rivals[0]
+    measured, bound = (1 - value if claim.scale.flipped else value for value in (claim.measured, claim.bound))
+    if measured >= baseline - 1e-12:
+        return ["The certified model is no better than that."]
+    return ["The certified limit is no better than that, so the model may not be either."] * (bound >= baseline)

@@ -1,0 +1,39 @@
+"""What a recipe's model is called, and where it came from."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_FINISHED = ("riskcert.FinishedClassifier", "riskcert.FinishedRegressor")
+
+
+def is_finished(recipe: Mapping[str, Any]) -> bool:
+    """Whether the model was given as it is, and riskcert trained nothing."""
+    return recipe.get("class") in _FINISHED
+
+
+def finished_model(recipe: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The kind, name and digest of a finished model, as far as its recipe has them."""
+    inner = recipe.get("parameters", {}).get("estimator")
+    named = isinstance(inner, Mapping) and inner.get("class") == "riskcert.FinishedModel"
+    return inner.get("parameters", {}) if named else {}
+
+
+def model_name(recipe: Mapping[str, Any]) -> str:
+    outer, inner = _class_name(recipe), recipe.get("parameters", {}).get("estimator")
+    if is_finished(recipe):
+        finished = finished_model(recipe)
+        kind, name = finished.get("kind"), finished.get("name")
+        if inner is None or kind in ("predictions", "scores"):
+            return f"{kind or 'predictions'} given in place of a model" + f" ({name})" * (name not in (None, "", kind))
+        return f"{name or kind or _class_name(inner)}, a finished model"
+    return f"{_class_name(inner)}, by {outer}" if isinstance(inner, Mapping) else outer
+
+
+def _class_name(description: Mapping[str, Any]) -> str:
+    name = str(description.get("class") or description.get("external")).rpartition(".")[2]
+    if name != "Pipeline":
+        return name
+    try:
+        return f"{_class_name(description['parameters']['steps'][-1]['tuple'][1])} in a Pipeline"
+    except (AttributeError, LookupError, TypeError):
+        return name

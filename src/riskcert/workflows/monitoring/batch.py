@@ -1,0 +1,66 @@
+"""A labelled batch in the terms of a certificate, with the model's outputs, in an order that its values alone fix."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from riskcert.data.observations import AGAINST, Observations, subgroup_key
+from riskcert.data.rows import take
+from riskcert.errors import RiskcertError
+from riskcert.estimators import inputs, side_data
+from riskcert.estimators.base import CertifiedEstimator
+from riskcert.protocol.learner import Outputs
+from riskcert.protocol.sample import Chunk
+from riskcert.workflows.monitoring.identity import holds_all, row_hashes, sketch
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    data: Observations
+    hashes: np.ndarray
+    unlisted: list[tuple[str, Any]]  # subgroups that the certificate says nothing of
+
+    @classmethod
+    def of(cls, model: CertifiedEstimator, X: Any, y: Any, groups: Any, subgroups: Any, against: Any) -> "Batch":
+        certificate, X = model.certificate_, model._features(X)
+        task = certificate.task
+        if (groups is None) != (certificate.groups is None):
+            raise RiskcertError(
+                "The certificate is about groups, so a batch needs them too. Pass groups=, or the same column."
+                if groups is None
+                else "The certificate is about independent rows, not groups. Leave out groups=."
+            )
+        y = inputs.as_targets(y, X, classification=task.is_classification)
+        # A batch may lack some of the certificate's subgroups, and have others.
+        found = side_data.subgroups_of([name for name, _ in task.subgroups], X, subgroups)
+        data = side_data.observations(replace(task, subgroups=found), X, y, groups, subgroups, against)
+        side, unlisted = dict(data.side), []
+        for (name, listed), (_, values) in zip(task.subgroups, found, strict=True):
+            indices = np.array([listed.index(value) if value in listed else -1 for value in values])
+            side[subgroup_key(name)] = indices[side[subgroup_key(name)]]
+            unlisted += [(name, value) for value in values if value not in listed]
+        hashes = row_hashes(data.X, data.y, [values for name, values in side.items() if name != AGAINST])
+        return cls(replace(data, task=task, side=side, version=certificate.protocol_version), hashes, unlisted)
+
+    def scored(self, model: CertifiedEstimator, *, soft: bool) -> tuple[Outputs, Chunk, np.ndarray | None]:
+        """The outputs, the rows and their groups. A row's neighbours tell the model nothing of its label."""
+        data, order = self.data, np.argsort(self.hashes)
+        order = order[side_data.in_random_order(self.hashes[order, None].view(np.uint8), data.y[order])]
+        side = {name: values[order] for name, values in data.side.items()}
+        rows = Chunk(order, order, None, order, data.y[order], None, side)
+        groups = None if data.groups is None else data.groups[order]
+        return model._outputs(take(data.X, order), scored=soft), rows, groups
+
+    def holds(self, certified: list[str]) -> bool:
+        """Whether the rows of `certified_sketch` are all here."""
+        data = self.data
+        plain = self.hashes if not data.task.subgroups or not certified else row_hashes(data.X, data.y)
+        return bool(certified) and holds_all(plain, [certified])[0]
+
+
+def certified_sketch(model: CertifiedEstimator) -> list[str]:
+    """A few of the rows that the certificate was issued on, if the model has kept any."""
+    kept = model.fitted_.kept
+    rows = max((kept.setup.prior, kept.picked, *([] if kept.probe is None else [kept.probe])), key=len)
+    return sketch(row_hashes(rows.X, rows.y)) if len(rows) else []

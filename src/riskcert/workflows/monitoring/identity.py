@@ -1,0 +1,138 @@
+"""Tells a batch that was counted before from a new one, by its values, in any container and any order of rows.
+
+Two different batches can hold the same rows by chance, if they are tiny or have little but labels and predictions.
+Passing over such a batch would bias the test. So a batch is known by its rows only while that chance is small, and the
+test pays for it: where a new batch is passed over with probability q, its mean factor is at most 1 + q.
+"""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from scipy.special import gammaln
+
+from riskcert.data.columns import plain_column
+from riskcert.data.layout import Layout
+from riskcert.data.rows import take
+
+_CELLS_AT_A_TIME = 1 << 20
+_BY_ROWS, _BY_ORDER, _IN_ALL = 1e-3, 1e-9, 0.02  # the chances of a coincidence that are allowed
+_SKETCH_ROWS, _LEAST_SKETCHED, _MOST_SKETCHES = 8, 32, 32
+
+
+def row_hashes(X: Any, y: np.ndarray, side: Iterable[np.ndarray] = ()) -> np.ndarray:
+    """64 bits for each row, with numbers taken to 32-bit precision, which every file format keeps."""
+    layout, ends = Layout.of(X), _single(np.column_stack([y, *side]))
+    stride = 8192 if layout.container == "sparse" else max(1, _CELLS_AT_A_TIME // max(1, layout.width))
+    slices = (take(X, np.arange(start, min(len(y), start + stride))) for start in range(0, len(y), stride))
+    rows = (row for part in slices for row in _row_bytes(part, layout))
+    return np.frombuffer(b"".join(_hash(row + end.tobytes()) for row, end in zip(rows, ends, strict=True)), "<u8")
+
+
+def _row_bytes(X: Any, layout: Layout) -> Iterator[bytes]:
+    if scipy.sparse.issparse(X):
+        X.sum_duplicates()
+        X.eliminate_zeros()
+        cells = np.column_stack([X.indices.astype("<u8"), _single(X.data)])
+        return (row.tobytes() for row in np.split(cells, X.indptr[1:-1]))
+    if not layout.columns and X.dtype.kind in "biuf":
+        return (row.tobytes() for row in _single(X.reshape(len(X), -1)))
+    X = X if layout.columns else X.reshape(len(X), -1)
+    columns = (plain_column(X, position) for position in range(X.shape[1]))
+    cells = np.column_stack([_texts(column) if column.dtype.kind == "O" else _single(column) for column in columns])
+    return (row.tobytes() for row in cells.astype("<u8"))
+
+
+def _single(values: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        rounded = values.astype("<f4") + np.float32(0)  # adding zero turns -0.0 into 0.0
+    return np.where(np.isnan(rounded), 0xFFFFFFFF, rounded.view("<u4")).astype("<u4")
+
+
+def _texts(cells: np.ndarray) -> np.ndarray:
+    texts = (cell if isinstance(cell, str) else json.dumps(cell, default=str) for cell in cells)
+    return np.frombuffer(b"".join(_hash(text.encode(errors="backslashreplace")) for text in texts), "<u8")
+
+
+def _hash(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=8).digest()
+
+
+def sketch(hashes: np.ndarray) -> list[str]:
+    """A few rows by which to notice these rows inside another batch; none, where rows recur anyway."""
+    distinct = np.unique(hashes)
+    telling = len(distinct) >= max(_LEAST_SKETCHED, 0.9 * len(hashes))
+    return [f"{value:x}" for value in distinct[:_SKETCH_ROWS].tolist()] if telling else []
+
+
+def holds_all(hashes: np.ndarray, sketches: Sequence[list[str]]) -> list[bool]:
+    wanted = np.array([[int(value, 16) for value in rows] for rows in sketches], dtype=np.uint64)
+    return list(np.isin(wanted, hashes).all(axis=1)) if sketches else []
+
+
+@dataclass
+class Ledger:
+    """The batches counted so far."""
+
+    batches: int = 0
+    known_by: dict[str, int] = field(default_factory=dict)  # a key that identifies a batch, and its number
+    lookalikes: dict[str, int] = field(default_factory=dict)  # the same, where the rows alone prove nothing
+    chance: float = 0.0  # at least the probability that a new batch has one of the keys in `known_by`
+    sketches: list[tuple[int, list[str]]] = field(default_factory=list)
+
+    @property
+    def fee(self) -> float:
+        return math.log1p(self.chance)
+
+    def repeated(self, hashes: np.ndarray, name: str | None) -> int | None:
+        """The number of the batch that this one is."""
+        return next((self.known_by[key] for key in _keys(hashes, name) if key in self.known_by), None)
+
+    def doubt(self, hashes: np.ndarray) -> str | None:
+        """Why a batch that is not provably a repeat may not be new either."""
+        if (number := self.lookalikes.get(_keys(hashes, None)[0])) is not None:
+            return f"has the same values as batch {number}, but they are too few to rule out chance"
+        for (number, _), held in zip(
+            self.sketches, holds_all(hashes, [rows for _, rows in self.sketches]), strict=True
+        ):
+            if held:
+                return f"seems to hold the rows of batch {number} again"
+        return None
+
+    def add(self, hashes: np.ndarray, y: np.ndarray, name: str | None) -> None:
+        self.batches += 1
+        by_rows, by_order, *by_name = _keys(hashes, name)
+        of_rows, of_order = _chances(hashes, y)
+        if of_rows <= _BY_ORDER or (of_rows <= _BY_ROWS and self.chance + of_rows <= _IN_ALL):
+            keys, self.chance = [by_rows], self.chance + of_rows
+        else:
+            keys, self.chance = [*by_name, *[by_order] * (of_order <= _BY_ORDER)], self.chance + _BY_ORDER
+            self.lookalikes.setdefault(by_rows, self.batches)
+        self.known_by |= dict.fromkeys(keys, self.batches)
+        if rows := sketch(hashes):
+            self.sketches = [*self.sketches[1 - _MOST_SKETCHES :], (self.batches, rows)]
+
+
+def _keys(hashes: np.ndarray, name: str | None) -> list[str]:
+    named = [] if name is None else [b"name" + _hash(name.encode(errors="backslashreplace")) + hashes.tobytes()]
+    return [_hash(key).hex() for key in (b"rows" + np.sort(hashes).tobytes(), b"order" + hashes.tobytes(), *named)]
+
+
+def _chances(hashes: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """The most that any distribution gives to these rows in any order, and in this one. Their own shares give it."""
+    counts, labels = np.unique(hashes, return_counts=True)[1], np.unique(y, return_counts=True)[1]
+    repeats = gammaln(counts + 1).sum()
+    of_rows = gammaln(len(y) + 1) - repeats + counts @ np.log(counts / len(y))
+    # An order tells nothing as far as it was sorted, by label or wholly.
+    free = gammaln(labels + 1).sum() if _runs(y) == len(labels) else gammaln(len(y) + 1)
+    orders = 0.0 if _runs(hashes) == len(counts) else free - repeats
+    return math.exp(of_rows), math.exp(of_rows - orders)
+
+
+def _runs(values: np.ndarray) -> int:
+    return 1 + int(np.count_nonzero(values[1:] != values[:-1]))
