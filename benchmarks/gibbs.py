@@ -1,6 +1,6 @@
-"""Gibbs classifiers: the default on 2,000 mushrooms, and where drawing, voting and the best voter each win.
+"""Gibbs classifiers: the default on mushrooms and banknotes, and where drawing, voting and the best voter each win.
 
-RISKCERT_DATA=data python benchmarks/gibbs.py [mushroom | ways]
+RISKCERT_DATA=data python benchmarks/gibbs.py [mushroom | banknote | ways]
 """
 
 import sys
@@ -32,17 +32,26 @@ def holdout(estimator: Any, X: Any, y: np.ndarray) -> float:
     return bounds.holdout(n=len(y) - half, errors=errors, delta=DELTA)
 
 
-def mushroom() -> None:
-    print("| Seed | Gibbs | Vote | Best voter | Hold-out | CPU s | Wall s |\n|---|---|---|---|---|---|---|")
+def best_alone(claim: Any) -> float:
+    """The best voter's bound with prediction="best", which gives it 17 times the share of δ."""
+    return float(bounds.BOUNDS[claim.method](**{**claim.arguments, "delta": 17 * claim.arguments["delta"]}))
+
+
+def seeds(name: str) -> None:
+    print("| Set | Seed | Gibbs | Theorem 4 | Best voter | Hold-out | CPU s |\n|---|---|---|---|---|---|---|")
     runs = []
     for seed in SEEDS:
-        X, y = some_rows("mushroom", seed)
-        cpu, wall = time.process_time(), time.perf_counter()
-        claims = GibbsClassifier(delta=DELTA, random_state=seed).fit(X, y).certificate_.claims
-        seconds = time.process_time() - cpu, time.perf_counter() - wall
-        runs.append([*(claim.bound for claim in claims), holdout(encoded_svm(), X, y), *seconds])
-    for name, run in zip((*SEEDS, "Mean"), (*runs, np.mean(runs, axis=0)), strict=True):
-        print(f"| {name} | {' | '.join(f'{bound:.3%}' for bound in run[:4])} | {run[4]:.1f} | {run[5]:.1f} |")
+        X, y = some_rows(name, seed)
+        cpu = time.process_time()
+        gibbs, _, best = GibbsClassifier(delta=DELTA, random_state=seed).fit(X, y).certificate_.claims
+        cpu = time.process_time() - cpu
+        evidence = {key: value for key, value in gibbs.arguments.items() if key not in ("c", "delta")}
+        theorem_4 = bounds.gibbs(**evidence, delta=0.9 * DELTA)
+        runs.append([gibbs.bound, theorem_4, best_alone(best), holdout(encoded_svm(), X, y), cpu])
+    for seed_name, run in zip((*SEEDS, "Mean"), (*runs, np.mean(runs, axis=0)), strict=True):
+        print(
+            f"| {name} | {seed_name} | {' | '.join(f'{bound:.3%}' for bound in run[:4])} | {run[4]:.1f} |", flush=True
+        )
 
 
 def ways() -> None:
@@ -59,14 +68,12 @@ def compare_ways(name: str, voters: str | None, X: Any, y: np.ndarray) -> None:
     model, cpu = GibbsClassifier(voters, delta=DELTA, random_state=SEEDS[0]), time.process_time()
     gibbs, _, best = model.fit(X, y).certificate_.claims
     cpu = time.process_time() - cpu
-    # With prediction="best" that voter has 17 times the share of δ.
-    alone = bounds.BOUNDS[best.method](**{**best.arguments, "delta": 17 * best.arguments["delta"]})
     vote = model.set_params(prediction="vote").fit(X, y).certificate_
     mark = " (tandem)" if vote.method == "tandem" else ""
-    figures = f"{gibbs.bound:.2%} | {vote.bound:.2%}{mark} | {alone:.2%} | {cpu:.1f}"
+    figures = f"{gibbs.bound:.2%} | {vote.bound:.2%}{mark} | {best_alone(best):.2%} | {cpu:.1f}"
     print(f"| {name} | {voters or 'SVM pool'} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("mushroom", "ways"):
-        {"mushroom": mushroom, "ways": ways}[part]()
+    for part in sys.argv[1:] or ("mushroom", "banknote", "ways"):
+        ways() if part == "ways" else seeds(part)

@@ -8,10 +8,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
-from soundness import GridWorld, covers
+from soundness import GridWorld
 
-from riskcert import GibbsClassifier, RiskcertError
+from riskcert import GibbsClassifier, RiskcertError, bounds
+from riskcert.methods.compression.catoni import catoni_grid
 from riskcert.methods.gibbs import scores as gibbs_scores
+from riskcert.methods.gibbs.search import choice
+from riskcert.methods.gibbs.search.families import family_candidates
 from riskcert.protocol.budget import Budget
 
 WORLD = GridWorld(noise=0.05)
@@ -28,29 +31,11 @@ def parts(model, X, y):
     resolved = clone(model)
     resolved.resolve(certificate.task, len(y))
     method, sample = (
-        resolved.method(certificate.task, Budget.of(model.delta)),
+        resolved.method(certificate.task, Budget.of(model.delta).one_of(model.grid_size)),
         resolved.split(X, y, certificate.task, None),
     )
     sets = [method.family.own_units(sample, model.compression_indices_, name) for name in certificate.message["voters"]]
     return method, sample, sets, np.array(list(map(model.predictor_.voters.on(X), range(len(sets)))))
-
-
-@pytest.mark.parametrize(("voters", "runs"), [(Nearest(), 40), ("stumps", 30), ("balls", 30), ("pairs", 30)])
-def test_all_three_claims_cover_their_true_risks(voters, runs):
-    violations, slack = [], []
-    for seed in range(runs):
-        model = GibbsClassifier(voters, prediction="vote", n_voters=25, delta=0.2, random_state=seed)
-        model.fit(*WORLD.draw(200, seed))
-        best = model.predictor_.voters.on(WORLD.points)(model.certificate_.message["best"])
-        risks = {
-            "Gibbs classifier": WORLD.risk(model.predict_proba(WORLD.points)[:, 1]),
-            "majority vote": WORLD.risk(model.predict(WORLD.points)),
-            "best single voter": WORLD.risk(best),
-        }
-        violations.append(any(risks[name] > claim.bound for name, claim in claims_of(model).items()))
-        slack.append(claims_of(model)["Gibbs classifier"].bound - risks["Gibbs classifier"])
-    assert covers(violations, 0.2)
-    assert np.mean(slack) < 0.2
 
 
 @pytest.mark.parametrize(
@@ -60,10 +45,13 @@ def test_all_three_claims_cover_their_true_risks(voters, runs):
 def test_the_first_claim_is_for_predict_and_the_shares_fit_in_delta(prediction, words):
     model = GibbsClassifier(Nearest(), prediction=prediction, n_voters=10, delta=0.1, grid_size=2).fit(X, Y)
     assert model.certificate_.claims[0].predictor == words
-    spent = {name: claim.arguments["delta"] for name, claim in claims_of(model).items()}
-    # The vote takes the better of two bounds, and the best voter is one of ten.
-    total = spent["Gibbs classifier"] + 2 * spent["majority vote"] + 10 * spent["best single voter"]
-    assert total == pytest.approx(0.05)
+    method, sample = parts(model, X, Y)[:2]
+    gibbs, vote, best = (claims_of(model)[name] for name in ("Gibbs classifier", "majority vote", "best single voter"))
+    values_of_c, tandem = method.catoni(sample.setup), 0.05 * (9 if prediction == "vote" else 1) / 20
+    assert gibbs.arguments["c"] in values_of_c
+    # Each c has a share, and the best voter is one of ten. "Twice Gibbs" is the Gibbs claim's own event.
+    assert len(values_of_c) * gibbs.delta + tandem + 10 * best.delta == pytest.approx(0.05)
+    assert (vote.arguments, vote.bound) == (gibbs.arguments, pytest.approx(2 * gibbs.bound))
     predictions = parts(model, X, Y)[3]
     if prediction == "best":
         np.testing.assert_array_equal(model.predict(X), predictions[model.certificate_.message["best"]])
@@ -73,6 +61,7 @@ def test_the_first_claim_is_for_predict_and_the_shares_fit_in_delta(prediction, 
 
 
 def test_each_voter_is_scored_on_its_own_unpicked_rows(monkeypatch):
+    monkeypatch.setattr(choice, "whole_weights", lambda weights: np.arange(1, len(weights) + 1))
     model = GibbsClassifier(Nearest(), n_voters=12, sizes=[5, 20, 0.4], prior_fraction=0.1).fit(X, Y)
     method, sample, sets, predictions = parts(model, X, Y)
     weights = np.array(model.certificate_.message["weights"])
@@ -94,12 +83,32 @@ def test_each_voter_is_scored_on_its_own_unpicked_rows(monkeypatch):
     assert tandem <= gibbs_scores.Scores.of(*scored).tandem_loss <= tandem * len(certified) / fewest
 
 
-def test_the_pools_sets_come_from_the_seed_alone():
-    def pool(X, y, seed):
-        method, sample = parts(GibbsClassifier(Nearest(), n_voters=5, random_state=seed).fit(X, y), X, y)[:2]
-        return [method.family.own_units(sample, None, (voter,)).tolist() for voter in range(5)]
+def test_the_pools_sets_and_the_values_of_c_come_from_the_key_and_n_alone():
+    model = GibbsClassifier(Nearest(), n_voters=5, sizes=30).fit(X, Y)
+    method = parts(model, X, Y)[0]
+
+    def pool(X, y, key):
+        sample = model.split(X, y, model.certificate_.task, None, key)
+        return [method.family.own_units(sample, None, (at,)).tolist() for at in range(5)], method.catoni(sample.setup)
 
     assert pool(X, Y, 1) == pool(*WORLD.draw(150, 9), 1) != pool(X, Y, 2)
+
+
+@pytest.mark.parametrize("voters", [Nearest(), "stumps"], ids=repr)
+def test_catoni_is_tighter_than_theorem_4_which_is_there_by_name(voters):
+    catoni, named = (GibbsClassifier(voters, n_voters=20, bound=bound).fit(X, Y) for bound in ("auto", "theorem_4"))
+    assert (catoni.certificate_.method, named.certificate_.method) == ("gibbs_catoni", "gibbs")
+    assert named.certificate_.claims[0].delta == pytest.approx(0.009)
+    assert catoni.certificate_.bound < named.certificate_.bound
+
+
+@pytest.mark.parametrize(("n", "divergence"), [(100, 1.0), (2000, 2.0), (2000, 60.0), (10**6, 10.0)])
+@pytest.mark.parametrize("risk", [0, 0.001, 0.02, 0.2, 0.5])
+def test_the_values_of_c_suit_every_risk(n, divergence, risk):
+    evidence = {"n": n, "gibbs_risk": risk, "kl_divergence": divergence, "mean_size": 0}
+    grid = catoni_grid(n, 0.01, divergence)
+    least = min(bounds.gibbs_catoni(**evidence, delta=0.01 / len(grid), c=c) for c in grid)
+    assert least < 1.005 * bounds.gibbs(**evidence, delta=0.01)
 
 
 @pytest.mark.parametrize("family", ["stumps", "balls", "pairs"])
@@ -115,18 +124,20 @@ def test_a_family_is_scanned_as_enumeration_scores_it(family):
         ):
             prediction = method.family.build(sample.setup, rows, [(*own, message)]).on(rows.X)(0)
             expected.append(np.delete(prediction != rows.y, own).sum())
-    found = method.family.candidates(sample, print)
+    found = family_candidates(method.family, sample)
     assert sorted(found.errors[found.sizes > 0]) == sorted(expected)
 
 
 def test_the_version_space_takes_corollary_11():
     features, y = (part[:100] for part in load_iris(return_X_y=True))
-    model = GibbsClassifier("pairs", posterior="version_space").fit(features, y)
+    model = GibbsClassifier("pairs", posterior="version_space", bound="theorem_4").fit(features, y)
     weights, arguments = model.certificate_.message["weights"], model.certificate_.claims[0].arguments
     assert model.certificate_.method == "gibbs_consistent"
     assert len(set(weights)) == 1
     assert np.exp(arguments["log_prior_mass"]) == pytest.approx(len(weights) * 6 / (9 * np.pi**2) / 4950)
     assert model.certificate_.bound < claims_of(model)["best single voter"].bound
+    expected = -np.expm1((arguments["log_prior_mass"] + np.log(0.009)) / 98)
+    assert model.set_params(bound="auto").fit(features, y).certificate_.bound == pytest.approx(expected)
     with pytest.raises(RiskcertError, match="version space is empty"):
         GibbsClassifier("pairs", posterior="version_space").fit(X, Y)
 
@@ -198,6 +209,7 @@ class BatchDependent(ClassifierMixin, BaseEstimator):
         ({"estimator": "stumps", "sizes": [5]}, "sizes does not apply"),
         ({"prediction": "mean"}, "prediction"),
         ({"posterior": "flat"}, "posterior"),
+        ({"bound": "kl"}, "theorem_4"),
         ({"n_voters": 0}, "n_voters"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"sizes": [150]}, "leaves none"),

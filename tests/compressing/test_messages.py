@@ -129,7 +129,7 @@ def edits(value):
         yield [*value, *(value[:1] or [0])]
         yield from ([edited, *value[1:]] for first in value[:1] for edited in edits(first))
     else:
-        yield from (0.5, -1, True, 1 << 62, None, "1")
+        yield from (0.5, -1, 1 if isinstance(value, bool) else True, 1 << 62, None, "1")
 
 
 MODELS = [
@@ -139,6 +139,7 @@ MODELS = [
     SetCoveringMachine(rule_type="balls", posterior=True),
     CompressedTreeClassifier(),
     CompressedPerceptron(),
+    CompressedPerceptron(form="searched"),
     CompressedSVC(),
 ]
 

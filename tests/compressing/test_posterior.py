@@ -98,6 +98,19 @@ def test_the_optimal_posterior_matches_a_general_optimiser():
     assert optimal.theorem_4(0.05) == pytest.approx(general.fun, rel=1e-3)
 
 
+def test_catoni_matches_its_formula_and_its_optimum_a_general_optimiser():
+    optimal, values = Posterior.optimal(**MIXED, delta=0.05, c=[4, 1, 0.25]), np.array([4, 1, 0.25])
+    budget = (optimal.rescaled_kl + math.log(3 / 0.05)) / (400 - optimal.mean_size)
+    expected = np.expm1(-values * optimal.gibbs_risk - budget) / np.expm1(-values)
+    assert optimal.catoni(0.05, values) == pytest.approx(expected.min())
+    general = minimize(lambda z: optimal.reweighted(softmax(z)).catoni(0.05, 1), np.zeros(5), method="Powell")
+    least = Posterior.optimal(**MIXED, delta=0.05, c=1).catoni(0.05, 1)
+    assert general.fun * (1 - 1e-3) <= least <= general.fun * (1 + 1e-6)
+    for c in ([], 0, [1, math.nan]):
+        with pytest.raises(RiskcertError, match="c must"):
+            optimal.catoni(0.05, c)
+
+
 @given(st.lists(st.floats(0, 1), min_size=5, max_size=5).filter(any))
 def test_no_weights_beat_the_optimal_posterior(weights):
     other, least = Posterior(**MIXED, weights=weights), Posterior.optimal(**MIXED, delta=0.05).theorem_4(0.05)

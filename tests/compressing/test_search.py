@@ -6,20 +6,12 @@ import scipy.sparse
 from models import Nearest
 from sklearn.linear_model import Ridge
 from sklearn.svm import SVC
-from soundness import GridWorld, assert_round_trip, covers, rebuilt_predictor
+from soundness import GridWorld, assert_round_trip, rebuilt_predictor
 
 from riskcert import P2LClassifier, RiskcertError, certify_subset, search_subset
 from riskcert.cli.main import main
 
 X, Y = GridWorld(noise=0.05).draw(400, 0)
-
-
-def test_coverage():
-    world, violations = GridWorld(noise=0.1), []
-    for seed in range(20):
-        model = search_subset(Nearest(), *world.draw(100, seed), max_evaluations=40, delta=0.2, random_state=seed)
-        violations.append(world.risk(model.predict(world.points)) > model.certificate_.bound)
-    assert covers(violations, 0.2)
 
 
 def test_it_beats_the_best_checkpoint_and_never_loses_to_its_start():

@@ -8,7 +8,7 @@ import pytest
 from archives import edited
 from scipy.stats import norm
 from sklearn.base import clone
-from soundness import GridWorld, covers
+from soundness import GridWorld, assert_tight_coverage, sorted_by_target
 
 from riskcert import RiskcertError, load, save, verify
 from riskcert.cli.main import main
@@ -52,16 +52,24 @@ def path(model, tmp_path):
     return tmp_path / "model.riskcert"
 
 
-@pytest.mark.parametrize(("sampling", "draws"), [("per_row", 600), ("per_pass", 20)])
-def test_the_bound_covers_the_true_risk(sampling, draws):
-    violations, bounds = [], []
-    for seed in range(20):
-        model = PBBClassifier(linear, prior_fraction=0, delta=0.2, epochs=25, sampling=sampling, draws=draws)
-        model.set_params(learning_rate=0.2, random_state=seed, threads=1).fit(*WORLD.draw(200, seed))
-        violations.append(WORLD.risk(chance_of_one(model, WORLD.points)) > model.certificate_.bound)
+def test_the_bound_covers_the_true_risk():
+    world, risks, bounds = GridWorld(noise=0.4), [], []
+    for seed in range(8):
+        model = PBBClassifier(linear, prior_fraction=0, delta=0.2, epochs=5, draws=30_000, learning_rate=0.2, threads=1)
+        model.set_params(batch_size=1000).fit(*sorted_by_target(*world.draw(5000, seed)))
+        risks.append(world.risk(chance_of_one(model, world.points)))
         bounds.append(model.certificate_.bound)
-    assert covers(violations, 0.2)
-    assert np.mean(bounds) < (0.4 if sampling == "per_row" else 0.75)
+    assert np.mean(risks) < 0.47
+    assert_tight_coverage(risks, bounds, 0.2)
+
+
+def test_the_bound_covers_the_true_risk_with_a_draw_for_each_pass():
+    model = PBBClassifier(lambda: nn.Linear(2, 5), prior_fraction=0, epochs=1, sampling="per_pass", draws=150)
+    model.set_params(delta=0.2, threads=1)
+    generators = map(np.random.default_rng, range(6))
+    samples = (sorted_by_target(one.normal(size=(1000, 2)), one.integers(5, size=1000)) for one in generators)
+    # The labels are noise, so every classifier errs on four rows in five.
+    assert_tight_coverage([0.8] * 6, [model.fit(*rows).certificate_.bound for rows in samples], 0.2)
 
 
 @pytest.mark.parametrize("sampling", ["per_row", "per_pass"])
@@ -193,6 +201,14 @@ def test_it_loads_pickles_and_verifies(model, path):
     assert verify(path, X, y).ok
     for copy in (load(path), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(copy.predictor_.fingerprint(X), model.predictor_.fingerprint(X))
+
+
+def test_it_is_exported_without_rows(model, tmp_path):
+    save(model, tmp_path / "bare.riskcert", rows=False)
+    loaded = load(tmp_path / "bare.riskcert")
+    assert not len(loaded.fitted_.kept.setup.prior)
+    np.testing.assert_array_equal(loaded.predictor_.fingerprint(X), model.predictor_.fingerprint(X))
+    assert verify(tmp_path / "bare.riskcert", X, y).ok
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,23 @@ class CompressingClassifier(CertifiedClassifier):
 
 class RuleClassifier(CompressingClassifier):
     def rules(self) -> list[str]:
-        """The fitted model in words, one rule to a line. A missing value or a text is above every threshold."""
+        """The fitted model in words, one rule to a line. A missing value or a text is above every threshold.
+
+        Returns
+        -------
+        list of str
+
+        Raises
+        ------
+        sklearn.exceptions.NotFittedError
+            Before `fit`.
+
+        Examples
+        --------
+        >>> from riskcert import SetCoveringMachine
+        >>> SetCoveringMachine().fit([[age] for age in range(60)], [age > 17 for age in range(60)]).rules()
+        ['if x0 > 17 then True, else False']
+        """
         check_is_fitted(self, "certificate_")
         predictor: Any = self.predictor_
         return list(predictor.rules(Wording(self.certificate_.task.layout, self.certificate_.reading)))

@@ -18,6 +18,7 @@ from riskcert.methods.compression.refit import Refit
 from riskcert.methods.gibbs.families import FAMILIES
 from riskcert.methods.gibbs.method import SHARES, Gibbs
 from riskcert.methods.gibbs.pool import VoterPool
+from riskcert.methods.gibbs.search.choice import choose_posterior
 from riskcert.methods.gibbs.voters import Family
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.method import Method
@@ -35,17 +36,56 @@ class GibbsClassifier(CertifiedClassifier):
 
     Parameters
     ----------
-    estimator : an unfitted scikit-learn classifier, fitted on each of a pool of random sets of rows; or "stumps",
-        "balls" or "pairs", for all compression sets of that family. None is an SVM on the encoded table
-    prediction : "sample" draws a voter afresh for every row, "vote" takes the weighted majority, and "best" uses the
-        best voter alone
-    posterior : "optimal" minimises the bound; "version_space" spreads over the voters that make no error
-    n_voters : the size of the pool; for a family, the most voters that get weight besides the constant ones
-    sizes : the sizes that the pool's sets take in turn: whole numbers of rows, or fractions of the certified rows
-    n_jobs : the number of processes that fit the pool. The result does not depend on it
-    delta, prior_fraction, trained_on_other_data, grid_size, random_state : as in `P2LClassifier`. Every voter of a
-        pool also trains on the prior rows; balls and pairs take the scale of each column from them
+    estimator : scikit-learn classifier or {"stumps", "balls", "pairs"}, optional
+        An unfitted classifier is fitted on each of a pool of random sets of rows; a name stands for all compression
+        sets of that family. By default, an SVM on the encoded table.
+    prediction : {"sample", "vote", "best"}, default="sample"
+        Draw a voter afresh for every row, take the weighted majority, or use the best voter alone.
+    posterior : {"optimal", "version_space"}, default="optimal"
+        Minimise the bound, or spread the weight over the voters that make no error.
+    bound : {"auto", "theorem_4"}, default="auto"
+        Catoni's bound, or the paper's Theorem 4, which pays ln(n + 1) and is Corollary 11 for a version space.
+    n_voters : int or "auto", default="auto"
+        The size of the pool; for a family, the most voters that get weight besides the constant ones.
+    sizes : int, float, sequence of them, or "auto", default="auto"
+        The sizes that the pool's sets take in turn: whole numbers of rows, or fractions of the certified rows.
+    n_jobs : int, optional
+        The number of processes that fit the pool. The result does not depend on it.
+    delta : float, default=0.01
+        The probability that the certificate is false.
+    prior_fraction : float, default=0.0
+        Rows set aside. Every voter of a pool also trains on them; balls and pairs take each column's scale from them.
+    trained_on_other_data : bool, default=False
+        States that the fitted parts of `estimator` never saw these rows.
+    grid_size : int, default=1
+        How many recipes are being tried in all. Each gets an equal share of δ.
+    random_state : int or None, default=0
+        With the data's digest, it seeds the split and the order of the rows.
+
+    Attributes
+    ----------
+    certificate_ : Certificate
+    compression_indices_ : ndarray of int
+        The positions of the picked rows.
+
+    Raises
+    ------
+    RiskcertError
+        From `fit`, for a parameter outside its domain, or with `groups`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = GibbsClassifier("pairs").fit(X[:100], y[:100])
+    >>> gibbs, vote, best = model.certificate_.claims
+    >>> gibbs.bound < best.bound
+    True
     """
+
+    estimator: Any
+    n_voters: Any
+    sizes: Any
 
     def __init__(
         self,
@@ -53,6 +93,7 @@ class GibbsClassifier(CertifiedClassifier):
         *,
         prediction: str = "sample",
         posterior: str = "optimal",
+        bound: str = "auto",
         n_voters: int | str = "auto",
         sizes: Any = "auto",
         n_jobs: int | None = None,
@@ -62,17 +103,7 @@ class GibbsClassifier(CertifiedClassifier):
         grid_size: int = 1,
         random_state: int | None = 0,
     ) -> None:
-        self.estimator = estimator
-        self.prediction = prediction
-        self.posterior = posterior
-        self.n_voters = n_voters
-        self.sizes = sizes
-        self.n_jobs = n_jobs
-        self.delta = delta
-        self.prior_fraction = prior_fraction
-        self.trained_on_other_data = trained_on_other_data
-        self.grid_size = grid_size
-        self.random_state = random_state
+        self._keep_parameters(locals())
 
     def resolve(self, task: Task, units: int) -> None:
         if self.estimator is None:
@@ -89,7 +120,9 @@ class GibbsClassifier(CertifiedClassifier):
         check_choice("prediction", self.prediction, SHARES)
         check_choice("posterior", self.posterior, ("optimal", "version_space"))
         check_whole("n_voters", self.n_voters, 1)
-        return Gibbs(self._family(), budget, self.prediction, self.posterior == "version_space")
+        check_choice("bound", self.bound, ("auto", "theorem_4"))
+        version_space, theorem_4 = self.posterior == "version_space", self.bound == "theorem_4"
+        return Gibbs(self._family(), choose_posterior, budget, self.prediction, version_space, theorem_4)
 
     def _family(self) -> Family:
         if isinstance(self.estimator, str):
@@ -107,7 +140,17 @@ class GibbsClassifier(CertifiedClassifier):
         return VoterPool(Refit(learner), int(self.n_voters), _checked_sizes(self.sizes), self.n_jobs)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The share of the posterior's weight that votes for each of `classes_`."""
+        """The share of the posterior's weight that votes for each class.
+
+        Parameters
+        ----------
+        X : as for `predict`
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            A column for each of `classes_`. It is the same at every call.
+        """
         return self._scores(X)
 
     def __sklearn_tags__(self) -> Tags:

@@ -27,18 +27,60 @@ class PBBClassifier(CertifiedClassifier):
 
     Parameters
     ----------
-    module, module_params, inputs, augment, device, threads : as for `TorchLearner`; only the prior is augmented
-    delta : the probability that either claim is false, the error of sampling included
-    prior_fraction : the share of rows that train the prior, and are not certified; 0 gives a random prior
-    prior_sigma : the prior's standard deviation; "auto" is 0.1 (learnt) or 1 (random) over √(a unit's inputs)
-    prior_epochs, prior_learning_rate, prior_optimiser : the prior's training, by "adam" or by "sgd" with `momentum`
-    objective : "quadratic", "classic" or "lambda"
-    loss_scale : training divides the cross-entropy by this; the paper uses 11.51, which favours a smaller KL
-    epochs, batch_size, learning_rate, momentum : the posterior's training, by stochastic gradient descent
-    sampling : "per_row" draws weights for each row; "per_pass" draws them for each pass over all rows, as in the paper
-    draws : the least number of independent draws; "auto" is 50,000 rows (at most 100 n) or 5,000 passes
-    grid_size : how many recipes are being tried in all; each gets an equal share of δ
-    random_state : the seed of the split and of training. It does not fix the predictions.
+    module : str or callable, default="mlp"
+        A built-in network, or a function that builds yours, as for `TorchLearner`.
+    module_params : mapping, optional
+        Arguments for `module`.
+    inputs : str, default="auto"
+        As for `TorchLearner`.
+    delta : float, default=0.01
+        The probability that either claim is false, the error of sampling included.
+    prior_fraction : float, default=0.5
+        The share of rows that train the prior, and are not certified. 0 gives a random prior.
+    prior_sigma : float or "auto", default="auto"
+        The prior's standard deviation. "auto" is 0.1 (learnt) or 1 (random) over √(a unit's inputs).
+    prior_epochs : int, default=6
+    prior_learning_rate : float or "auto", default="auto"
+    prior_optimiser : {"adam", "sgd"}, default="adam"
+        The prior's training. "sgd" takes `momentum` and `batch_size`.
+    augment : default="auto"
+        As for `TorchLearner`. Only the prior is augmented.
+    objective : {"quadratic", "classic", "lambda"}, default="quadratic"
+    loss_scale : float, default=1.0
+        Training divides the cross-entropy by this. The paper uses 11.51, which favours a smaller KL.
+    epochs : int or "auto", default="auto"
+    batch_size : int, default=250
+    learning_rate : float or "auto", default="auto"
+    momentum : float, default=0.9
+        The posterior's training, by stochastic gradient descent.
+    sampling : {"per_row", "per_pass"}, default="per_row"
+        Draw weights for each row, or for each pass over all rows, as in the paper.
+    draws : int or "auto", default="auto"
+        The least number of independent draws. "auto" is 50,000 rows (at most 100 n) or 5,000 passes.
+    device : str, default="auto"
+    threads : int, optional
+        As for `TorchLearner`.
+    grid_size : int, default=1
+        How many recipes are being tried in all. Each gets an equal share of δ.
+    random_state : int or None, default=0
+        With the data's digest, it seeds the split. It seeds training too, but does not fix the predictions.
+
+    Attributes
+    ----------
+    certificate_ : Certificate
+
+    Raises
+    ------
+    RiskcertError
+        From `fit`, for a parameter outside its domain.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = PBBClassifier(module_params={"hidden_layer_sizes": (8,)}, epochs=2, draws=150).fit(X, y)
+    >>> [claim.loss for claim in model.certificate_.claims]
+    ['zero_one', 'cross_entropy']
     """
 
     def __init__(

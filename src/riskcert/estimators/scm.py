@@ -28,14 +28,46 @@ class SetCoveringMachine(RuleClassifier):
 
     Parameters
     ----------
-    rule_type : "columns" tests one column against a threshold or category; "balls" tests the distance to a row
-    model_type : "conjunction", "disjunction", or "best" for either
-    max_rules : the most rules
-    penalties : the prices to try for giving up a row of the class that is kept, against covering one of the other
-    posterior : draw each threshold or radius from an interval, afresh for every row, and certify that Gibbs classifier
-    bound : "auto", or the name of the compression bound to use
-    delta, per_class, grid_size, random_state : as in `P2LClassifier`
-    prior_fraction : rows set aside; they only give balls the scale of each column
+    rule_type : {"columns", "balls"}, default="columns"
+        Test one column against a threshold or category, or test the distance to a row.
+    model_type : {"best", "conjunction", "disjunction"}, default="best"
+        "best" allows either.
+    max_rules : int, default=10
+        The most rules.
+    penalties : float or sequence of float, default=(1.0, 2.0, 5.0, 50.0)
+        The prices to try for giving up a row of the class that is kept, against covering one of the other.
+    posterior : bool, default=False
+        Draw each threshold or radius from an interval, afresh for every row, and certify that Gibbs classifier.
+    delta : float, default=0.01
+        The probability that the certificate is false.
+    prior_fraction : float, default=0.0
+        Rows set aside. They only give balls the scale of each column.
+    per_class : bool, default=False
+        Also certify the error rate on each class.
+    bound : str, default="auto"
+        Or the name of a compression bound, such as "kl". With `posterior`, "auto" is Catoni's bound, or "theorem_4".
+    grid_size : int, default=1
+        How many recipes are being tried in all. Each gets an equal share of δ.
+    random_state : int or None, default=0
+        With the data's digest, it seeds the split and the order of the rows.
+
+    Attributes
+    ----------
+    certificate_ : Certificate
+    compression_indices_ : ndarray of int
+        The positions of the picked rows.
+
+    Raises
+    ------
+    RiskcertError
+        From `fit`, for a parameter outside its domain, or with `groups` or more than two classes.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> SetCoveringMachine().fit(X, y == 0).rules()
+    ['if x2 <= 1.9 then True, else False']
     """
 
     def __init__(
@@ -69,12 +101,18 @@ class SetCoveringMachine(RuleClassifier):
         penalties = list(self.penalties) if isinstance(self.penalties, list | tuple | np.ndarray) else [self.penalties]
         for penalty in penalties or [None]:
             check_between("Each of penalties", penalty, 0, math.inf, with_low=False)
-        if self.posterior and (self.per_class or self.bound != "auto"):
-            raise RiskcertError("posterior=True has one bound, on the overall error rate. Drop per_class and bound.")
+        if self.posterior and (self.per_class or self.bound not in ("auto", "theorem_4")):
+            raise RiskcertError(
+                "posterior=True has a PAC-Bayes bound, on the overall error rate. "
+                "Drop per_class, and set bound to 'auto' or 'theorem_4'."
+            )
         model_types = MODEL_TYPES if self.model_type == "best" else (self.model_type,)
         language = CoveringRules(self.rule_type == "balls", model_types, int(self.max_rules), self.posterior)
-        certified = MessagePosterior if self.posterior else RowCompression
-        return certified(language, partial(search_cover, language, penalties), self.goal(), budget, self.bound)
+        theorem_4 = self.bound == "theorem_4"
+        search = partial(search_cover, language, penalties, theorem_4)
+        if self.posterior:
+            return MessagePosterior(language, search, self.goal(), budget, theorem_4=theorem_4)
+        return RowCompression(language, search, self.goal(), budget, self.bound)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -25,10 +25,43 @@ def search_subset(
 ) -> SubsetClassifier | SubsetRegressor:
     """Fit `estimator` on the rows that give it the least compression bound, and return it with that certificate.
 
-    The bound holds for all subsets at once, so the search costs no share of δ and is no part of the recipe. Each of
-    its `max_evaluations` is one fit and one pass over the rows; `max_time` limits it in seconds too. `start` gives row
-    positions to begin from, such as a Pick-to-Learn model's `compression_indices_`. `parameters` are those of
-    `SubsetClassifier` or `SubsetRegressor`, such as `delta`, `loss` and `bound`.
+    The bound holds for all subsets at once, so the search costs no share of δ and is no part of the recipe.
+
+    Parameters
+    ----------
+    estimator : scikit-learn estimator or Learner
+        Unfitted, with parameters that were chosen without these rows.
+    X : array, sparse matrix or data frame
+    y : array of labels or numbers
+    max_evaluations : int, default=1000
+        Each is one fit and one pass over the rows.
+    max_time : float, optional
+        A limit in seconds.
+    start : array of int, optional
+        Row positions to begin from, such as a Pick-to-Learn model's `compression_indices_`.
+    groups : array, optional
+    progress : callable, optional
+        As for `fit`.
+    **parameters
+        Those of `SubsetClassifier` or `SubsetRegressor`, such as `delta`, `loss` and `bound`.
+
+    Returns
+    -------
+    SubsetClassifier or SubsetRegressor
+        Fitted, with `certificate_`.
+
+    Raises
+    ------
+    RiskcertError
+        For a limit that is not positive, or for `bound="stable"`, which is false for a searched set.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> search_subset(KNeighborsClassifier(1), X, y, max_evaluations=30).certificate_.k < 15
+    True
     """
     check_whole("max_evaluations", max_evaluations, 1)
     if max_time is not None:

@@ -38,7 +38,47 @@ class _SubsetEstimator(WrapsEstimator):
 class SubsetClassifier(ClassifierGoal, _SubsetEstimator):
     """What `certify_subset` and `search_subset` return for a classifier; its own `fit` searches.
 
-    Its parameters mean what they do in `P2LClassifier`.
+    Parameters
+    ----------
+    estimator : scikit-learn classifier or Learner
+        Unfitted. It is fitted on the prior rows and the picks.
+    delta : float, default=0.01
+        The probability that the certificate is false.
+    prior_fraction : float, default=0.0
+        Rows set aside, which every fit trains on at no cost to the bound.
+    loss : str or CustomLoss, default="zero_one"
+        The loss to certify, and to search by.
+    also : sequence of str, default=()
+        Further losses to certify.
+    per_class : bool, default=False
+        Also certify the error rate on each class.
+    bound : str, default="auto"
+        Or the name of a compression bound, such as "kl".
+    trained_on_other_data : bool, default=False
+        States that the fitted parts of `estimator` never saw these rows.
+    grid_size : int, default=1
+        How many recipes are being tried in all. Each gets an equal share of δ.
+    random_state : int or None, default=0
+        With the data's digest, it seeds the split and the order of the rows.
+
+    Attributes
+    ----------
+    certificate_ : Certificate
+    compression_indices_ : ndarray of int
+        The positions of the picked rows.
+
+    Raises
+    ------
+    RiskcertError
+        From `fit`, for a parameter outside its domain.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> SubsetClassifier(KNeighborsClassifier(1)).fit(X[:100:5], y[:100:5]).certificate_.k
+    2
     """
 
     def __init__(
@@ -59,7 +99,51 @@ class SubsetClassifier(ClassifierGoal, _SubsetEstimator):
 
 
 class SubsetRegressor(RegressorGoal, _SubsetEstimator):
-    """`SubsetClassifier` for real targets. Its parameters mean what they do in `P2LRegressor`."""
+    """`SubsetClassifier` for real targets.
+
+    Parameters
+    ----------
+    estimator : scikit-learn regressor or Learner
+        Unfitted. It is fitted on the prior rows and the picks.
+    loss : str or CustomLoss, default="mae"
+        The loss to certify, and to search by.
+    target_range : tuple of float or str, optional
+    tolerance : float, optional
+    sigma : float or str, optional
+        As in `P2LRegressor`.
+    delta : float, default=0.01
+        The probability that the certificate is false.
+    prior_fraction : float, default=0.0
+        Rows set aside, which every fit trains on at no cost to the bound.
+    also : sequence of str, default=()
+        Further losses to certify.
+    bound : str, default="auto"
+        Or the name of a compression bound, such as "kl".
+    trained_on_other_data : bool, default=False
+        States that the fitted parts of `estimator` never saw these rows.
+    grid_size : int, default=1
+        How many recipes are being tried in all. Each gets an equal share of δ.
+    random_state : int or None, default=0
+        With the data's digest, it seeds the split and the order of the rows.
+
+    Attributes
+    ----------
+    certificate_ : Certificate
+    compression_indices_ : ndarray of int
+        The positions of the picked rows.
+
+    Raises
+    ------
+    RiskcertError
+        From `fit`, for a parameter outside its domain.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0)
+    >>> SubsetRegressor(LinearRegression(), target_range=(0, 11)).fit(X, y).certificate_.k <= 2
+    True
+    """
 
     def __init__(
         self,
@@ -92,9 +176,36 @@ def certify_subset(
 ) -> SubsetClassifier | SubsetRegressor:
     """Fit `estimator` on the rows `indices` of X alone, and return it with a certificate.
 
-    The rows may have been chosen by looking at all the data; the estimator's parameters may not. Their order does
-    not matter, and with `groups` each brings its whole group. `parameters` are those of `SubsetClassifier` or
-    `SubsetRegressor`, such as `delta` and `loss`.
+    Parameters
+    ----------
+    estimator : scikit-learn estimator or Learner
+        Unfitted, with parameters that were chosen without these rows.
+    X : array, sparse matrix or data frame
+    y : array of labels or numbers
+    indices : array of int, or mask
+        The rows, in any order. They may have been chosen by looking at all the data.
+    groups : array, optional
+        As for `fit`. Each of `indices` then brings its whole group.
+    **parameters
+        Those of `SubsetClassifier` or `SubsetRegressor`, such as `delta`, `loss` and `bound`.
+
+    Returns
+    -------
+    SubsetClassifier or SubsetRegressor
+        Fitted, with `certificate_`.
+
+    Raises
+    ------
+    RiskcertError
+        If `indices` repeats a row or lies outside X, or for `bound="stable"`, which is false for a chosen set.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> certify_subset(KNeighborsClassifier(1), X, y, [7, 78, 112]).certificate_.bound < 0.35
+    True
     """
 
     def given(space: SearchSpace) -> tuple[np.ndarray, dict[str, Any]]:

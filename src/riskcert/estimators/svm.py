@@ -25,10 +25,40 @@ class CompressedSVC(CompressingClassifier):
 
     Parameters
     ----------
-    C, kernel, gamma, degree, coef0 : as in scikit-learn's `SVC`
-    standardize : as in `TableEncoder`, which prepares the columns from the prior rows and the picks
-    bound : "auto", or the name of the compression bound to use
-    delta, prior_fraction, per_class, grid_size, random_state : as in `P2LClassifier`
+    C, kernel, gamma, degree, coef0
+        As in scikit-learn's `SVC`, but C is 100 by default.
+    standardize : bool, default=True
+        As in `TableEncoder`, which prepares the columns from the prior rows and the picks.
+    delta : float, default=0.01
+        The probability that the certificate is false.
+    prior_fraction : float, default=0.0
+        Rows set aside, which every fit trains on at no cost to the bound.
+    per_class : bool, default=False
+        Also certify the error rate on each class.
+    bound : str, default="auto"
+        Or the name of a compression bound, such as "kl".
+    grid_size : int, default=1
+        How many recipes are being tried in all. Each gets an equal share of δ.
+    random_state : int or None, default=0
+        With the data's digest, it seeds the split and the order of the rows.
+
+    Attributes
+    ----------
+    certificate_ : Certificate
+    compression_indices_ : ndarray of int
+        The positions of the picked rows.
+
+    Raises
+    ------
+    RiskcertError
+        From `fit`, for a parameter outside its domain.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> CompressedSVC(kernel="linear").fit(X, y == 0).certificate_.k < 10
+    True
     """
 
     def __init__(

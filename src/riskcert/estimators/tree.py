@@ -21,10 +21,38 @@ class CompressedTreeClassifier(RuleClassifier):
 
     Parameters
     ----------
-    max_leaves : the size to which the tree grows before it is pruned
-    bound : "auto", or the name of the compression bound to use
-    delta, per_class, grid_size, random_state : as in `P2LClassifier`
-    prior_fraction : rows set aside; the tree has no use for them
+    max_leaves : int, default=128
+        The size to which the tree grows before it is pruned.
+    delta : float, default=0.01
+        The probability that the certificate is false.
+    prior_fraction : float, default=0.0
+        Rows set aside. The tree has no use for them.
+    per_class : bool, default=False
+        Also certify the error rate on each class.
+    bound : str, default="auto"
+        Or the name of a compression bound, such as "kl".
+    grid_size : int, default=1
+        How many recipes are being tried in all. Each gets an equal share of δ.
+    random_state : int or None, default=0
+        With the data's digest, it seeds the split and the order of the rows.
+
+    Attributes
+    ----------
+    certificate_ : Certificate
+    compression_indices_ : ndarray of int
+        The positions of the picked rows.
+
+    Raises
+    ------
+    RiskcertError
+        From `fit`, for a parameter outside its domain, or with `groups`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> len(CompressedTreeClassifier().fit(X, y).rules())
+    3
     """
 
     def __init__(

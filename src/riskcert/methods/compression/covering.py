@@ -14,7 +14,8 @@ import numpy as np
 
 from riskcert import bounds
 from riskcert.data.rows import Rows, count_rows
-from riskcert.methods.compression import messages, thresholds
+from riskcert.data.task import Task
+from riskcert.methods.compression import messages, stored, thresholds
 from riskcert.methods.compression.cells import Cell, Cells, CellTable, distance_scales
 from riskcert.methods.compression.method import Reconstruction
 from riskcert.methods.compression.rule_text import Wording
@@ -29,29 +30,27 @@ Rule = tuple[int, ...]
 class Covering(Predictor):
     """Predicts the second class where all rules hold (a conjunction) or where any does (a disjunction)."""
 
-    setup: Setup
-    picked: Rows
+    task: Task
     disjunction: bool
-    hard: list[Rule]
+    hard: list[tuple[int, int, Cell]]  # a source, `holds`, and the threshold, category or radius
     soft: list[Rule]
-    scales: np.ndarray | None  # of the columns, if rules are balls
+    centres: list[tuple[int, stored.Row]]  # positions in the data and rows; with none, sources are columns
+    scales: np.ndarray
+    is_stored: bool = True  # format 1 rebuilds it from its rows
 
-    def _source(self, table: CellTable, picked: CellTable, source: int) -> Cells:
-        if self.scales is None:
+    def _source(self, table: CellTable, source: int) -> Cells:
+        if not self.centres:
             return table.column(source)
-        return Cells.of_numbers(table.squared_distances(picked.row(source), self.scales))
-
-    def _cell(self, picked: CellTable, row: int, source: int) -> Cell:
-        return self._source(picked, picked, source).cell(row)
+        return Cells.of_numbers(table.squared_distances(self.centres[source][1], self.scales))
 
     def _undecided(self, X: Any, *, draw: bool) -> np.ndarray:
         """The chance that no rule settles the row: a false one settles a conjunction, and a true one a disjunction."""
-        table, picked, chance = CellTable(X), CellTable(self.picked.X), np.ones(count_rows(X))
-        for row, source, holds in self.hard:
-            passes = self._source(table, picked, source).matches(self._cell(picked, row, source))
+        table, chance = CellTable(X), np.ones(count_rows(X))
+        for source, holds, cell in self.hard:
+            passes = self._source(table, source).matches(cell)
             chance *= passes if holds != self.disjunction else ~passes
         for source, holds, low, high in self.soft:
-            places = thresholds.place(self._source(table, picked, source).numbers)
+            places = thresholds.place(self._source(table, source).numbers)
             passing = thresholds.chance(places, low, high)
             if draw:
                 passing = places <= np.random.default_rng().integers(low, high + 1, size=len(places))
@@ -69,11 +68,31 @@ class Covering(Predictor):
     def fingerprint(self, X: Any) -> np.ndarray:
         return self.scores(X)
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        if not self.is_stored:
+            return {}
+        return {
+            "disjunction": np.array([self.disjunction], dtype=np.int64),
+            "rules": stored.of_table([rule[:2] for rule in self.hard], 2),
+            "soft_rules": stored.of_table(self.soft, 4),
+            "positions": np.array([position for position, _ in self.centres], dtype=np.int64),
+            "scales": self.scales,
+            **stored.of_cells("cells", [rule[2] for rule in self.hard]),
+            **stored.of_rows("centres", [row for _, row in self.centres]),
+        }
+
+    def derived_from_rows(self) -> tuple[str, ...]:
+        if self.centres:
+            return (
+                f"{len(self.centres)} whole row(s) and their positions, as centres",
+                "the radii, and each column's spread in the prior rows",
+            )
+        named = ("each rule's threshold or category, which is one cell of a row",) * bool(self.hard)
+        drawn = ("the ends of each drawn threshold's interval, which lie at cells of rows",) * bool(self.soft)
+        return (*named, *drawn) or ("the commoner class",)
+
     def rules(self, wording: Wording) -> list[str]:
-        labels, picked = self.setup.task.labels.tolist(), CellTable(self.picked.X)
-        tests = [
-            self._test(wording, source, holds, self._cell(picked, row, source)) for row, source, holds in self.hard
-        ]
+        labels, tests = self.task.labels.tolist(), [self._test(wording, *rule) for rule in self.hard]
         tests += [
             self._test(wording, source, holds, *map(thresholds.value, ends)) for source, holds, *ends in self.soft
         ]
@@ -84,8 +103,8 @@ class Covering(Predictor):
 
     def _test(self, wording: Wording, source: int, holds: int, *cells: Any) -> str:
         """A test against one cell, or against a draw from between two."""
-        if self.scales is not None:
-            name = f"distance to row {self.picked.positions[source]}"
+        if self.centres:
+            name = f"distance to row {self.centres[source][0]}"
             values = [f"{math.sqrt(max(cell, 0)):.6g}" for cell in cells]
         elif len(cells) == 1:
             return wording.test(source, cells[0], bool(holds))
@@ -126,8 +145,47 @@ class CoveringRules(Reconstruction):
         return model_type == "disjunction", hard, soft
 
     def rebuild(self, setup: Setup, picked: Rows, message: Mapping[str, Any]) -> Covering:
-        scales = distance_scales(setup.prior, setup.task.layout.width) if self.balls else None
-        return Covering(setup, picked, *self._read(setup, len(picked), message), scales)
+        disjunction, hard, soft = self._read(setup, len(picked), message)
+        table, width = CellTable(picked.X), setup.task.layout.width
+        # Only the centres are kept whole. A border row leaves nothing but its radius.
+        used = sorted({*(rule[1] for rule in hard), *(rule[0] for rule in soft)}) if self.balls else []
+        scales, place = (distance_scales(setup.prior, width), used.index) if used else (np.ones(width), int)
+
+        def cell(row: int, source: int) -> Cell:
+            if self.balls:
+                return float(table.squared_distances(table.row(source), scales)[row])
+            return table.column(source).cell(row)
+
+        return Covering(
+            setup.task,
+            disjunction,
+            [(place(source), holds, cell(row, source)) for row, source, holds in hard],
+            [(place(source), *rest) for source, *rest in soft],
+            [(int(picked.positions[row]), table.row(row)) for row in used],
+            scales,
+            setup.version > 1,
+        )
+
+    def restore(
+        self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
+    ) -> Covering:
+        width = setup.task.layout.width
+        rows = stored.rows(arrays, "centres", width)
+        sources, either, ends = range(len(rows) if self.balls else width), range(2), range(thresholds.PLACES)
+        hard = stored.table(arrays, "rules", sources, either).tolist()
+        soft = stored.table(arrays, "soft_rules", sources, either, ends, ends).tolist()
+        cells = stored.cells(arrays, "cells", len(hard))
+        fits = all(isinstance(cell, float) for cell in cells) if self.balls else not rows
+        if not fits or any(low > high for _, _, low, high in soft) or (soft and not self.soft):
+            raise stored.damaged("rules")
+        return Covering(
+            setup.task,
+            bool(stored.array(arrays, "disjunction", np.int64, 1)[0]),
+            [(source, holds, cell) for (source, holds), cell in zip(hard, cells, strict=True)],
+            list(map(tuple, soft)),
+            list(zip(stored.array(arrays, "positions", np.int64, len(rows)).tolist(), rows, strict=True)),
+            stored.scales(arrays, width),
+        )
 
     def message_nats(self, setup: Setup, k: int, message: Mapping[str, Any]) -> float:
         _, hard, soft = self._read(setup, k, message)

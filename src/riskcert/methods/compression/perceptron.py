@@ -10,15 +10,13 @@ import numpy as np
 
 from riskcert import bounds
 from riskcert.data.rows import Rows
-from riskcert.methods.compression import messages
-from riskcert.methods.compression.cells import Cell, CellTable, distance_scales
-from riskcert.methods.compression.method import Reconstruction, SearchSpace
-from riskcert.methods.compression.search.estimate import Estimate, size_nats
+from riskcert.methods.compression import messages, stored
+from riskcert.methods.compression.cells import CellTable, distance_scales
+from riskcert.methods.compression.method import Reconstruction
 from riskcert.protocol.budget import sum_up
-from riskcert.protocol.learner import Outputs, Predictor, Setup
+from riskcert.protocol.learner import Outputs, Predictor, Runtime, Setup
 
-_LEVELS = 128  # the message's squared length is 2 ** (level - 64)
-_LEVELS_TRIED = {"linear": (-6, -2), "rbf": (-4, -2, 0)}  # from that of a typical squared distance
+LEVELS = 128  # the kernel's squared length is 2 ** (level - 64)
 _KEPT_KERNEL_VALUES = 20_000_000
 
 
@@ -28,9 +26,9 @@ class Similarity:
 
     scales: np.ndarray
     squared_length: float
-    origin: tuple[Cell, ...] | None
+    origin: stored.Row | None = None
 
-    def on(self, table: CellTable) -> Callable[[tuple[Cell, ...]], np.ndarray]:
+    def on(self, table: CellTable) -> Callable[[stored.Row], np.ndarray]:
         """A function from a row's cells to its kernel values with the rows of `table`."""
         if self.origin is None:
             return lambda row: np.exp(-table.squared_distances(row, self.scales) / self.squared_length)
@@ -39,7 +37,7 @@ class Similarity:
             CellTable(np.array([self.origin], dtype=object)),
         )
 
-        def inner_products(row: tuple[Cell, ...]) -> np.ndarray:
+        def inner_products(row: stored.Row) -> np.ndarray:
             own = origin.squared_distances(row, self.scales)[0]
             return (norms + own - table.squared_distances(row, self.scales)) / 2 + self.squared_length
 
@@ -49,8 +47,9 @@ class Similarity:
 @dataclass(frozen=True, eq=False)
 class Perceptron(Predictor):
     kernel: Similarity
-    rows: list[tuple[Cell, ...]]
+    rows: list[stored.Row]
     weights: np.ndarray  # for each of `rows` and each class
+    is_stored: bool = True  # format 1 rebuilds it from its rows
 
     def outputs(self, X: Any, memo: dict[Any, Any] | None = None) -> Outputs:
         table = CellTable(X)
@@ -59,9 +58,79 @@ class Perceptron(Predictor):
             scores += kernel(row)[:, None] * weights
         return Outputs(scores.argmax(axis=1), scores)
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        if not self.is_stored:
+            return {}
+        return {
+            "weights": self.weights,
+            "scales": self.kernel.scales,
+            "squared_length": np.array([self.kernel.squared_length]),
+            **stored.of_rows("rows", self.rows),
+            **stored.of_rows("origin", [self.kernel.origin] if self.kernel.origin else []),
+        }
+
+    def derived_from_rows(self) -> tuple[str, ...]:
+        whole = len({*self.rows, *([self.kernel.origin] if self.kernel.origin else [])})
+        return (
+            f"{whole:,} whole row(s) that caused an update, with weights that tell their labels",
+            "each column's spread in the prior rows",
+        )
+
+
+class Run:
+    """The perceptron at work on some rows. It goes through them in a circle, and updates on the next wrong one."""
+
+    def __init__(self, setup: Setup, table: CellTable, y: np.ndarray, level: int, linear: bool) -> None:
+        # The first row always causes an update, so it is kept, and can stand for the middle of the data.
+        origin = table.row(0) if linear and table.rows else None
+        self.kernel = Similarity(distance_scales(setup.prior, table.width), 2.0 ** (level - LEVELS // 2), origin)
+        self.table, self.y, self.is_stored, classes = table, y, setup.version > 1, len(setup.task.labels)
+        self.weights, self._scores = np.zeros((len(y), classes)), np.zeros((classes, len(y)))
+        self.wrong = np.full(len(y), classes > 1)  # or tied
+        self._row = -1
+
+    def updates(self, most: int, among: int | None = None) -> Iterator[int]:
+        """Make at most so many more updates, on the first `among` rows, and yield the row of each."""
+        if not len(y := self.y):
+            return
+        values, scores, everywhere = self.kernel.on(self.table), self._scores, np.arange(len(y))
+        column = functools.lru_cache(_KEPT_KERNEL_VALUES // len(y) + 1)(lambda row: values(self.table.row(row)))
+        for _ in range(most):
+            if not (wrong := self.wrong[:among]).any():
+                return
+            later = wrong[self._row + 1 :]
+            row = self._row = self._row + 1 + int(later.argmax()) if later.any() else int(wrong.argmax())
+            rival = int(np.where(np.arange(len(scores)) == y[row], -np.inf, scores[:, row]).argmax())
+            scores[y[row]] += column(row)
+            scores[rival] -= column(row)
+            self.weights[row, [y[row], rival]] += (1, -1)
+            self.wrong = np.count_nonzero(scores >= scores[y, everywhere], axis=0) > 1
+            yield row
+
+    def finish(self, most: int, among: int | None = None) -> list[int]:
+        return list(self.updates(most, among))
+
+    def predictor(self) -> Perceptron:
+        used = np.flatnonzero(self.weights.any(axis=1))
+        rows = [self.table.row(row) for row in used.tolist()]
+        return Perceptron(self.kernel, rows, self.weights[used], self.is_stored)
+
+
+class PerceptronRuntime(Runtime):
+    def restore(
+        self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
+    ) -> Perceptron:
+        width = setup.task.layout.width
+        rows, origin = stored.rows(arrays, "rows", width), stored.rows(arrays, "origin", width)
+        weights = stored.array(arrays, "weights", np.float64, len(rows), len(setup.task.labels))
+        squared_length = float(stored.array(arrays, "squared_length", np.float64, 1)[0])
+        if len(origin) > 1 or not 0 < squared_length < math.inf or not np.isfinite(weights).all():
+            raise stored.damaged("weights")
+        return Perceptron(Similarity(stored.scales(arrays, width), squared_length, *origin), rows, weights)
+
 
 @dataclass
-class PerceptronUpdates(Reconstruction):
+class PerceptronUpdates(PerceptronRuntime, Reconstruction):
     """Cycles through the prior rows and then the picks, in tag order.
 
     The message holds the kernel's level, with a uniform prior, and `stop`, with the prior ζ(stop): the number of
@@ -73,70 +142,14 @@ class PerceptronUpdates(Reconstruction):
 
     def _read(self, message: Mapping[str, Any]) -> tuple[int, int]:
         level, stop = messages.fields(message, "level", "stop")
-        return messages.choice(level, _LEVELS), messages.choice(stop, self.max_updates + 1)
+        return messages.choice(level, LEVELS), messages.choice(stop, self.max_updates + 1)
 
     def message_nats(self, setup: Setup, k: int, message: Mapping[str, Any]) -> float:
-        return sum_up(messages.nats(_LEVELS), -bounds.log_zeta(self._read(message)[1]))
+        return sum_up(messages.nats(LEVELS), -bounds.log_zeta(self._read(message)[1]))
 
     def rebuild(self, setup: Setup, picked: Rows, message: Mapping[str, Any]) -> Perceptron:
         level, stop = self._read(message)
         rows = setup.prior + picked
-        table, weights = CellTable(rows.X), np.zeros((len(rows), len(setup.task.labels)))
-        kernel = self._kernel(setup, table, level)
-        for row, rival, _ in _updates(table, rows.y, weights.shape[1], kernel, stop or self.max_updates):
-            weights[row, rows.y[row]] += 1
-            weights[row, rival] -= 1
-        used = np.flatnonzero(weights.any(axis=1))
-        return Perceptron(kernel, [table.row(row) for row in used.tolist()], weights[used])
-
-    def _kernel(self, setup: Setup, table: CellTable, level: int) -> Similarity:
-        # The first row always causes an update, so it is kept, and can stand for the middle of the data.
-        origin = table.row(0) if self.linear and table.rows else None
-        return Similarity(distance_scales(setup.prior, table.width), 2.0 ** (level - _LEVELS // 2), origin)
-
-    def search(self, space: SearchSpace) -> tuple[np.ndarray, dict[str, Any]]:
-        """Run on all rows, for a few levels, and stop at the update with the least bound."""
-        sample, setup, estimate = space.sample, space.sample.setup, Estimate.of(space)
-        rows = setup.prior + sample.rows(sample.certified_units()).in_tag_order()
-        table, free, classes = CellTable(rows.X), len(setup.prior), len(setup.task.labels)
-        units = rows.positions if sample.groups is None else sample.groups[rows.positions]
-        spread = table.squared_distances(table.row(0), distance_scales(setup.prior, table.width))
-        typical = _LEVELS // 2 + (round(math.log2(np.median(spread[spread > 0]))) if spread.any() else 0)
-        best: tuple[float, list[int], dict[str, Any]] = (math.inf, [], {"level": 0, "stop": 0})
-        for shift in _LEVELS_TRIED["linear" if self.linear else "rbf"]:
-            level, picks = min(max(typical + shift, 0), _LEVELS - 1), set[int]()
-            unpicked = np.arange(len(rows)) >= free
-            updates = _updates(table, rows.y, classes, self._kernel(setup, table, level), self.max_updates)
-            for count, (row, _, wrong) in enumerate(updates, 1):
-                if unpicked[row]:
-                    picks.add(int(units[row]))
-                    unpicked &= units != units[row]
-                errors = np.count_nonzero(wrong & unpicked) * sample.n / (len(rows) - free)
-                stop = count if wrong.any() else 0
-                if (bound := estimate.bound(len(picks), errors, size_nats(stop))) < best[0]:
-                    best = bound, sorted(picks), {"level": level, "stop": stop}
-                if estimate.bound(len(picks), 0, 0) >= best[0]:
-                    break
-        return np.array(best[1], dtype=np.int64), best[2]
-
-
-def _updates(
-    table: CellTable, y: np.ndarray, classes: int, kernel: Similarity, most: int
-) -> Iterator[tuple[int, int, np.ndarray]]:
-    """Each update's row, the class that it was taken for, and the rows that are wrong or tied afterwards."""
-    if classes < 2 or not len(y):
-        return
-    values = kernel.on(table)
-    column = functools.lru_cache(_KEPT_KERNEL_VALUES // len(y) + 1)(lambda row: values(table.row(row)))
-    scores, own = np.zeros((classes, len(y))), np.arange(classes)[:, None] == y
-    wrong, row, everywhere = np.ones(len(y), dtype=bool), -1, np.arange(len(y))
-    for _ in range(most):
-        if not wrong.any():
-            return
-        later = wrong[row + 1 :]
-        row = row + 1 + int(later.argmax()) if later.any() else int(wrong.argmax())
-        rival = int(np.where(own[:, row], -np.inf, scores[:, row]).argmax())
-        scores[y[row]] += column(row)
-        scores[rival] -= column(row)
-        wrong = np.count_nonzero(scores >= scores[y, everywhere], axis=0) > 1
-        yield row, rival, wrong
+        run = Run(setup, CellTable(rows.X), rows.y, level, self.linear)
+        run.finish(stop or self.max_updates)
+        return run.predictor()

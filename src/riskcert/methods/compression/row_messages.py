@@ -1,13 +1,15 @@
 """Compression whose message names picked rows, with one message or with a posterior over messages."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from riskcert import bounds
 from riskcert.errors import RiskcertError
+from riskcert.methods.compression.catoni import catoni_grid
 from riskcert.methods.compression.method import Compression
 from riskcert.protocol.budget import sum_up
 from riskcert.protocol.claim import Claim
@@ -19,6 +21,7 @@ from riskcert.protocol.tally import Tally
 
 # A predictor's probabilities must be this close to those with which it draws.
 _PROBABILITY_ERROR = 2.0**-40
+_USUAL_CHOICES = 6  # of about ln n nats each, in naming a few rules
 
 
 def refuse_groups(sample: Sample) -> None:
@@ -43,12 +46,15 @@ class RowCompression(Compression):
         return super().measure(sample, predictor, units, message)
 
 
+@dataclass
 class MessagePosterior(RowCompression):
-    """One compression set, and a message drawn afresh for every row: Theorem 4 of Laviolette and Marchand (2005).
+    """One compression set, and a message drawn afresh for every row (Laviolette and Marchand 2005).
 
     The stored message describes the posterior, and `message_nats` is its divergence from the message prior. The
     predictor's scores are the probabilities with which it predicts each class. All voters have one size, so Q̄ is Q.
     """
+
+    theorem_4: bool = False  # in place of Catoni's bound
 
     def measure(
         self, sample: Sample, predictor: Predictor, units: np.ndarray, message: Mapping[str, Any]
@@ -61,8 +67,6 @@ class MessagePosterior(RowCompression):
                 tally += Tally.of_losses(np.minimum(1.0, 1 - right + _PROBABILITY_ERROR), bounded=True)
         nats = sum_up(bounds.log_choose(n, k), -bounds.log_zeta(k), self.runtime.message_nats(sample.setup, k, message))
         estimand = replace(self.criteria(sample.setup).steering, predictor="the Gibbs classifier")
-        return (
-            self.accountant(sample).posterior_claim(
-                estimand, GibbsPosterior(tally.mean, nats, k), round(tally.mean, 10), k
-            ),
-        )
+        catoni = catoni_grid(n, estimand.budget.delta, _USUAL_CHOICES * math.log(n))
+        evidence = GibbsPosterior(tally.mean, nats, k, catoni=() if self.theorem_4 or sample.version == 1 else catoni)
+        return (self.accountant(sample).posterior_claim(estimand, evidence, round(tally.mean, 10), k),)

@@ -14,7 +14,7 @@ import numpy as np
 from riskcert import bounds
 from riskcert.data.rows import Rows
 from riskcert.data.task import Task
-from riskcert.methods.compression import messages
+from riskcert.methods.compression import messages, stored
 from riskcert.methods.compression.cells import Cell, CellTable
 from riskcert.methods.compression.method import Reconstruction
 from riskcert.methods.compression.rule_text import Wording
@@ -22,12 +22,14 @@ from riskcert.protocol.budget import sum_up
 from riskcert.protocol.learner import Outputs, Predictor, Setup
 
 Node = int | tuple[int, Cell]  # a label, or a feature and the cell that it is tested against
+_LEAF = -1
 
 
 @dataclass(frozen=True, eq=False)
 class Tree(Predictor):
     task: Task
     nodes: list[Node]
+    is_stored: bool = True  # format 1 rebuilds it from its rows
 
     def outputs(self, X: Any, memo: dict[Any, Any] | None = None) -> Outputs:
         table = CellTable(X)
@@ -40,6 +42,14 @@ class Tree(Predictor):
                 passes = table.column(node[0]).matches(node[1])[rows]
                 waiting += [rows[~passes], rows[passes]]
         return Outputs(prediction)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        nodes = [(_LEAF, node) if isinstance(node, int) else (node[0], 0) for node in self.nodes]
+        cells = [node[1] for node in self.nodes if not isinstance(node, int)]
+        return {"nodes": stored.of_table(nodes, 2), **stored.of_cells("cells", cells)} if self.is_stored else {}
+
+    def derived_from_rows(self) -> tuple[str, ...]:
+        return ("each split's threshold or category, which is one cell of a row", "the leaves' labels")
 
     def rules(self, wording: Wording) -> list[str]:
         lines, labels = [], self.task.labels.tolist()
@@ -65,18 +75,31 @@ class TreeRules(Reconstruction):
             raise messages.refusal("it has more leaves than max_leaves")
         leaf, split = [len(setup.task.labels)], [k, setup.task.layout.width]
         nodes = [messages.choices(node, leaf if len(messages.items(node)) == 1 else split) for node in listed]
-        open_branches = np.cumsum([1, *(1 if len(node) == 2 else -1 for node in nodes)])
-        if open_branches[-1] or not open_branches[:-1].all():
+        if not _is_one_tree([len(node) == 2 for node in nodes]):
             raise messages.refusal("its nodes do not form one tree")
         return nodes
 
     def rebuild(self, setup: Setup, picked: Rows, message: Mapping[str, Any]) -> Tree:
         table, nodes = CellTable(picked.X), self._read(setup, len(picked), message)
-        return Tree(setup.task, [n[0] if len(n) == 1 else (n[1], table.column(n[1]).cell(n[0])) for n in nodes])
+        read: list[Node] = [n[0] if len(n) == 1 else (n[1], table.column(n[1]).cell(n[0])) for n in nodes]
+        return Tree(setup.task, read, setup.version > 1)
+
+    def restore(self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> Tree:
+        task = setup.task
+        nodes = stored.table(arrays, "nodes", range(_LEAF, task.layout.width), range(len(task.labels))).tolist()
+        if not _is_one_tree([feature != _LEAF for feature, _ in nodes]):
+            raise stored.damaged("nodes")
+        cells = iter(stored.cells(arrays, "cells", len(nodes) // 2))
+        return Tree(task, [label if feature == _LEAF else (feature, next(cells)) for feature, label in nodes])
 
     def message_nats(self, setup: Setup, k: int, message: Mapping[str, Any]) -> float:
         splits = len(self._read(setup, k, message)) // 2
         return sum_up(messages.nats(tree_count(setup.task, k, splits)), -bounds.log_zeta(splits))
+
+
+def _is_one_tree(splits: list[bool]) -> bool:
+    open_branches = np.cumsum([1, *(1 if split else -1 for split in splits)])
+    return bool(not open_branches[-1] and open_branches[:-1].all())
 
 
 def tree_count(task: Task, k: int, splits: int) -> int:

@@ -5,68 +5,88 @@ also has a constant voter for each class, which needs no row.
 """
 
 import functools
-import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from riskcert import bounds
 from riskcert.data.rows import Rows
-from riskcert.methods.compression import messages
-from riskcert.methods.compression.cells import CellTable, distance_scales
-from riskcert.methods.gibbs.voters import Candidates, Family, Name, Voters
+from riskcert.methods.compression import messages, stored
+from riskcert.methods.compression.cells import Cell, CellTable, distance_scales
+from riskcert.methods.gibbs.voters import Family, Name, Voters
 from riskcert.protocol.budget import Budget, sum_up
 from riskcert.protocol.evidence import Compressed, Evidence
 from riskcert.protocol.learner import Runtime, Setup
-from riskcert.protocol.method import Step
 from riskcert.protocol.sample import Sample
 
-# Past these, only the first rows in tag order are tried as centres. A posterior may leave out any voters.
-_MOST_COMPARISONS = 5_000_000_000
-_MOST_DIFFERENCES = 1_000_000_000
-_MOST_DISTANCES = 20_000_000
+_KEPT_DISTANCES = 20_000_000
+_NONE = -1
+
+Rule = tuple[int, int, int, int]
+"""What is measured (a column, or the distance to a centre), a rival centre, and the labels if the test holds or fails.
+
+The measure is tested against the rival's distance, or with no rival against the voter's cell. A constant has neither.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class SmallVoters(Voters):
-    family: "SmallFamily"
-    picked: CellTable
-    labels: np.ndarray
-    classes: int
+    rules: list[Rule]
+    cells: list[Cell]
+    centres: list[stored.Row]  # with none, rules measure columns
     scales: np.ndarray
-    names: Sequence[Name]
-    _spans: dict[int, np.ndarray] = field(default_factory=dict)
-
-    def spans(self, row: int) -> np.ndarray:
-        """The squared distances from one picked row to each of them."""
-        if row not in self._spans:
-            self._spans[row] = self.picked.squared_distances(self.picked.row(row), self.scales)
-        return self._spans[row]
 
     def on(self, X: Any) -> Callable[[int], np.ndarray]:
         table = CellTable(X)
-        distances = functools.lru_cache(_MOST_DISTANCES // (table.rows + 1) + 2)(
-            lambda row: table.squared_distances(self.picked.row(row), self.scales)
+        distances = functools.lru_cache(_KEPT_DISTANCES // (table.rows + 1) + 2)(
+            lambda centre: table.squared_distances(self.centres[centre], self.scales)
         )
 
         def predict(voter: int) -> np.ndarray:
-            name = self.names[voter]
-            if len(name) == 1:
-                return np.full(table.rows, name[0])
-            return np.where(*self.family.split(self, name, table, distances))
+            (source, rival, label, other), cell = self.rules[voter], self.cells[voter]
+            if source == _NONE:
+                return np.full(table.rows, label)
+            if not self.centres:
+                return np.where(table.column(source).matches(cell), label, other)
+            return np.where(distances(source) <= (cell if rival == _NONE else distances(rival)), label, other)
 
         return predict
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {
+            "rules": stored.of_table(self.rules, 4),
+            "scales": self.scales if self.centres else np.ones_like(self.scales),
+            **stored.of_cells("cells", self.cells),
+            **stored.of_rows("centres", self.centres),
+        }
+
+    def derived_from_rows(self) -> tuple[str, ...]:
+        if not self.centres:
+            return ("each voter's threshold or category, which is one cell of a row",)
+        return (
+            f"{len(self.centres):,} whole rows with their labels, as centres",
+            "distances between rows, and each column's spread in the prior rows",
+        )
+
+
+class _Picks:
+    """The picked rows, and those among them that have become centres."""
+
+    def __init__(self, setup: Setup, picked: Rows) -> None:
+        self.table, self.labels, self.classes = CellTable(picked.X), picked.y.tolist(), len(setup.task.labels)
+        self.scales = distance_scales(setup.prior, setup.task.layout.width)
+        self.centres: dict[int, int] = {}
+        self.spans = functools.cache(lambda row: self.table.squared_distances(self.table.row(row), self.scales))
+
+    def centre(self, row: int) -> int:
+        return self.centres.setdefault(row, len(self.centres))
 
     def other(self, label: int, shift: int) -> int:
         """One of the classes - 1 labels that are not `label`."""
         return (label + 1 + shift) % self.classes
-
-
-Split = tuple[np.ndarray, int, int]  # where a test holds, the label there, and the label elsewhere
-Found = tuple[np.ndarray, np.ndarray]  # names, as a matrix with rows counted among all certified rows, and errors
 
 
 class SmallFamily(Family):
@@ -79,12 +99,8 @@ class SmallFamily(Family):
     def message_count(self, classes: int, width: int) -> int: ...
 
     @abstractmethod
-    def split(self, voters: SmallVoters, name: Name, table: CellTable, distances: Callable[[int], np.ndarray]) -> Split:
+    def rule(self, picks: _Picks, name: Name) -> tuple[Rule, Cell]:
         """The voter's rule. It may read no picked row but its own."""
-
-    @abstractmethod
-    def scan(self, table: CellTable, y: np.ndarray, classes: int, scales: np.ndarray) -> Iterator[Found]:
-        """Every voter and its errors on the rows that it leaves out, a batch at a time."""
 
     def _options(self, setup: Setup, size: int) -> int:
         classes = len(setup.task.labels)
@@ -103,6 +119,9 @@ class SmallFamily(Family):
     def log_prior(self, setup: Setup, name: Name) -> float:
         return _log_prior(setup.n, len(name) - 1, self._options(setup, len(name) - 1))
 
+    def usual_divergence(self, setup: Setup) -> float:
+        return -_log_prior(setup.n, min(self.size, setup.n), max(1, self._options(setup, self.size)))
+
     def rows_left_by_two(self, sample: Sample) -> int:
         return sample.n - 2 * self.size
 
@@ -112,29 +131,22 @@ class SmallFamily(Family):
     def build(self, setup: Setup, picked: Rows, names: Sequence[Name]) -> Voters:
         if sum(len(name) > 1 for name in names) > self.most_voters:
             raise messages.refusal("it has more voters than n_voters")
-        scales = distance_scales(setup.prior, setup.task.layout.width)
-        return SmallVoters(self, CellTable(picked.X), picked.y, len(setup.task.labels), scales, names)
+        picks = _Picks(setup, picked)
+        made = [self.rule(picks, name) if name[:-1] else ((_NONE, _NONE, name[0], name[0]), None) for name in names]
+        centres = [picks.table.row(row) for row in picks.centres]
+        return SmallVoters([rule for rule, _ in made], [cell for _, cell in made], centres, picks.scales)
 
-    def candidates(self, sample: Sample, progress: Callable[[Step], None]) -> Candidates:
-        setup, classes = sample.setup, len(sample.task.labels)
-        rows = sample.rows(sample.certified_units()).in_tag_order()
-        table, scales = CellTable(rows.X), distance_scales(setup.prior, setup.task.layout.width)
-        batches = self.scan(table, rows.y, classes, scales) if sample.n > self.size and classes > 1 else iter(())
-        names, errors = _fewest_errors(batches, self.size, self.most_voters)
-        found = [*((label,) for label in range(classes)), *map(tuple, names.tolist())]
-
-        def name(voters: np.ndarray) -> tuple[np.ndarray, list[Name]]:
-            chosen = [found[voter] for voter in voters.tolist()]
-            used = sorted({row for voter in chosen for row in voter[:-1]})
-            place = {row: position for position, row in enumerate(used)}
-            return rows.positions[used], [(*(place[row] for row in voter[:-1]), voter[-1]) for voter in chosen]
-
-        return Candidates(
-            np.array([len(voter) - 1 for voter in found]),
-            np.concatenate([sample.n - np.bincount(rows.y, minlength=classes), errors]),
-            np.array([self.log_prior(setup, voter) for voter in found]),
-            name,
-        )
+    def restore(self, setup: Setup, picked: Rows, count: int, arrays: stored.Arrays) -> Voters:
+        width, labels = setup.task.layout.width, range(len(setup.task.labels))
+        centres, cells = stored.rows(arrays, "centres", width), stored.cells(arrays, "cells", count)
+        sources, rivals = range(_NONE, len(centres) or width), range(_NONE, len(centres))
+        rules: Any = list(map(tuple, stored.table(arrays, "rules", sources, rivals, labels, labels).tolist()))
+        if len(rules) != count:
+            raise stored.damaged("rules")
+        radii = [cell for rule, cell in zip(rules, cells, strict=True) if centres and rule[0] != _NONE == rule[1]]
+        if not all(isinstance(radius, float) for radius in radii):
+            raise stored.damaged("cells")
+        return SmallVoters(rules, cells, centres, stored.scales(arrays, width))
 
 
 class Stumps(SmallFamily):
@@ -145,29 +157,10 @@ class Stumps(SmallFamily):
     def message_count(self, classes: int, width: int) -> int:
         return width * classes * (classes - 1)
 
-    def split(self, voters: SmallVoters, name: Name, table: CellTable, distances: Callable[[int], np.ndarray]) -> Split:
-        rest, shift = divmod(name[1], voters.classes - 1)
-        feature, label = divmod(rest, voters.classes)
-        holds = table.column(feature).matches(voters.picked.column(feature).cell(name[0]))
-        return holds, label, voters.other(label, shift)
-
-    def scan(self, table: CellTable, y: np.ndarray, classes: int, scales: np.ndarray) -> Iterator[Found]:
-        rows, totals = np.arange(len(y)), np.bincount(y, minlength=classes)
-        for feature in range(table.width):
-            column = table.column(feature)
-            inside = [
-                np.where(
-                    column.codes < 0,
-                    _at_most(column.numbers, y == label),
-                    np.bincount(column.codes[y == label] + 1, minlength=len(column.others) + 1)[column.codes + 1],
-                )
-                for label in range(classes)
-            ]
-            for label, shift in np.ndindex(classes, classes - 1):
-                other = (label + 1 + shift) % classes
-                errors = len(y) - inside[label] - (totals[other] - inside[other]) - (y != label)
-                message = (feature * classes + label) * (classes - 1) + shift
-                yield np.column_stack([rows, np.full(len(y), message)]), errors
+    def rule(self, picks: _Picks, name: Name) -> tuple[Rule, Cell]:
+        rest, shift = divmod(name[1], picks.classes - 1)
+        feature, label = divmod(rest, picks.classes)
+        return (feature, _NONE, label, picks.other(label, shift)), picks.table.column(feature).cell(name[0])
 
 
 class Balls(SmallFamily):
@@ -178,22 +171,11 @@ class Balls(SmallFamily):
     def message_count(self, classes: int, width: int) -> int:
         return 2 * (classes - 1)
 
-    def split(self, voters: SmallVoters, name: Name, table: CellTable, distances: Callable[[int], np.ndarray]) -> Split:
+    def rule(self, picks: _Picks, name: Name) -> tuple[Rule, Cell]:
         shift, which = divmod(name[2], 2)
         centre, border = name[which], name[1 - which]
-        label = int(voters.labels[centre])
-        return distances(centre) <= voters.spans(centre)[border], label, voters.other(label, shift)
-
-    def scan(self, table: CellTable, y: np.ndarray, classes: int, scales: np.ndarray) -> Iterator[Found]:
-        rows = np.arange(len(y))
-        for centre in range(centre_count(table)):
-            distances, borders = table.squared_distances(table.row(centre), scales), rows[rows != centre]
-            right = _at_most(distances, y == y[centre])
-            for shift in range(classes - 1):
-                other = y == (y[centre] + 1 + shift) % classes
-                errors = len(y) - right - (other.sum() - _at_most(distances, other)) - (y != y[centre])
-                names = np.minimum(borders, centre), np.maximum(borders, centre), 2 * shift + (borders < centre)
-                yield np.column_stack(names), errors[borders]
+        label = picks.labels[centre]
+        return (picks.centre(centre), _NONE, label, picks.other(label, shift)), float(picks.spans(centre)[border])
 
 
 class Pairs(SmallFamily):
@@ -204,56 +186,13 @@ class Pairs(SmallFamily):
     def message_count(self, classes: int, width: int) -> int:
         return 1
 
-    def split(self, voters: SmallVoters, name: Name, table: CellTable, distances: Callable[[int], np.ndarray]) -> Split:
-        return distances(name[0]) <= distances(name[1]), int(voters.labels[name[0]]), int(voters.labels[name[1]])
-
-    def scan(self, table: CellTable, y: np.ndarray, classes: int, scales: np.ndarray) -> Iterator[Found]:
-        count = min(centre_count(table), math.isqrt(2 * _MOST_COMPARISONS // len(y)))
-        distances = np.array([table.squared_distances(table.row(centre), scales) for centre in range(count)])
-        # Two prototypes of one class are a constant voter with a lower prior, so they are passed over.
-        for own, other in ((own, other) for own in range(classes) for other in range(classes) if own != other):
-            seconds = np.flatnonzero(y[:count] == other)
-            to_own, to_other = distances[seconds][:, y == own], distances[seconds][:, y == other]
-            for first in np.flatnonzero(y[:count] == own):
-                later = np.searchsorted(seconds, first)
-                right = np.count_nonzero(distances[first, y == own] <= to_own[later:], axis=1)
-                right += np.count_nonzero(distances[first, y == other] > to_other[later:], axis=1)
-                # Two prototypes in one place tie, and the second is then wrong about its own row.
-                errors = len(y) - right - (distances[first, seconds[later:]] == 0)
-                yield np.column_stack(np.broadcast_arrays(first, seconds[later:], 0)), errors
+    def rule(self, picks: _Picks, name: Name) -> tuple[Rule, Cell]:
+        return (picks.centre(name[0]), picks.centre(name[1]), picks.labels[name[0]], picks.labels[name[1]]), None
 
 
 FAMILIES: dict[str, Callable[[int], SmallFamily]] = {"stumps": Stumps, "balls": Balls, "pairs": Pairs}
 
 
-def centre_count(table: CellTable) -> int:
-    affordable = min(_MOST_DISTANCES // table.rows, _MOST_DIFFERENCES // (table.rows * table.width))
-    return min(table.rows, max(affordable, 16))
-
-
 @functools.lru_cache(maxsize=16)
 def _log_prior(n: int, size: int, options: int) -> float:
     return -sum_up(bounds.log_choose(n, size), -bounds.log_zeta(size), bounds.log_choose(options, 1))
-
-
-def _at_most(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    """For each value, how many of the counted ones are no greater."""
-    return np.searchsorted(np.sort(values[counted]), values, side="right")
-
-
-def _fewest_errors(batches: Iterator[Found], size: int, most: int) -> Found:
-    names, errors = [np.empty((0, size + 1), dtype=np.int64)], [np.empty(0, dtype=np.int64)]
-    held, worst = 0, math.inf
-
-    def best() -> Found:
-        order = np.argsort(np.concatenate(errors), kind="stable")[:most]
-        return np.concatenate(names)[order], np.concatenate(errors)[order]
-
-    for more_names, more_errors in batches:
-        names.append(more_names[more_errors < worst])
-        errors.append(more_errors[more_errors < worst])
-        held += len(errors[-1])
-        if held > 4 * most:
-            kept = best()
-            names, errors, held, worst = [kept[0]], [kept[1]], most, kept[1][-1]
-    return best()

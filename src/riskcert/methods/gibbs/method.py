@@ -5,22 +5,21 @@ prior pays for it, and that is worked out here from the message itself.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import betainccinv
 
-from riskcert import bounds
 from riskcert.data.rows import Rows
 from riskcert.errors import NotReproducibleError, RiskcertError
-from riskcert.methods.compression import messages
+from riskcert.methods.compression import messages, stored
+from riskcert.methods.compression.catoni import CONSISTENT, catoni_grid
+from riskcert.methods.compression.refit import Delegating
 from riskcert.methods.compression.row_messages import refuse_groups
-from riskcert.methods.gibbs.posterior import Posterior
+from riskcert.methods.gibbs.figures import PosteriorFigures
 from riskcert.methods.gibbs.scores import Scores
-from riskcert.methods.gibbs.voters import Candidates, Committee, Family, Name, SamplingCommittee
-from riskcert.methods.gibbs.weights import LARGEST_WEIGHT, tandem_weights, whole_weights
+from riskcert.methods.gibbs.voters import LARGEST_WEIGHT, Committee, Family, Name, SamplingCommittee
 from riskcert.protocol import guards
 from riskcert.protocol.accountant import Accountant
 from riskcert.protocol.budget import Budget
@@ -35,6 +34,11 @@ from riskcert.protocol.tally import Tally
 
 # Weights of δ for each way of predicting. They are part of the archive format.
 SHARES = {
+    "sample": {"gibbs": 18, "tandem": 1, "best": 1},
+    "vote": {"gibbs": 10, "tandem": 9, "best": 1},
+    "best": {"gibbs": 2, "tandem": 1, "best": 17},
+}
+_FORMAT_1_SHARES = {
     "sample": {"gibbs": 17, "twice_gibbs": 1, "tandem": 1, "best": 1},
     "vote": {"gibbs": 1, "twice_gibbs": 9, "tandem": 9, "best": 1},
     "best": {"gibbs": 1, "twice_gibbs": 1, "tandem": 1, "best": 17},
@@ -43,37 +47,68 @@ PREDICTORS = {"sample": "the Gibbs classifier", "vote": "the majority vote", "be
 _REFITTED_VOTERS = 2  # besides this, every voter's errors are compared between its two fits
 
 
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """What a search returns."""
+
+    units: np.ndarray  # the voters' rows, in tag order
+    message: dict[str, Any]
+    errors: np.ndarray  # of each voter, as the search counted them
+
+
+class CommitteeRuntime(Delegating):
+    """The voters' own runtime, which also restores them as one predictor."""
+
+    def __init__(self, family: Family, prediction: str) -> None:
+        self.inner, self.family = family.runtime, family
+        self.committee = SamplingCommittee if prediction == "sample" else Committee
+
+    def restore(
+        self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
+    ) -> Predictor:
+        weights = stored.table(arrays, "weights", range(LARGEST_WEIGHT + 1))[:, 0]
+        if not weights.any():
+            raise stored.damaged("weights")
+        return self.committee(self.family.restore(setup, picked.in_tag_order(), len(weights), arrays), weights, setup)
+
+
 @dataclass
 class Gibbs(Method):
     family: Family
+    search: Callable[["Gibbs", Sample, Callable[[Step], None]], Choice]
     budget: Budget
     prediction: str = "sample"
     version_space: bool = False
+    theorem_4: bool = False  # in place of Catoni's bound
 
     def __post_init__(self) -> None:
-        self.runtime = self.family.runtime
-        self.deltas = self.budget.split(SHARES[self.prediction])
+        self.runtime: CommitteeRuntime = CommitteeRuntime(self.family, self.prediction)
+
+    def shares(self, setup: Setup) -> dict[str, Budget]:
+        shares = self.budget.split((SHARES if setup.version > 1 else _FORMAT_1_SHARES)[self.prediction])
+        # "Twice Gibbs" holds whenever the Gibbs claim does, so the two stand on one share.
+        return {"twice_gibbs": shares["gibbs"], **shares}
+
+    def catoni(self, setup: Setup) -> tuple[float, ...]:
+        """The values of c, or none for Theorem 4."""
+        if self.theorem_4 or setup.version == 1:
+            return ()
+        if self.version_space:
+            return CONSISTENT
+        return catoni_grid(setup.n, self.shares(setup)["gibbs"].delta, self.family.usual_divergence(setup))
 
     def fit(self, sample: Sample, controls: Controls) -> Outcome:
         refuse_groups(sample)
-        found = self.family.candidates(sample, controls.progress)
-        weights = whole_weights(self._weights(sample, found))
-        best = self._best(sample.n, found)
-        weights[best] = max(weights[best], 1)
-        used = np.flatnonzero(weights)
-        units, names = found.name(used)
-        message: dict[str, Any] = {
-            "voters": [list(name) for name in names],
-            "weights": weights[used].tolist(),
-            "best": int(np.searchsorted(used, best)),
-        }
+        choice = self.search(self, sample, controls.progress)
+        units, message = choice.units, choice.message
+        names = self._read(sample.setup, len(units), message)[0]
         picked = sample.rows(units)
         predictor = self.rebuild(sample.setup, picked, message)
         again = self.family.build(sample.setup, picked, names[:_REFITTED_VOTERS]).fitted_models()
         for first, second in zip(predictor.voters.fitted_models(), again, strict=False):
             guards.check_same_refit(first, second, sample.probe(guards.PROBE_ROWS).X)
         posterior, claims = self._assess(sample, predictor, units, message)
-        if not np.array_equal(posterior.errors, found.errors[used]):
+        if not np.array_equal(posterior.errors, choice.errors):
             raise NotReproducibleError(
                 "A voter does not refit identically, so nobody could verify the certificate. "
                 "Give the model a random_state parameter and let it use no other randomness."
@@ -81,32 +116,12 @@ class Gibbs(Method):
         step = Step(0, claims[0].k, claims[0].empirical_loss, None, claims[0].bound, claims[0].method, sample.n)
         controls.progress(step)
         note = (
-            f"The posterior weighs {len(used):,} voter(s), built from {len(units):,} certified rows in all and "
+            f"The posterior weighs {len(names):,} voter(s), built from {len(units):,} certified rows in all and "
             f"{posterior.mean_size:,.1f} each on average; KL(Q̄‖P) is {posterior.rescaled_kl:.2f}. Each voter is "
             f"scored on the rows that it left out. Predictions come from {PREDICTORS[self.prediction]}"
             f"{', which draws a voter afresh for every row' if self.prediction == 'sample' else ''}."
         )
         return Outcome(predictor, units, message, claims, (step,), 0, notes=(note,))
-
-    def _weights(self, sample: Sample, found: Candidates) -> np.ndarray:
-        voters: dict[str, Any] = {"sizes": found.sizes, "errors": found.errors, "log_prior": found.log_prior}
-        if self.version_space:
-            return Posterior.version_space(n=sample.n, **voters).weights
-        delta = self.deltas["twice_gibbs" if self.prediction == "vote" else "gibbs"].delta
-        optimal = Posterior.optimal(n=sample.n, delta=delta, **voters)
-        if self.prediction != "vote" or found.tandem_losses is None:
-            return optimal.weights
-        rows, share = max(1, self.family.rows_left_by_two(sample)), self.deltas["tandem"].delta
-        spread = optimal.reweighted(tandem_weights(found.tandem_losses, found.log_prior, rows, share))
-        loss = min(1.0, spread.q @ found.tandem_losses @ spread.q)
-        tandem = bounds.tandem(n=rows, tandem_loss=loss, kl_divergence=spread.kl, delta=share)
-        return (spread if tandem < 2 * optimal.theorem_4(delta) else optimal).weights
-
-    def _best(self, n: int, found: Candidates) -> int:
-        """The voter whose exact binomial bound is least."""
-        right, levels = n - found.sizes - found.errors, self.deltas["best"].delta * np.exp(found.log_prior)
-        limits = np.where(right > 0, betainccinv(found.errors + 1, np.maximum(right, 1), levels), 1.0)
-        return int(np.argmin(np.where(self.version_space & (found.errors > 0), np.inf, limits)))
 
     def _read(self, setup: Setup, picks: int, message: Mapping[str, Any]) -> tuple[list[Name], np.ndarray, int]:
         voters, weights, best = messages.fields(message, "voters", "weights", "best")
@@ -120,10 +135,9 @@ class Gibbs(Method):
 
     def rebuild(self, setup: Setup, picked: Rows, message: Mapping[str, Any]) -> Committee:
         names, weights, best = self._read(setup, len(picked), message)
-        voters, classes = self.family.build(setup, picked.in_tag_order(), names), len(setup.task.labels)
         if self.prediction == "best":
-            return Committee(voters, (np.arange(len(names)) == best).astype(np.int64), classes)
-        return (SamplingCommittee if self.prediction == "sample" else Committee)(voters, weights, classes)
+            weights = (np.arange(len(names)) == best).astype(np.int64)
+        return self.runtime.committee(self.family.build(setup, picked.in_tag_order(), names), weights, setup)
 
     def measure(
         self, sample: Sample, predictor: Predictor, units: np.ndarray, message: Mapping[str, Any]
@@ -132,7 +146,7 @@ class Gibbs(Method):
 
     def _assess(
         self, sample: Sample, predictor: Predictor, units: np.ndarray, message: Mapping[str, Any]
-    ) -> tuple[Posterior, tuple[Claim, ...]]:
+    ) -> tuple[PosteriorFigures, tuple[Claim, ...]]:
         refuse_groups(sample)
         assert isinstance(predictor, Committee)
         setup, n = sample.setup, sample.n
@@ -149,26 +163,28 @@ class Gibbs(Method):
         rows_left = self.family.rows_left_by_two(sample)
         scores = Scores.of(sample, predictor.voters, sets, weights, rows_left)
         log_prior = [self.family.log_prior(setup, name) for name in names]
-        posterior = Posterior(
+        posterior = PosteriorFigures(
             n=n, sizes=[len(own) for own in sets], errors=scores.errors, log_prior=log_prior, weights=weights
         )
-        accountant = Accountant.of(sample)
+        accountant, shares = Accountant.of(sample), self.shares(setup)
 
         def about(prediction: str, budget: Budget, **fields: Any) -> Estimand:
             return replace(criteria.steering, predictor=PREDICTORS[prediction], budget=budget, **fields)
 
-        gibbs = GibbsPosterior(posterior.gibbs_risk, posterior.rescaled_kl, posterior.mean_size, self.version_space)
+        gibbs = GibbsPosterior(
+            posterior.gibbs_risk, posterior.rescaled_kl, posterior.mean_size, self.version_space, self.catoni(setup)
+        )
         k, size = math.ceil(posterior.mean_size), len(sets[best])
         # Where the vote errs, at least half of the weight errs, with any number of classes.
         votes = [
-            (about("vote", self.deltas["twice_gibbs"], scale=Scale(width=2.0)), gibbs),
-            (about("vote", self.deltas["tandem"]), Tandem(rows_left, scores.tandem_loss, posterior.kl)),
+            (about("vote", shares["twice_gibbs"], scale=Scale(width=2.0)), gibbs),
+            (about("vote", shares["tandem"]), Tandem(rows_left, scores.tandem_loss, posterior.kl)),
         ]
-        single, share = self.family.single_evidence(setup, size, self.deltas["best"])
+        single, share = self.family.single_evidence(setup, size, shares["best"])
         alone = Accountant.of(sample, {"holdout" if isinstance(single, HoldOut) else "compression": 1.0})
         tally = Tally.of_errors(int(scores.errors[best]), n - size)
         claims = {
-            "sample": accountant.posterior_claim(about("sample", self.deltas["gibbs"]), gibbs, posterior.gibbs_risk, k),
+            "sample": accountant.posterior_claim(about("sample", shares["gibbs"]), gibbs, posterior.gibbs_risk, k),
             "vote": min(
                 (accountant.posterior_claim(*vote, scores.vote_loss, k) for vote in votes),
                 key=lambda claim: claim.bound,

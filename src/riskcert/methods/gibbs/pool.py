@@ -11,13 +11,12 @@ import numpy as np
 from riskcert import bounds
 from riskcert.data.rows import Rows
 from riskcert.errors import RiskcertError
-from riskcert.methods.compression import messages
+from riskcert.methods.compression import messages, stored
 from riskcert.methods.compression.refit import Refit
-from riskcert.methods.gibbs.voters import MOST_PAIRED_VOTERS, Candidates, Family, Name, Voters, pair_counts, pair_rates
+from riskcert.methods.gibbs.voters import MOST_PAIRED_VOTERS, Family, Name, Voters, pair_counts
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.evidence import Evidence, HoldOut
 from riskcert.protocol.learner import Predictor, Setup, checked_outputs
-from riskcert.protocol.method import Step
 from riskcert.protocol.sample import Sample
 from riskcert.protocol.seeds import random_keys
 
@@ -27,9 +26,22 @@ _BATCHES_PER_WORKER = 8
 @dataclass(frozen=True, eq=False)
 class FittedVoters(Voters):
     predictors: list[Predictor]
+    members: list[int]  # of the pool
 
     def on(self, X: Any) -> Callable[[int], np.ndarray]:
         return lambda voter: checked_outputs(self.predictors[voter], X, None).prediction
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"members": stored.of_table([[member] for member in self.members], 1)}
+        for member, predictor in zip(self.members, self.predictors, strict=True):
+            if not (own := predictor.arrays()):
+                return {}
+            arrays |= {f"{member}/{name}": array for name, array in own.items()}
+        return arrays
+
+    def derived_from_rows(self) -> tuple[str, ...]:
+        phrases = dict.fromkeys(phrase for predictor in self.predictors for phrase in predictor.derived_from_rows())
+        return tuple(f"for each voter, {phrase}" for phrase in phrases)
 
     def fitted_models(self) -> list[Predictor]:
         return [predictor for predictor in self.predictors if predictor.fallback is None]
@@ -70,53 +82,43 @@ class VoterPool(Family):
     def log_prior(self, setup: Setup, name: Name) -> float:
         return -bounds.log_choose(self.count, 1)
 
+    def usual_divergence(self, setup: Setup) -> float:
+        return math.log(self.count) / 2
+
     def rows_left_by_two(self, sample: Sample) -> int:
         if self.count > MOST_PAIRED_VOTERS:
             return sample.n - 2 * max(self._size(sample.n, voter) for voter in range(len(self.sizes)))
-        return int(pair_counts(self._left_out(sample)).min())
+        return int(pair_counts(self.left_out(sample)).min())
 
     def single_evidence(self, setup: Setup, size: int, budget: Budget) -> tuple[Evidence, Budget]:
         return HoldOut(), budget.one_of(self.count)
 
     def build(self, setup: Setup, picked: Rows, names: Sequence[Name]) -> Voters:
-        return FittedVoters(list(self._each(self._fit, [name[0] for name in names], setup, picked)))
+        members = [name[0] for name in names]
+        return FittedVoters(list(self.each(self.fit, members, setup, picked)), members)
 
-    def _fit(self, voter: int, setup: Setup, rows: Rows) -> Predictor:
+    def restore(self, setup: Setup, picked: Rows, count: int, arrays: stored.Arrays) -> Voters:
+        members = stored.table(arrays, "members", range(self.count))[:, 0].tolist()
+        own: dict[str, dict[str, np.ndarray]] = {str(member): {} for member in members}
+        for name, array in arrays.items():
+            member, _, inner = name.partition("/")
+            own.get(member, {})[inner] = array
+        if not len(own) == len(members) == count or not all(own.values()):
+            raise stored.damaged("members")
+        rows = [picked.take(self._members(setup, picked.positions, at)) if len(picked) else picked for at in members]
+        restored = [self.runtime.restore(setup, its, {}, parts) for its, parts in zip(rows, own.values(), strict=True)]
+        return FittedVoters(restored, members)
+
+    def fit(self, voter: int, setup: Setup, rows: Rows) -> Predictor:
         return self.runtime.rebuild(setup, rows.take(self._members(setup, rows.positions, voter)), {})
 
-    def _left_out(self, sample: Sample) -> np.ndarray:
+    def left_out(self, sample: Sample) -> np.ndarray:
         certified, left_out = sample.certified_units(), np.ones((self.count, sample.n), dtype=bool)
         for voter in range(self.count):
             left_out[voter, self._members(sample.setup, certified, voter)] = False
         return left_out
 
-    def candidates(self, sample: Sample, progress: Callable[[Step], None]) -> Candidates:
-        certified, left_out = sample.certified_units(), self._left_out(sample)
-        wrong, sizes, failures = left_out.copy(), sample.n - left_out.sum(axis=1), []
-        for voter, (mistakes, failure) in enumerate(self._each(self._mistakes, range(self.count), sample)):
-            wrong[voter] &= mistakes
-            failures.append(failure)
-            progress(Step(voter, int(sizes[voter]), rows_scored=sample.n))
-        if all(failures):
-            raise failures[int(sizes.argmax())]
-
-        def name(voters: np.ndarray) -> tuple[np.ndarray, list[Name]]:
-            units = certified[~left_out[voters].all(axis=0)]
-            return units[np.argsort(sample.tags(units))], [(voter,) for voter in voters.tolist()]
-
-        paired = self.count <= MOST_PAIRED_VOTERS
-        losses = pair_rates(pair_counts(wrong), pair_counts(left_out)) if paired else None
-        return Candidates(sizes, wrong.sum(axis=1), np.full(self.count, -math.log(self.count)), name, losses)
-
-    def _mistakes(self, voter: int, sample: Sample) -> tuple[np.ndarray, Exception | None]:
-        """Which certified rows the voter gets wrong, and why a constant stands in for it, if one does."""
-        predictor = self._fit(voter, sample.setup, sample.rows(self.own_units(sample, np.empty(0), (voter,))))
-        wrong = np.zeros(sample.units, dtype=bool)
-        for chunk in (chunk for chunk in sample.chunks() if len(chunk.y)):
-            wrong[chunk.units] = checked_outputs(predictor, chunk.features(), None).prediction != chunk.y
-        return wrong[sample.certified_units()], predictor.failure
-
-    def _each(self, task: Callable[..., Any], voters: Sequence[int], *shared: Any) -> Iterator[Any]:
+    def each(self, task: Callable[..., Any], voters: Sequence[int], *shared: Any) -> Iterator[Any]:
         """`task(voter, *shared)` for each voter, in order."""
         workers = min(joblib.effective_n_jobs(self.n_jobs), len(voters))
         if workers == 1:

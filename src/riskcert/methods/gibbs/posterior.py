@@ -1,61 +1,113 @@
 """A prior and a posterior over sample-compressed voters, and the bounds of Laviolette and Marchand (2005)."""
 
-from functools import cached_property
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from flint import arb
-from scipy.special import logsumexp
 
 from riskcert import bounds
-from riskcert.bounds.domain import count, probability
+from riskcert.bounds.domain import count, positive, probability
 from riskcert.bounds.exact import float_above, working_precision
 from riskcert.errors import RiskcertError
-from riskcert.methods.gibbs.weights import tightest_weights
+from riskcert.methods.gibbs.figures import PosteriorFigures
+from riskcert.methods.gibbs.weights import catoni_weights, tightest_weights
+from riskcert.protocol.budget import Budget
 
 
-class Posterior:
+class Posterior(PosteriorFigures):
     """Weights Q over voters, each a (compression set, message) pair with prior probability P.
+
+    Every figure is worked out in ball arithmetic and rounded up, and every bound holds for all weights at once. The
+    paper's four bounds follow from one event of probability 1 - delta (its Lemma 6). `catoni` is another event, so
+    taking the better of the two costs a share of delta for each.
 
     Parameters
     ----------
-    n : the number of i.i.d. rows
-    sizes : the size of each voter's compression set
-    errors : each voter's errors on the rows outside its own set
-    log_prior : ln P of each voter, fixed before the rows were seen. Voters that are not listed hold the rest of P
-    weights : Q, up to a factor. It may depend on the rows in any way
+    n : int
+        The number of i.i.d. rows.
+    sizes : array-like of int
+        The size of each voter's compression set.
+    errors : array-like of int
+        Each voter's errors on the rows outside its own set.
+    log_prior : array-like of float
+        ln P of each voter, fixed before the rows were seen. Voters that are not listed hold the rest of P.
+    weights : array-like of float
+        Q, up to a factor. It may depend on the rows in any way.
 
-    Every figure is worked out in ball arithmetic and rounded up. The four bounds follow from one event of probability
-    1 - delta (the paper's Lemma 6), on which they hold for all weights at once.
+    Raises
+    ------
+    RiskcertError
+        If the lists differ in length, a count is impossible, or the prior sums to more than 1.
+
+    Examples
+    --------
+    >>> posterior = Posterior(n=500, sizes=[20, 40], errors=[3, 1], log_prior=[-1.0, -1.0], weights=[1, 1])
+    >>> posterior.catoni(0.05, c=1.5) < posterior.theorem_4(0.05)
+    True
     """
 
-    def __init__(self, *, n: int, sizes: Any, errors: Any, log_prior: Any, weights: Any) -> None:
-        self.n = count("n", n, 1)
-        self.weights = _column("weights", weights)
-        self.sizes, self.errors, self.log_prior = (
-            _column(name, values, len(self.weights))
-            for name, values in (("sizes", sizes), ("errors", errors), ("log_prior", log_prior))
-        )
-        if (self.sizes % 1).any() or self.sizes.min() < 0 or self.sizes.max() >= self.n:
-            raise RiskcertError(f"sizes must be whole numbers from 0 to {self.n - 1}, so that a row is left to score.")
-        if (self.errors % 1).any() or self.errors.min() < 0 or (self.errors > self.n - self.sizes).any():
-            raise RiskcertError("errors must be whole numbers, counted on the n - size rows that a voter left out.")
-        if self.log_prior.max() > 0 or logsumexp(self.log_prior) > 1e-12:
-            raise RiskcertError("The prior sums to more than 1. Give log_prior as logarithms of probabilities.")
-        if self.weights.min() < 0 or not self.weights.any():
-            raise RiskcertError("weights must be at least 0, and one of them above 0.")
-        self.sizes, self.errors = self.sizes.astype(np.int64), self.errors.astype(np.int64)
-
     @classmethod
-    def optimal(cls, *, n: int, sizes: Any, errors: Any, log_prior: Any, delta: float) -> Self:
-        """The posterior over these voters that minimises `theorem_4`."""
+    def optimal(
+        cls, *, n: int, sizes: Any, errors: Any, log_prior: Any, delta: float, c: float | Sequence[float] | None = None
+    ) -> Self:
+        """The posterior over these voters that minimises `theorem_4`, or with `c`, `catoni`.
+
+        Parameters
+        ----------
+        n, sizes, errors, log_prior
+            As for `Posterior`.
+        delta : float
+            Probability that the bound fails, in (0, 1].
+        c : float or sequence of float, optional
+            As for `catoni`.
+
+        Returns
+        -------
+        Posterior
+
+        Raises
+        ------
+        RiskcertError
+            If an argument is outside its domain.
+
+        Examples
+        --------
+        >>> voters = {"n": 500, "sizes": [20, 20], "errors": [0, 30], "log_prior": [-1.0, -1.0]}
+        >>> Posterior.optimal(**voters, delta=0.05, c=[4, 1]).q.round(3).tolist()
+        [1.0, 0.0]
+        """
         voters = cls(n=n, sizes=sizes, errors=errors, log_prior=log_prior, weights=np.ones(np.size(sizes)))
-        nats = np.log(voters.n + 1) - np.log(probability("delta", delta))
-        return voters.reweighted(tightest_weights(voters.n - voters.sizes, voters.errors, voters.log_prior, nats))
+        figures, nats = (voters.n - voters.sizes, voters.errors, voters.log_prior), -np.log(probability("delta", delta))
+        if c is None:
+            return voters.reweighted(tightest_weights(*figures, nats + np.log(voters.n + 1)))
+        slopes = np.array(_slopes(c))
+        return voters.reweighted(catoni_weights(*figures, nats + np.log(len(slopes)), slopes))
 
     @classmethod
     def version_space(cls, *, n: int, sizes: Any, errors: Any, log_prior: Any) -> Self:
-        """The posterior of Corollary 11: its Q̄ is the prior, restricted to the voters that make no error."""
+        """The posterior of Corollary 11: its Q̄ is the prior, restricted to the voters that make no error.
+
+        Parameters
+        ----------
+        n, sizes, errors, log_prior
+            As for `Posterior`.
+
+        Returns
+        -------
+        Posterior
+
+        Raises
+        ------
+        RiskcertError
+            If every voter errs, or an argument is outside its domain.
+
+        Examples
+        --------
+        >>> voters = {"n": 500, "sizes": [20, 20], "errors": [0, 30], "log_prior": [-1.0, -1.0]}
+        >>> Posterior.version_space(**voters).q.tolist()
+        [1.0, 0.0]
+        """
         voters = cls(n=n, sizes=sizes, errors=errors, log_prior=log_prior, weights=np.ones(np.size(sizes)))
         if voters.errors.min():
             raise RiskcertError(
@@ -66,48 +118,63 @@ class Posterior:
         return voters.reweighted((voters.n - voters.sizes) * np.exp(log_mass - log_mass.max()))
 
     def reweighted(self, weights: Any) -> Self:
+        """The same voters and prior with other `weights`."""
         return type(self)(n=self.n, sizes=self.sizes, errors=self.errors, log_prior=self.log_prior, weights=weights)
 
-    @property
-    def q(self) -> np.ndarray:
-        """The probability with which the Gibbs classifier draws each voter."""
-        return self.weights / self.weights.sum()
+    def catoni(self, delta: float, c: float | Sequence[float]) -> float:
+        """Upper limit on the Gibbs classifier's error rate, without the ln(n + 1) of `theorem_4`.
 
-    @property
-    def q_bar(self) -> np.ndarray:
-        """Q̄ of Definition 3: Q divided by the number of rows that each voter left out, and normalised again."""
-        rescaled = self.q / (self.n - self.sizes)
-        return rescaled / rescaled.sum()
+        Parameters
+        ----------
+        delta : float
+            Probability that the bound fails, in (0, 1].
+        c : float or sequence of float
+            Above 0, and chosen without the n rows. Several share delta equally. A larger value suits a smaller risk.
 
-    @cached_property
-    def gibbs_risk(self) -> float:
-        """The mean under Q of each voter's error rate on the rows that it left out."""
-        with working_precision():
-            return min(1.0, float_above(self._mean(self._masses(rescaled=True), self.errors, self._total())))
+        Returns
+        -------
+        float
+            The upper limit, rounded up.
 
-    @cached_property
-    def mean_size(self) -> float:
-        """d_Q̄, the mean size of the compression set under Q̄."""
-        with working_precision():
-            masses = self._masses(rescaled=True)
-            return min(float(self.largest_size), float_above(self._mean(masses, self.sizes, sum(masses, arb(0)))))
+        Raises
+        ------
+        RiskcertError
+            If an argument is outside its domain.
 
-    @property
-    def largest_size(self) -> int:
-        return int(self.sizes[self.weights > 0].max())
-
-    @cached_property
-    def rescaled_kl(self) -> float:
-        """KL(Q̄‖P)."""
-        return self._divergence(rescaled=True)
-
-    @cached_property
-    def kl(self) -> float:
-        """KL(Q‖P)."""
-        return self._divergence(rescaled=False)
+        Examples
+        --------
+        >>> one = Posterior(n=500, sizes=[20], errors=[0], log_prior=[-1.0], weights=[1])
+        >>> round(one.catoni(0.05, c=4), 4)
+        0.0084
+        """
+        slopes = _slopes(c)
+        share = Budget.of(probability("delta", delta)).one_of(len(slopes)).delta
+        return min(bounds.gibbs_catoni(**self.theorem_4_arguments(share), c=slope) for slope in slopes)
 
     def theorem_4(self, delta: float) -> float:
-        """Upper limit on the Gibbs classifier's error rate."""
+        """Upper limit on the Gibbs classifier's error rate, by the paper's Theorem 4.
+
+        Parameters
+        ----------
+        delta : float
+            Probability that the bound fails, in (0, 1].
+
+        Returns
+        -------
+        float
+            The upper limit, rounded up.
+
+        Raises
+        ------
+        RiskcertError
+            If an argument is outside its domain.
+
+        Examples
+        --------
+        >>> one = Posterior(n=500, sizes=[20], errors=[0], log_prior=[-1.0], weights=[1])
+        >>> round(one.theorem_4(0.05), 4)
+        0.0211
+        """
         return bounds.gibbs(**self.theorem_4_arguments(delta))
 
     def theorem_4_arguments(self, delta: float) -> dict[str, Any]:
@@ -115,13 +182,57 @@ class Posterior:
         return {"n": self.n, **evidence, "delta": delta}
 
     def theorem_12(self, delta: float) -> float:
-        """The same limit without Q̄, charging every voter the largest size."""
+        """`theorem_4` without Q̄, charging every voter the largest size.
+
+        Parameters
+        ----------
+        delta : float
+            Probability that the bound fails, in (0, 1].
+
+        Returns
+        -------
+        float
+            The upper limit, rounded up.
+
+        Raises
+        ------
+        RiskcertError
+            If an argument is outside its domain.
+
+        Examples
+        --------
+        >>> one = Posterior(n=500, sizes=[20], errors=[0], log_prior=[-1.0], weights=[1])
+        >>> round(one.theorem_12(0.05), 4)
+        0.0211
+        """
         return bounds.gibbs(
             n=self.n, gibbs_risk=self.gibbs_risk, kl_divergence=self.kl, mean_size=self.largest_size, delta=delta
         )
 
     def corollary_11(self, delta: float) -> float:
-        """`theorem_4` in closed form, when no voter with weight makes an error."""
+        """`theorem_4` in closed form, when no voter with weight makes an error.
+
+        Parameters
+        ----------
+        delta : float
+            Probability that the bound fails, in (0, 1].
+
+        Returns
+        -------
+        float
+            The upper limit, rounded up.
+
+        Raises
+        ------
+        RiskcertError
+            If a voter with weight errs, or delta is outside its domain.
+
+        Examples
+        --------
+        >>> one = Posterior(n=500, sizes=[20], errors=[0], log_prior=[-1.0], weights=[1])
+        >>> round(one.corollary_11(0.05), 4)
+        0.0211
+        """
         return bounds.gibbs_consistent(**self.corollary_11_arguments(delta))
 
     def corollary_11_arguments(self, delta: float) -> dict[str, Any]:
@@ -131,7 +242,31 @@ class Posterior:
         return {"n": self.n, "log_prior_mass": -self.rescaled_kl, "mean_size": self.mean_size, "delta": delta}
 
     def theorem_10(self, voter: int, delta: float) -> float:
-        """Upper limit on the error rate of the one voter at this position."""
+        """Upper limit on the error rate of one voter.
+
+        Parameters
+        ----------
+        voter : int
+            Its position.
+        delta : float
+            Probability that the bound fails, in (0, 1].
+
+        Returns
+        -------
+        float
+            The upper limit, rounded up.
+
+        Raises
+        ------
+        RiskcertError
+            If an argument is outside its domain.
+
+        Examples
+        --------
+        >>> one = Posterior(n=500, sizes=[20], errors=[0], log_prior=[-1.0], weights=[1])
+        >>> round(one.theorem_10(0, 0.05), 4)
+        0.0211
+        """
         voter, delta = count("voter", voter, 0, len(self.sizes) - 1), probability("delta", delta)
         unpicked = self.n - int(self.sizes[voter])
         with working_precision():
@@ -142,33 +277,9 @@ class Posterior:
             level = delta if nats else min(1.0, -float_above(-(-extra).exp() * delta))
         return bounds.binomial_point(n=unpicked, k=0, errors=int(self.errors[voter]), delta=level, message_nats=nats)
 
-    def _masses(self, *, rescaled: bool) -> list[arb]:
-        """The weights above 0, as they are or divided by each voter's number of unpicked rows."""
-        used = self.weights > 0
-        pairs = zip(self.weights[used].tolist(), (self.n - self.sizes[used]).tolist(), strict=True)
-        return [arb(weight) / unpicked if rescaled else arb(weight) for weight, unpicked in pairs]
 
-    def _total(self) -> arb:
-        return sum(self._masses(rescaled=False), arb(0))
-
-    def _mean(self, masses: list[arb], values: np.ndarray, total: arb) -> arb:
-        pairs = zip(masses, values[self.weights > 0].tolist(), strict=True)
-        return sum((mass * value for mass, value in pairs), arb(0)) / total
-
-    def _divergence(self, *, rescaled: bool) -> float:
-        with working_precision():
-            masses = self._masses(rescaled=rescaled)
-            total = sum(masses, arb(0))
-            mean_log = sum((mass * mass.log() for mass in masses), arb(0)) / total - total.log()
-            return max(0.0, float_above(mean_log - self._mean(masses, self.log_prior, total)))
-
-
-def _column(name: str, values: Any, length: int | None = None) -> np.ndarray:
-    try:
-        column = np.array(values, dtype=np.float64)
-    except (TypeError, ValueError):
-        column = np.empty(0)
-    if column.ndim != 1 or not len(column) or length not in (None, len(column)) or not np.isfinite(column).all():
-        raise RiskcertError(f"{name} must hold one finite number for each voter, and there must be a voter.")
-    column.flags.writeable = False
-    return column
+def _slopes(c: Any) -> list[float]:
+    listed = list(c) if isinstance(c, list | tuple | np.ndarray) else [c]
+    if not listed:
+        raise RiskcertError("c must be a number above 0, or a list of at least one.")
+    return [positive("c", slope) for slope in listed]

@@ -2,16 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from riskcert.data.rows import Rows, count_rows, take
+from riskcert.methods.compression.stored import Arrays
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.evidence import Evidence
 from riskcert.protocol.learner import Outputs, Predictor, Runtime, Setup
-from riskcert.protocol.method import Step
 from riskcert.protocol.sample import Sample
 
 Name = tuple[int, ...]
@@ -19,6 +18,7 @@ Name = tuple[int, ...]
 
 # Past this many voters, a table with an entry for every two of them is not kept.
 MOST_PAIRED_VOTERS = 1024
+LARGEST_WEIGHT = 1 << 30
 _PAIRING_ROWS = 8192
 
 
@@ -29,29 +29,22 @@ class Voters(ABC):
     def on(self, X: Any) -> Callable[[int], np.ndarray]:
         """A function from a voter's position to its class indices for these rows."""
 
+    @abstractmethod
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What `Family.restore` needs, or nothing if some voter cannot be stored."""
+
+    @abstractmethod
+    def derived_from_rows(self) -> tuple[str, ...]: ...
+
     def fitted_models(self) -> list[Predictor]:
         """The voters that run the user's code, whose promises need checking."""
         return []
-
-
-@dataclass(frozen=True, eq=False)
-class Candidates:
-    """The voters that a search has scored. It only steers the choice of weights."""
-
-    sizes: np.ndarray
-    errors: np.ndarray
-    log_prior: np.ndarray
-    name: Callable[[np.ndarray], tuple[np.ndarray, list[Name]]]  # some of them, as picks in tag order and names
-    tandem_losses: np.ndarray | None = None
 
 
 class Family(ABC):
     """A set of voters and a prior on it, fixed without the certified rows."""
 
     runtime: Runtime
-
-    @abstractmethod
-    def candidates(self, sample: Sample, progress: Callable[[Step], None]) -> Candidates: ...
 
     @abstractmethod
     def read_name(self, setup: Setup, picks: int, name: Any) -> Name:
@@ -62,12 +55,20 @@ class Family(ABC):
         """These voters, from the picks in tag order."""
 
     @abstractmethod
+    def restore(self, setup: Setup, picked: Rows, count: int, arrays: Arrays) -> Voters:
+        """The `count` voters that gave `arrays`. The rows are unprepared, and an exported archive has none."""
+
+    @abstractmethod
     def own_units(self, sample: Sample, units: np.ndarray, name: Name) -> np.ndarray:
         """The voter's compression set, given the picks in tag order."""
 
     @abstractmethod
     def log_prior(self, setup: Setup, name: Name) -> float:
         """ln P of this voter, rounded down."""
+
+    @abstractmethod
+    def usual_divergence(self, setup: Setup) -> float:
+        """A guess at KL(Q̄‖P), which only sets how many values of c are tried."""
 
     @abstractmethod
     def rows_left_by_two(self, sample: Sample) -> int:
@@ -83,8 +84,16 @@ class Committee(Predictor):
 
     probabilistic = True
 
-    def __init__(self, voters: Voters, weights: np.ndarray, classes: int) -> None:
-        self.voters, self.weights, self.classes = voters, weights, classes
+    def __init__(self, voters: Voters, weights: np.ndarray, setup: Setup) -> None:
+        self.voters, self.weights = voters, weights
+        self.classes, self.stored = len(setup.task.labels), setup.version > 1
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        voters = self.voters.arrays() if self.stored else {}
+        return {**voters, "weights": self.weights[:, None]} if voters else {}
+
+    def derived_from_rows(self) -> tuple[str, ...]:
+        return ("the voters' weights", *self.voters.derived_from_rows())
 
     def outputs(self, X: Any, memo: dict[Any, Any] | None = None) -> Outputs:
         """The majority vote."""

@@ -5,8 +5,8 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from riskcert import bounds
+from riskcert.methods.gibbs.voters import LARGEST_WEIGHT
 
-LARGEST_WEIGHT = 1 << 30
 _NEGLIGIBLE_MASS = 1e-4
 _SLOPES = np.geomspace(1e-5, 60.0, 64)
 
@@ -18,15 +18,32 @@ def tightest_weights(unpicked: np.ndarray, errors: np.ndarray, log_prior: np.nda
     when, for some λ, the prior mean of exp(γ·unpicked - λ·errors) reaches exp(nats), and Q̄ is then the prior tilted
     by that factor. What is left is a search over one number.
     """
-    kinds, counts = np.unique(np.column_stack([unpicked, errors, log_prior]), axis=0, return_counts=True)
-    slopes = _SLOPES
+    kinds, slopes = _kinds(unpicked, errors, log_prior), _SLOPES
     for _ in range(3):
-        tilted = kinds[:, 2] + np.log(counts) - slopes[:, None] * kinds[:, 1]
-        gammas = _roots(tilted, kinds[:, 0], nats)
-        best = int(np.argmin(np.expm1(-gammas) / np.expm1(-slopes)))
-        slope, gamma = slopes[best], gammas[best]
-        slopes = np.geomspace(slopes[max(best - 1, 0)], slopes[min(best + 1, len(slopes) - 1)], 17)
+        best, gamma = _best_slope(kinds, nats, slopes)
+        slope, slopes = slopes[best], np.geomspace(slopes[max(best - 1, 0)], slopes[min(best + 1, len(slopes) - 1)], 17)
     return unpicked * softmax(log_prior + gamma * unpicked - slope * errors)
+
+
+def catoni_weights(
+    unpicked: np.ndarray, errors: np.ndarray, log_prior: np.ndarray, nats: float, slopes: np.ndarray
+) -> np.ndarray:
+    """The Q that minimises Catoni's bound: as above, with λ one of the given c, and `nats` ln(1/δ) for each."""
+    best, gamma = _best_slope(_kinds(unpicked, errors, log_prior), nats, slopes)
+    return unpicked * softmax(log_prior + gamma * unpicked - slopes[best] * errors)
+
+
+def _kinds(unpicked: np.ndarray, errors: np.ndarray, log_prior: np.ndarray) -> np.ndarray:
+    """Voters with the same three figures, taken as one with their joint prior."""
+    kinds, counts = np.unique(np.column_stack([unpicked, errors, log_prior]), axis=0, return_counts=True)
+    kinds[:, 2] += np.log(counts)
+    return kinds
+
+
+def _best_slope(kinds: np.ndarray, nats: float, slopes: np.ndarray) -> tuple[int, float]:
+    gammas = _roots(kinds[:, 2] - slopes[:, None] * kinds[:, 1], kinds[:, 0], nats)
+    best = int(np.argmin(np.expm1(-gammas) / np.expm1(-slopes)))
+    return best, gammas[best]
 
 
 def _roots(tilted: np.ndarray, unpicked: np.ndarray, nats: float) -> np.ndarray:

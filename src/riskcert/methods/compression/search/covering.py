@@ -23,6 +23,7 @@ from riskcert.methods.compression.search.widening import Widened
 _BEAM_CELLS, _WIDEST_BEAM = 4_000_000, 8
 _FINALIST_ROWS, _MOST_FINALISTS = 200_000, 16
 _CENTRE_CELLS, _MOST_CENTRES = 200_000_000, 512
+_VALUES_OF_C = 8  # about how many share δ in Catoni's bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +140,7 @@ class _Covers:
 
 
 def search_cover(
-    language: CoveringRules, penalties: Sequence[float], space: SearchSpace
+    language: CoveringRules, penalties: Sequence[float], theorem_4: bool, space: SearchSpace
 ) -> tuple[np.ndarray, dict[str, Any]]:
     covers = _Covers(space, language)
     for model_type in language.model_types:
@@ -147,8 +148,9 @@ def search_cover(
             covers.explore(int(model_type == "conjunction"), penalty)
     if language.soft:
         width = None if language.balls else covers.width
+        extra_nats = math.log(space.sample.n + 1 if theorem_4 else _VALUES_OF_C)
         drafts = (
-            Widened(covers.columns, covers.estimate, d.tests(), covers.rows.y, d.kept, width)
+            Widened(covers.columns, covers.estimate, d.tests(), covers.rows.y, d.kept, width, extra_nats)
             for d in covers.finalists()
         )
         widened = min(drafts, key=Widened.bound)

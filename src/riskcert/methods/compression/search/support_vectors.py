@@ -29,6 +29,10 @@ def search_support(learner: Any, space: SearchSpace) -> tuple[np.ndarray, dict[s
         return predictor, np.sort(found[sample.is_certified(found)])
 
     first = certified[np.argsort(sample.tags(certified))][: max(2, _MOST_FIRST_ROWS * sample.units // len(sample.y))]
+    # A rare class may have no row among those.
+    unseen = np.flatnonzero(~np.isin(everything.y, sample.y[sample.positions_of(first)]))
+    one_of_each = unseen[np.unique(everything.y[unseen], return_index=True)[1]]
+    first = np.concatenate([first, sample.units_at(everything.positions[one_of_each])])
     units, tried, best = fit(first)[1], set[bytes](), (np.inf, first)
     while units.tobytes() not in tried and len(tried) < _MOST_ROUNDS:
         tried.add(units.tobytes())

@@ -25,7 +25,9 @@ class Widened:
         y: np.ndarray,
         kept: int,
         width: int | None,
+        extra_nats: float,
     ) -> None:
+        self.extra_nats = extra_nats  # what the PAC-Bayes bound charges beyond Chernoff's
         self.estimate, self.kept, self.width, self.positive = estimate, kept, width, y == kept
         self.hard: list[tuple[int, int, bool]] = []
         self.soft: dict[Key, tuple[int, int]] = {}
@@ -59,9 +61,7 @@ class Widened:
         centres = [] if self.width else [*(rule[1] for rule in self.hard), *(feature for feature, _ in self.soft)]
         k = len({*(rule[0] for rule in self.hard), *centres})
         sources = self.width or k
-        nats = math.log(self.estimate.n + 1) + sum(
-            math.log(thresholds.PLACES / (high - low + 1)) for low, high in self.soft.values()
-        )
+        nats = self.extra_nats + sum(math.log(thresholds.PLACES / (high - low + 1)) for low, high in self.soft.values())
         for options, count in ((2 * k * sources, len(set(self.hard))), (2 * sources, len(self.soft))):
             nats += math.log(math.comb(options, count)) + size_nats(count)
         return k, float(np.abs(self._meets() - self.positive).sum()), nats

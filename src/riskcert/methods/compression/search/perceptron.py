@@ -1,0 +1,44 @@
+"""Finds the kernel and the stop that give a perceptron the least compression bound."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from riskcert.methods.compression.cells import CellTable, distance_scales
+from riskcert.methods.compression.method import SearchSpace
+from riskcert.methods.compression.perceptron import LEVELS, PerceptronUpdates, Run
+from riskcert.methods.compression.search.estimate import Estimate, size_nats
+from riskcert.protocol.learner import Setup
+
+_LINEAR_SHIFTS, _RBF_SHIFTS = (-6, -2), (-4, -2, 0)
+
+
+def likely_levels(setup: Setup, table: CellTable, linear: bool) -> list[int]:
+    """A few levels at and below that of a typical squared distance between these rows."""
+    spread = table.squared_distances(table.row(0), distance_scales(setup.prior, table.width))
+    typical = LEVELS // 2 + (round(math.log2(np.median(spread[spread > 0]))) if spread.any() else 0)
+    return [min(max(typical + shift, 0), LEVELS - 1) for shift in (_LINEAR_SHIFTS if linear else _RBF_SHIFTS)]
+
+
+def search_updates(language: PerceptronUpdates, space: SearchSpace) -> tuple[np.ndarray, dict[str, Any]]:
+    """Run on all rows, for a few levels, and stop at the update with the least bound."""
+    sample, setup, estimate = space.sample, space.sample.setup, Estimate.of(space)
+    rows = setup.prior + sample.rows(sample.certified_units()).in_tag_order()
+    table, free = CellTable(rows.X), len(setup.prior)
+    units = rows.positions if sample.groups is None else sample.groups[rows.positions]
+    best: tuple[float, list[int], dict[str, Any]] = (math.inf, [], {"level": 0, "stop": 0})
+    for level in likely_levels(setup, table, language.linear):
+        run, picks = Run(setup, table, rows.y, level, language.linear), set[int]()
+        unpicked = np.arange(len(rows)) >= free
+        for count, row in enumerate(run.updates(language.max_updates), 1):
+            if unpicked[row]:
+                picks.add(int(units[row]))
+                unpicked &= units != units[row]
+            errors = np.count_nonzero(run.wrong & unpicked) * sample.n / (len(rows) - free)
+            stop = count if run.wrong.any() else 0
+            if (bound := estimate.bound(len(picks), errors, size_nats(stop))) < best[0]:
+                best = bound, sorted(picks), {"level": level, "stop": stop}
+            if estimate.bound(len(picks), 0, 0) >= best[0]:
+                break
+    return np.array(best[1], dtype=np.int64), best[2]
