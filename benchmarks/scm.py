@@ -26,10 +26,12 @@ LEARNERS = {
     "SCM, balls": SetCoveringMachine(rule_type="balls"),
     "SCM, drawn radii": SetCoveringMachine(rule_type="balls", posterior=True),
     "Tree": CompressedTreeClassifier(),
-    "Perceptron": CompressedPerceptron(),
-    "Perceptron, no prior rows": CompressedPerceptron(prior_fraction=0.0),
-    "Kernel perceptron": CompressedPerceptron("rbf"),
-    "Kernel perceptron, no prior rows": CompressedPerceptron("rbf", prior_fraction=0.0),
+    **{
+        f"{name}, {form}{prior}": CompressedPerceptron(kernel, form=form, prior_fraction=fraction)
+        for name, kernel in (("Perceptron", "linear"), ("Kernel perceptron", "rbf"))
+        for prior, fraction in (("", 0.2), (", no prior rows", 0.0))
+        for form in ("stable", "searched")
+    },
     "SVM": CompressedSVC(),
 }
 PYSCM = """

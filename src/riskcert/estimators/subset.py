@@ -77,8 +77,9 @@ class SubsetClassifier(ClassifierGoal, _SubsetEstimator):
     >>> from sklearn.datasets import load_iris
     >>> from sklearn.neighbors import KNeighborsClassifier
     >>> X, y = load_iris(return_X_y=True)
-    >>> SubsetClassifier(KNeighborsClassifier(1)).fit(X[:100:5], y[:100:5]).certificate_.k
-    2
+    >>> model = certify_subset(KNeighborsClassifier(1), X, y, [7, 78, 112])
+    >>> isinstance(model, SubsetClassifier), model.certificate_.k
+    (True, 3)
     """
 
     def __init__(
@@ -140,9 +141,10 @@ class SubsetRegressor(RegressorGoal, _SubsetEstimator):
     Examples
     --------
     >>> from sklearn.linear_model import LinearRegression
-    >>> X, y = np.arange(12.0)[:, None], np.arange(12.0)
-    >>> SubsetRegressor(LinearRegression(), target_range=(0, 11)).fit(X, y).certificate_.k <= 2
-    True
+    >>> X, y = np.arange(200.0)[:, None], np.arange(200.0)
+    >>> model = certify_subset(LinearRegression(), X, y, [0, 199], target_range=(0, 200))
+    >>> isinstance(model, SubsetRegressor), model.certificate_.bound < 20
+    (True, True)
     """
 
     def __init__(

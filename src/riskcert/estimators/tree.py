@@ -51,8 +51,8 @@ class CompressedTreeClassifier(RuleClassifier):
     --------
     >>> from sklearn.datasets import load_iris
     >>> X, y = load_iris(return_X_y=True)
-    >>> len(CompressedTreeClassifier().fit(X, y).rules())
-    3
+    >>> CompressedTreeClassifier().fit(X[:, 2:3], y == 0).rules()
+    ['if x0 <= 1.9 then True', 'if x0 > 1.9 then False']
     """
 
     def __init__(
