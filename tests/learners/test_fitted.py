@@ -63,6 +63,7 @@ MODELS = {
     "boosting": lambda y: HistGradientBoostingClassifier(max_iter=2, random_state=0).fit(X, y),
     "object": Scorer,
     "closure": closing_over,
+    "decorated": lambda y: np.errstate(all="ignore")(closing_over(y)),
     "method": lambda y: LogisticRegression().fit(X, y).predict,
 }
 
@@ -74,7 +75,7 @@ def test_a_digest_tells_models_apart_and_outlasts_their_use(kind):
     assert digest == state_digest(MODELS[kind](Y)) != state_digest(MODELS[kind](1 - Y))
     getattr(model, "inplace_predict", getattr(model, "predict", model))(X)
     assert state_digest(model) == digest
-    if kind != "closure":
+    if kind not in ("closure", "decorated"):
         assert state_digest(pickle.loads(pickle.dumps(model))) == digest
 
 

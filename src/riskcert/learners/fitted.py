@@ -34,8 +34,8 @@ _MODEL_FILES = (
     *(".onnx", ".ort", ".json", ".ubj", ".txt", ".model", ".bin", ".skops", ".pkl", ".pickle", ".joblib", ".cbm"),
     *(".pt", ".pth", ".ckpt", ".safetensors", ".h5", ".keras", ".tflite", ".npy", ".npz"),
 )
-# These change with no change to the model: a stamp, an address, and settings that are switched at will.
-_NOT_STATE = frozenset({"_sklearn_version", "_stop_words_id", "n_jobs", "verbose", "_metadata_request"})
+# These change with no change to the model: a stamp, an address, a cache, and settings that are switched at will.
+_NOT_STATE = frozenset({"_sklearn_version", "_stop_words_id", "n_jobs", "verbose", "_metadata_request", "_ufunc"})
 _DEEPEST = 100
 
 
@@ -269,7 +269,9 @@ class _Digests:
 
 
 def _is_model(value: Any) -> bool:
-    return any(hasattr(type(value), method) for method in ("predict", "transform", "get_params", "forward"))
+    methods = ("predict", "transform", "get_params", "forward")
+    called = callable(value) and not isinstance(value, type | FunctionType)
+    return called or any(hasattr(type(value), method) for method in methods)
 
 
 def _contents(value: Any, own: frozenset[str]) -> Iterator[Any]:
@@ -288,7 +290,7 @@ def _contents(value: Any, own: frozenset[str]) -> Iterator[Any]:
         if package_of(value) in own:
             yield from (_outline(value), _with_files(references.variables(value, scratch=False)))
         else:
-            yield vars(value).get("__wrapped__")
+            yield _with_files(references.variables(value, scratch=False, with_globals=False))
     elif isinstance(value, type):
         yield value.__name__
         yield _with_files(references.class_members(value)) if package_of(value) in own else None

@@ -44,7 +44,7 @@ def instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from instructions(constant)
 
 
-def variables(function: FunctionType, *, scratch: bool) -> dict[str, Any]:
+def variables(function: FunctionType, *, scratch: bool, with_globals: bool = True) -> dict[str, Any]:
     """The values that a function reads from outside, by name. `scratch` includes those that it also writes to."""
     code, found = function.__code__, {}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
@@ -55,9 +55,7 @@ def variables(function: FunctionType, *, scratch: bool) -> dict[str, Any]:
     defaults = function.__defaults__ or ()
     found |= dict(zip(reversed(code.co_varnames[: code.co_argcount]), reversed(defaults), strict=False))
     found |= {**(function.__kwdefaults__ or {}), **vars(function)}
-    if is_library(function):
-        return found
-    used = list(instructions(code))
+    used = list(instructions(code)) if with_globals and not is_library(function) else []
     names = [step.argval for step in used if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
     found |= {name: function.__globals__[name] for name in names if name in function.__globals__}
     found |= {step.argval: sys.modules.get(step.argval) for step in used if step.opname == "IMPORT_NAME"}
@@ -149,7 +147,8 @@ def _start(step: dis.Instruction) -> Any:
 def _written_by_predicting(cls: type) -> frozenset[str]:
     if is_library(cls):
         return frozenset()
-    members, written = class_members(cls), set()
+    members = class_members(cls)
+    written: set[str] = set()
     reached = [name for name in _PREDICTING if name in members]
     for name in reached:  # grows, as methods call others
         if isinstance(method := members[name], FunctionType | functools.partial):

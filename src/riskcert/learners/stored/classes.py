@@ -49,7 +49,8 @@ def state_of(value: Any) -> dict[str, Any]:
     """The attributes to store, sorted."""
     state = dict(value.__getstate__() if isinstance(value, BaseEstimator) else vars(value))
     # Recipes that differ only in this setting count as the same.
-    left_out = _LEFT_OUT | ({"verbose"} & _defaults(type(value)).keys())
+    cls: Any = type(value)
+    left_out = _LEFT_OUT | ({"verbose"} & _defaults(cls).keys())
     if "_n_threads" in state:
         state["_n_threads"] = 1
     if state.get("memory") is not None:

@@ -91,7 +91,8 @@ class Writer:
     def _object(self, value: Any) -> Any:
         if id(value) in self.written:
             return {"same": self.written[id(value)][0]}
-        name = classes.name_of(type(value))
+        cls: Any = type(value)
+        name = classes.name_of(cls)
         if name is None:
             if (digest := self.outside.digest_of(value)) is not None:
                 return {"outside": digest}

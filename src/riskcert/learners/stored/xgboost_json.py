@@ -60,7 +60,7 @@ def _check_forest(model: dict[str, Any], width: int, outputs: int) -> None:
 
 def _cuts(edges: np.ndarray, length: int) -> bool:
     """Whether `edges` cut a list of this length into pieces."""
-    return within(edges, 0, length + 1) and edges[0] == 0 and edges[-1] == length and (np.diff(edges) >= 0).all()
+    return within(edges, 0, length + 1) and bool(edges[0] == 0 and edges[-1] == length and (np.diff(edges) >= 0).all())
 
 
 def _check_tree(tree: dict[str, Any], width: int) -> None:
