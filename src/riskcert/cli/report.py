@@ -1,51 +1,78 @@
-"""`riskcert report`: an archive as one HTML page."""
+"""`riskcert report`: an archive as one HTML page, or as a section of a model card."""
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from riskcert.cli.output import note
+from riskcert.cli.output import note, print_data
 from riskcert.cli.reading import add_reading_arguments, read_options
+from riskcert.errors import RiskcertError, malformed
+
+if TYPE_CHECKING:
+    from riskcert.protocol.certificate import Certificate
 
 _RULE_MODELS = ("riskcert.SetCoveringMachine", "riskcert.CompressedTreeClassifier")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="the archive written by fit")
-    add("--out", metavar="HTML", required=True, help="the page to write")
+    add("file", metavar="FILE", help="the archive written by fit or certify")
+    add("--out", metavar="FILE", help="the file to write; without it, Markdown goes to stdout")
+    add("--format", choices=["html", "markdown"], help="a page, or a section for a model card (the default for .md)")
+    add("--data", metavar="NAME", help="the data file's name, for the command that verifies the certificate")
+    add("--against", metavar="NAME", help="the name of the old model's file, likewise")
     add("--no-data", action="store_true", help="leave out the picked rows, images and rules")
     add("--holdout", metavar="DATA", help="train an 80/20 hold-out on the same data, and show it for comparison")
     add_reading_arguments(parser, task=False)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from riskcert.cli.data import check_output, read_for_model
-    from riskcert.errors import malformed
-    from riskcert.io.archive import load, read_archive, recipe_estimator
-    from riskcert.io.archive.recipe_cost import check_recipe_cost
+    from riskcert.cli.data import check_output
+    from riskcert.io.archive import load, read_archive
     from riskcert.io.atomic import write_text
-    from riskcert.report.page import render_page
+    from riskcert.report.markdown import render_markdown
+    from riskcert.report.page import is_markdown, render_page
     from riskcert.report.terminal import rules_of
-    from riskcert.workflows.holdout import holdout_of
+    from riskcert.report.verify_command import FileNames
 
-    check_output(arguments.out, arguments.file, arguments.holdout)
+    markdown = is_markdown(arguments.format, arguments.out)
+    if not markdown and not arguments.out:
+        raise RiskcertError("Name the page to write with --out, or use --format markdown.")
+    if markdown and arguments.holdout:
+        raise RiskcertError("Only the HTML page compares with a hold-out. Leave out --holdout.")
+    check_output(arguments.out, arguments.file, arguments.holdout, arguments.data, arguments.against)
     archive = read_archive(arguments.file)
     archive.check_unaltered()
-    certificate, holdout = archive.certificate, None
-    if arguments.holdout:
-        check_recipe_cost(certificate.recipe)
-        rival = holdout_of(recipe_estimator(certificate.recipe, {}))
-        options = read_options(arguments)
-        data = read_for_model(arguments.holdout, certificate.task, certificate.reading, options, labelled=True)
-        holdout = rival.fit(certificate.task.layout.conform(data.X), data.y, groups=data.groups).certificate_
+    certificate, rules = archive.certificate, list[str]()
+    names = FileNames(Path(arguments.file).name, arguments.data or arguments.holdout, arguments.against)
+    holdout = _holdout(certificate, arguments) if arguments.holdout else None
+    kept = None if arguments.no_data or markdown else archive.kept_rows()
     # Only rules need the model itself, so any other report can be written without its code or its extras.
-    has_rules = certificate.recipe["class"] in _RULE_MODELS
-    rules = rules_of(load(arguments.file)) if has_rules and not arguments.no_data else []
-    kept = None if arguments.no_data else archive.kept_rows()
+    if kept is not None and certificate.recipe["class"] in _RULE_MODELS:
+        rules = rules_of(load(arguments.file))
     with malformed("certificate"):
-        page = render_page(certificate, kept, rules, Path(arguments.file).name, holdout)
-    write_text(arguments.out, page)
-    note(
-        f"Wrote {arguments.out}." + ("" if arguments.no_data else " It shows training rows; --no-data leaves them out.")
-    )
+        text = (
+            render_markdown(certificate, names) if markdown else render_page(certificate, kept, rules, names, holdout)
+        )
+    if not arguments.out:
+        print_data(text)
+        return 0
+    write_text(arguments.out, text)
+    shows_rows = kept is not None and bool(len(kept.picked) or rules)
+    note(f"Wrote {arguments.out}." + " It shows training rows; --no-data leaves them out." * shows_rows)
     return 0
+
+
+def _holdout(certificate: "Certificate", arguments: argparse.Namespace) -> "Certificate":
+    from riskcert.cli.data import read_for_model
+    from riskcert.io.archive import recipe_estimator
+    from riskcert.io.archive.recipe_cost import check_recipe_cost
+    from riskcert.report.models import is_finished
+    from riskcert.workflows.holdout import holdout_of
+
+    if is_finished(certificate.recipe):
+        raise RiskcertError("A finished model cannot be trained again on part of the rows. Leave out --holdout.")
+    check_recipe_cost(certificate.recipe)
+    rival, task = holdout_of(recipe_estimator(certificate.recipe, {})), certificate.task
+    data = read_for_model(arguments.holdout, task, certificate.reading, read_options(arguments), labelled=True)
+    return rival.fit(task.layout.conform(data.X), data.y, groups=data.groups).certificate_

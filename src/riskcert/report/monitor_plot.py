@@ -1,6 +1,7 @@
 """A monitor's record as a figure."""
 
 import math
+import textwrap
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
@@ -34,7 +35,7 @@ def plot_monitor(watch: Monitor) -> Plot:
     """
     claims = watch.claims
     shown = sorted(claims, key=lambda one: (one.alarm_at is None, -one.log_evidence))[:_MOST_CLAIMS]
-    figure = Plot(figsize=(9, 0.7 + 1.9 * len(shown)), layout="constrained")
+    figure = Plot(figsize=(9, 0.7 + 2.0 * len(shown)), layout="constrained")
     grid = figure.subplots(len(shown), 2, sharex=True, squeeze=False)
     for one, (values, evidence) in zip(shown, grid, strict=True):
         _draw(one, values, evidence, math.log10(watch.alarm_level))
@@ -50,9 +51,8 @@ def _draw(one: WatchedClaim, values: Axes, evidence: Axes, level: float) -> None
     batches, marker = [point[0] for point in one.record], "." if len(one.record) < 60 else None
     values.plot(batches, [math.nan if value is None else value for _, value, _ in one.record], color=BLUE, marker=".")
     values.axhline(one.claim.bound, color=GREY, linestyle="--")
-    values.set_title(
-        f"{caption(one.claim)}, certified {phrases.limits([one.claim])}", loc="left", size=10, parse_math=False
-    )
+    title = textwrap.fill(f"{caption(one.claim)}, certified {phrases.limits([one.claim])}", 54)
+    values.set_title(title, loc="left", size=10, parse_math=False)
     in_terms_of(one.claim, values.yaxis)
     evidence.plot([0, *batches], [0, *(point[2] / math.log(10) for point in one.record)], color=BLUE, marker=marker)
     evidence.axhline(level, color=GREY, linestyle="--")

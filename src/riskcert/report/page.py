@@ -2,8 +2,8 @@
 
 import json
 import os
-import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 import jinja2
 from markupsafe import Markup
@@ -11,14 +11,16 @@ from markupsafe import Markup
 from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.io.atomic import write_text
-from riskcert.learners.recipes import needs_code
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.sample import KeptRows
-from riskcert.report import wording as statement
-from riskcert.report.against_holdout import holdout_sentences
+from riskcert.report import phrases, plots
+from riskcert.report.contents import contents
+from riskcert.report.markdown import render_markdown
 from riskcert.report.picked_rows import picked_rows
-from riskcert.report.plots import plot_bound_parts, plot_run
-from riskcert.report.terminal import rules_of
+from riskcert.report.terminal import beside_holdout, rules_of
+from riskcert.report.verify_command import FileNames
+
+_MOST_SUBGROUP_PLOTS = 8
 
 
 def write_report(
@@ -28,22 +30,56 @@ def write_report(
     include_data: bool = True,
     archive_name: str = "model.riskcert",
     holdout: Certificate | None = None,
+    format: str | None = None,
+    data_name: str | None = None,
+    against_name: str | None = None,
 ) -> None:
-    """Write a fitted model's report. Without `include_data` it shows no row, image or rule.
+    """Write a fitted model's report.
 
-    `holdout` is the certificate of an 80/20 hold-out of the same model, to show beside this one.
+    Parameters
+    ----------
+    model : fitted riskcert estimator
+    path : str or path
+    include_data : bool, default=True
+        Without it, the page shows no row, image or rule. Markdown never does.
+    archive_name, data_name, against_name : str, optional
+        What the archive, the data file and the old model's file are called, for the command that verifies it.
+    holdout : Certificate, optional
+        That of an 80/20 hold-out of the same model, to show beside this one on the page.
+    format : {"html", "markdown"}, optional
+        A page, or a section for a model card. By default Markdown if `path` ends in .md, and otherwise a page.
+
+    Raises
+    ------
+    RiskcertError
+        If the model is not fitted, or the file cannot be written.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from riskcert import P2LClassifier
+    >>> write_report(P2LClassifier().fit(*load_wine(return_X_y=True)), "card.md")
     """
     if not hasattr(model, "certificate_"):
         raise RiskcertError("Only a fitted riskcert estimator has a report. Call fit or load first.")
+    names = FileNames(archive_name, data_name, against_name)
+    if is_markdown(format, path):
+        return write_text(path, render_markdown(model.certificate_, names))
     kept, rules = (model.fitted_.kept, rules_of(model)) if include_data else (None, [])
-    write_text(path, render_page(model.certificate_, kept, rules, archive_name, holdout))
+    return write_text(path, render_page(model.certificate_, kept, rules, names, holdout))
+
+
+def is_markdown(format: str | None, path: str | os.PathLike[str] | None) -> bool:
+    if format not in (None, "html", "markdown"):
+        raise RiskcertError(f"There is no format {format!r} for a report. Use html or markdown.")
+    return format == "markdown" if format else Path(path or "").suffix.lower() in (".md", ".markdown")
 
 
 def render_page(
     certificate: Certificate,
     kept: KeptRows | None,
     rules: Sequence[str],
-    archive_name: str,
+    names: FileNames | str,
     holdout: Certificate | None = None,
 ) -> str:
     environment = jinja2.Environment(
@@ -51,24 +87,32 @@ def render_page(
     )
     columns = (certificate.reading or {}).get("columns") or []
     dates = frozenset(column["name"] for column in columns if "dates" in column)
+    first, subgroups = certificate.claims[0], plots.plot_subgroups(certificate, most=_MOST_SUBGROUP_PLOTS)
+    ran = len(certificate.history) > 1 and certificate.picks
     return environment.get_template("page.html").render(
-        certificate=certificate,
-        amount=statement.amount,
-        confidence=statement.confidence(certificate.delta),
-        # matplotlib escapes the text in its SVG.
-        run_plot=Markup(plot_run(certificate).svg()) if len(certificate.history) > 1 else None,
-        parts_plot=Markup(plot_bound_parts(certificate).svg()),
-        holdout=holdout_sentences(certificate, holdout),
-        picked=None if kept is None else picked_rows(kept, dates),
+        **contents(certificate, FileNames(names) if isinstance(names, str) else names),
+        unit="rows" if certificate.groups is None else "groups",
+        picks=len(certificate.picks),
+        run_plot=_inline(plots.plot_run(certificate)) if ran else None,
+        parts_plot=_inline(plots.plot_bound_parts(certificate)) if phrases.has_rows(first) else None,
+        threshold_plot=_inline(plots.plot_threshold(certificate)) if plots.threshold_curve(certificate) else None,
+        subgroup_plots=list(map(_inline, subgroups)),
+        holdout=beside_holdout(certificate, holdout),
+        examples=None if kept is None else picked_rows(kept, dates),
         rules=rules,
-        command=_verify_command(certificate, archive_name),
-        recipe=json.dumps(certificate.recipe, indent=1, ensure_ascii=False),
+        recipe=_settings(certificate),
     )
 
 
-def _verify_command(certificate: Certificate, archive_name: str) -> str:
-    needed = [name for name, value in certificate.recipe["parameters"].items() if needs_code(value)]
-    if not needed and (certificate.groups is None or certificate.reading):
-        return f"riskcert verify {shlex.quote(archive_name)} --data DATA"
-    more = "".join(f", {name}=..." for name in [*needed, *(["groups"] if certificate.groups else [])])
-    return f"import riskcert\nprint(riskcert.verify({archive_name!r}, X, y{more}))"
+def _inline(plot: plots.Plot) -> Markup:
+    return Markup(plot.svg())  # matplotlib escapes the text in its SVG
+
+
+def _settings(certificate: Certificate) -> str:
+    """The recipe, less what was left unset and any limit on picks that were never made."""
+    parameters = {
+        name: value
+        for name, value in certificate.recipe["parameters"].items()
+        if value is not None and (certificate.picks or "pick" not in name)
+    }
+    return json.dumps({**certificate.recipe, "parameters": parameters}, indent=1, ensure_ascii=False)

@@ -142,12 +142,14 @@ def plot_bound_parts(model: Any) -> Plot:
     return figure
 
 
-def plot_subgroups(model: Any) -> list[Plot]:
+def plot_subgroups(model: Any, *, most: int | None = None) -> list[Plot]:
     """For each metric, a figure of what was measured and certified in all rows and in each subgroup.
 
     Parameters
     ----------
     model : fitted riskcert estimator or Certificate
+    most : int, optional
+        Draw only so many metrics.
 
     Returns
     -------
@@ -169,11 +171,8 @@ def plot_subgroups(model: Any) -> list[Plot]:
     certificate, metrics = _certificate(model), dict[str, list[list[Claim]]]()
     for sides in phrases.by_metric(certificate.claims):
         metrics.setdefault(sides[0].quantity, []).append(sides)
-    return [
-        _subgroup_figure(lines, certificate.requirements.get(lines[0][0].metric))
-        for lines in metrics.values()
-        if any(phrases.subgroup(sides[0]) for sides in lines)
-    ]
+    repeated = [lines for lines in metrics.values() if any(phrases.subgroup(sides[0]) for sides in lines)]
+    return [_subgroup_figure(lines, certificate.requirements.get(lines[0][0].metric)) for lines in repeated[:most]]
 
 
 def _subgroup_figure(lines: list[list[Claim]], required: float | None) -> Plot:
