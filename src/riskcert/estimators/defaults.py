@@ -4,6 +4,7 @@ from typing import Any
 
 from riskcert.data.task import Task
 from riskcert.learners.kernel import BlendLearner, ImageKernelLearner
+from riskcert.learners.kernel.from_picks import BlendFromPicks
 
 _SMALLEST_IMAGE_SIDE = 8
 # Beyond this the loop keeps nothing between passes over the rows, so it has to make few of them.
@@ -14,6 +15,11 @@ def default_estimator(task: Task) -> Any:
     shape = task.layout.shape
     is_image = len(shape) in (2, 3) and sorted(shape)[-2] >= _SMALLEST_IMAGE_SIDE
     return ImageKernelLearner() if is_image else BlendLearner()
+
+
+def for_picks_alone(estimator: Any) -> Any:
+    """The form of a regressor to use without prior rows."""
+    return BlendFromPicks(**estimator.get_params()) if type(estimator) is BlendLearner else estimator
 
 
 def fixed_fraction(*, counts_errors: bool) -> float:
@@ -34,6 +40,12 @@ def loop_defaults(units: int, *, counts_errors: bool, prior_fraction: Any) -> di
         "also": (),
         **_pace(units, with_prior=prior_fraction != 0),
     }
+
+
+def regression_from_picks(learner_defaults: dict[str, Any]) -> dict[str, Any]:
+    """For a real-valued loss without prior rows. Only checkpoints are certified, so a step goes from one to the next."""
+    paced_itself = "batch_growth" in learner_defaults
+    return {} if paced_itself else {"ranking": "noisy_worst", "batch_growth": 1 / 3}
 
 
 def _pace(units: int, *, with_prior: bool) -> dict[str, Any]:

@@ -64,7 +64,10 @@ class _PickToLearnEstimator(NamedClaims):
         automatic = defaults.loop_defaults(units, counts_errors=counts_errors, prior_fraction=self.prior_fraction)
         if learner.pretrained:  # a curve that starts from nothing does not describe it
             automatic["prior_fraction"] = defaults.fixed_fraction(counts_errors=counts_errors)
-        for name, value in (automatic | learner.loop_defaults(task)).items():
+        automatic |= (own := learner.loop_defaults(task))
+        if not counts_errors and self.prior_fraction == 0 and self.select == "tightest":
+            automatic |= defaults.regression_from_picks(own)
+        for name, value in automatic.items():
             if _is_auto(getattr(self, name)):
                 setattr(self, name, value)
         trained_start = self.prior_fraction != 0 or learner.pretrained
@@ -249,13 +252,14 @@ class P2LRegressor(RegressorGoal, _PickToLearnEstimator):
 
     def _learner(self) -> Learner:
         check_choice("interval_width", self.interval_width, ("constant", "varying"))
+        learner = super()._learner()
         if self.interval_width == "constant":
-            return super()._learner()
+            return defaults.for_picks_alone(learner) if self.prior_fraction == 0 else learner
         if self.interval is None:
             raise RiskcertError("interval_width needs interval= or --interval.")
         from riskcert.learners.spread import WithSpread
 
-        return WithSpread(super()._learner())
+        return WithSpread(learner)
 
 
 def pick_to_learn(estimator: Any, task: Task) -> P2LClassifier | P2LRegressor:

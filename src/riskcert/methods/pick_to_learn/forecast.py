@@ -27,7 +27,9 @@ _MOST_TRAINING_ROWS, _MOST_ROWS = 800, 2000
 _MOST_SCORES = 200_000  # rows times classes
 _ENOUGH_PRIOR_ROWS = 200_000  # more would cost much memory and time
 _EXPONENTS = np.linspace(0, 1.2, 25)
+_USUAL_EXPONENT, _EXPONENT_SPREAD = 0.45, 0.4
 _LEVELS = np.linspace(-3, 3, 25)  # in standard errors
+_SECOND_LOOK = 0.6
 _PICKS_MUST_GAIN = 0.95
 
 QuickModels = Callable[[Any, np.ndarray, int | None, list[int], int], list[list[Outputs]]]
@@ -56,6 +58,7 @@ class Curve:
         levels = (errors.sum() / (shapes * trials).sum(axis=1))[:, None] * spread
         means = (levels[:, :, None] * shapes[:, None, :]).clip(1e-15, 1 - 1e-9)
         fit = (errors * np.log(means) + np.maximum(trials - errors, 0) * np.log1p(-means)).sum(axis=2)
+        fit -= np.square((_EXPONENTS[:, None] - _USUAL_EXPONENT) / _EXPONENT_SPREAD) / 2
         weights = np.exp(fit - fit.max()).ravel()
         return cls(levels.ravel(), _EXPONENTS.repeat(len(_LEVELS)), weights / weights.sum(), losses[-1], dispersion)
 
@@ -106,6 +109,9 @@ class Forecaster:
         trained, n, fraction = len(starts), setup.n, 0.0
         if self.fallback is not None:
             fraction, more = _best_fraction(curve, setup, criteria, trained, exact=counts_errors)
+            # Where the curve had every row, more rows will make it surer.
+            if fraction >= _SECOND_LOOK and trained < n and len(setup.prior) <= _MOST_TRAINING_ROWS:
+                return Advice(_SECOND_LOOK, Forecast(), final=False)
             trained, n = trained + more, n - more
         return Advice(fraction, self._forecast(curve, criteria, trained, n, counts_errors=counts_errors))
 
