@@ -98,7 +98,7 @@ def prepare(arguments: argparse.Namespace) -> "Job":
     if columns:
         X: Any = data.X
         if arguments.predictions and len(columns) == 1 and classification:
-            X = X.unique()  # its labels are all that is needed here
+            X = _distinct_rows(X)  # its labels are all that is needed here
         answers = given_answers(X, with_scores=bool(arguments.predictions and arguments.scores))
         if (
             arguments.scores
@@ -110,7 +110,13 @@ def prepare(arguments: argparse.Namespace) -> "Job":
         ):
             raise RiskcertError(f"Say which of the labels {found[:5]} the scores are for, with --positive.")
         model = predictions_estimator(
-            answers, bool(arguments.predictions), y, classification, arguments.output or "auto", classes, parameters
+            answers,
+            bool(arguments.predictions),
+            np.array(found, y.dtype) if found and classification else y,
+            classification,
+            arguments.output or "auto",
+            classes,
+            parameters,
         )
     else:
         model = finished_estimator(finished, data.X, y, classification, arguments.output or "auto", classes, parameters)
@@ -124,6 +130,14 @@ def prepare(arguments: argparse.Namespace) -> "Job":
                 "--model-classes says otherwise."
             )
     return Job.of(arguments, model, replace(data, y=y))
+
+
+def _distinct_rows(X: Any) -> Any:
+    column = X.to_series()
+    few = column.head(10_000).unique()
+    return (
+        few if len(few) <= 8 and sum((column == label).sum() for label in few) == len(column) else column.unique()
+    ).to_frame()
 
 
 def _real(arguments: argparse.Namespace) -> bool:

@@ -1,5 +1,6 @@
 """What is predicted from what: the label set, the layout of the features, and the subgroups."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,19 @@ from riskcert.data.layout import Layout
 from riskcert.errors import RiskcertError
 
 SLICE = 1 << 16  # labels are handled this many at a time, to keep temporary arrays small
+FEW_CLASSES = 8
+
+
+def few_codes(equal: Callable[[Any], np.ndarray], classes: Sequence[Any], rows: int) -> np.ndarray | None:
+    """Class indices by one comparison for each class, far quicker than a search. None if that leaves a row over."""
+    if len(classes) > FEW_CLASSES:
+        return None
+    codes, matched = np.zeros(rows, dtype=np.uint8), 0
+    for index, label in enumerate(classes):
+        same = equal(label)
+        codes += same.view(np.uint8) * np.uint8(index)
+        matched += np.count_nonzero(same)
+    return codes if matched == rows else None
 
 
 @dataclass(frozen=True)
@@ -35,6 +49,9 @@ class Task:
         numbered = len(y) > SLICE and y.dtype == np.int64 and self.classes == tuple(range(len(self.labels)))
         if numbered and y.min() >= 0 and y.max() < len(self.labels):
             return y  # a copy would be the only memory that grows with the rows
+        few = len(y) > SLICE and y.dtype.kind != "O" and (y.dtype.kind == "U") == isinstance(self.labels[0], str)
+        if few and (codes := few_codes(lambda label: y == label, self.classes or (), len(y))) is not None:
+            return codes.astype(np.int64)
         return np.concatenate([self._indices(y[start : start + SLICE]) for start in range(0, len(y) + 1, SLICE)])
 
     def _indices(self, y: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 from riskcert.data.columns import plain_column
 from riskcert.data.layout import Layout
 from riskcert.data.rows import is_polars
-from riskcert.data.task import Task
+from riskcert.data.task import Task, few_codes
 from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs
 from riskcert.estimators.goals import ClassifierGoal, NamedClaims, RegressorGoal
@@ -44,8 +44,8 @@ class _FinishedEstimator(NamedClaims):
         if finished.kind != PREDICTIONS:
             return inputs.as_features(X)
         task = Task(Layout("array", ()), tuple(self.labels) or None, "object" if _is_text(self.labels) else None)
-        only_texts = finished.output == "labels" and finished.scores is None and is_polars(X) and _is_text(self.labels)
-        if only_texts and (codes := _codes(X.to_series(0), self.labels)) is not None:
+        only_labels = finished.output == "labels" and finished.scores is None and self.labels and is_polars(X)
+        if only_labels and (codes := _codes(X.to_series(0), self.labels)) is not None:
             return codes[:, None]
         return finished.matrix(
             given_answers(X, with_scores=finished.output == "labels" and finished.scores is not None), task
@@ -101,14 +101,11 @@ def _is_text(labels: Sequence[Any]) -> bool:
     return bool(labels) and isinstance(labels[0], str)
 
 
-def _codes(column: Any, labels: Sequence[str]) -> np.ndarray | None:
-    """Millions of texts are slow as Python objects."""
-    import polars
-
-    if column.dtype.is_numeric():
+def _codes(column: Any, labels: Sequence[Any]) -> np.ndarray | None:
+    """Millions of labels are slow as Python objects, and quick to compare where they lie."""
+    if column.null_count() or column.dtype.is_numeric() == isinstance(labels[0], str | bool):
         return None
-    codes = column.cast(polars.Enum(labels), strict=False).to_physical()
-    return None if codes.null_count() else codes.to_numpy().astype(np.uint8 if len(labels) < 256 else np.int64)
+    return few_codes(lambda label: (column == label).to_numpy(), labels, len(column))
 
 
 def given_answers(X: Any, *, with_scores: bool = False) -> Answers:

@@ -1,5 +1,6 @@
 """Checks what users pass to `fit` and `predict`, and brings it to the few forms that the protocol works with."""
 
+import functools
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ from sklearn.utils.validation import column_or_1d
 
 from riskcert.data.layout import Layout
 from riskcert.data.rows import RowSource, count_rows, is_pandas, is_polars
-from riskcert.data.task import SLICE, Task
+from riskcert.data.task import FEW_CLASSES, SLICE, Task
 from riskcert.errors import RiskcertError, RiskcertWarning
 
 _FEW_GROUPS = 7
@@ -82,7 +83,7 @@ def as_targets(y: Any, X: Any, *, classification: bool | None) -> np.ndarray:
     y = X.targets() if y is None and isinstance(X, RowSource) else y
     if y is None:
         raise RiskcertError("This estimator requires y to be passed, but the target y is None. Pass the targets.")
-    y = as_array(y)
+    y = as_array(y, keep_text=isinstance(y, np.ndarray))
     if y.dtype.kind == "c" or y.ndim == 0 or y.shape[1:] not in ((), (1,)):
         raise RiskcertError(f"y should be a 1d array of labels or real numbers, not {y.dtype} of shape {y.shape}.")
     y = column_or_1d(y, warn=True)
@@ -97,7 +98,7 @@ def as_targets(y: Any, X: Any, *, classification: bool | None) -> np.ndarray:
         raise RiskcertError("Unknown label type: continuous. These targets are real numbers, so use a regressor.")
     if classification is False and y.dtype.kind not in "biuf":
         raise RiskcertError(f"A regressor needs numeric targets, not {y[0]!r:.40}. For labels, use a classifier.")
-    if y.dtype.kind not in "biufO":
+    if y.dtype.kind not in "biufOU":
         raise RiskcertError(f"Unknown label type: {y.dtype}. Use numbers or strings as labels.")
     return y
 
@@ -144,6 +145,9 @@ def as_groups(groups: Any, rows: int) -> np.ndarray | None:
 def distinct_labels(y: np.ndarray) -> list[Any]:
     if y.dtype.kind in "biu" and int(y.max()) - int(y.min()) <= 1:
         return sorted({y.min().item(), y.max().item()})
+    if y.dtype.kind == "U" and len(y) > SLICE and len(few := np.unique(y[:: len(y) // 1024]).tolist()) <= FEW_CLASSES:
+        others = functools.reduce(np.logical_and, (y != label for label in few))
+        return sorted({*few, *np.unique(y[others]).tolist()})
     slices = (y[start : start + SLICE] for start in range(0, len(y), SLICE))
     return sorted({label for part in slices for label in (part if y.dtype.kind == "O" else np.unique(part)).tolist()})
 
@@ -162,7 +166,7 @@ def task_of(X: Any, y: np.ndarray, *, classification: bool, labels: Sequence[Any
     return Task(Layout.of(X), tuple(classes), "object" if y.dtype.kind == "U" else y.dtype.name)
 
 
-def as_array(values: Any) -> np.ndarray:
+def as_array(values: Any, *, keep_text: bool = False) -> np.ndarray:
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         values = (values.float() if "bfloat16" in str(values.dtype) else values).numpy()
@@ -171,4 +175,4 @@ def as_array(values: Any) -> np.ndarray:
     except ValueError as error:
         raise RiskcertError(f"The rows do not form an array ({error}). Give every row the same length.") from error
     # Lists that mix numbers and text would turn into text throughout.
-    return np.asarray(values, dtype=object) if array.dtype.kind == "U" else array
+    return np.asarray(values, dtype=object) if array.dtype.kind == "U" and not keep_text else array
