@@ -28,6 +28,8 @@ from riskcert.io.sources.missing import MISSING_TEXT
 from riskcert.io.sources.record import feature_names
 from riskcert.protocol.certificate import Certificate
 
+_SMALLEST_COLOUR_PHOTOGRAPH, _SMALLEST_GREY_PHOTOGRAPH = 24, 64  # pixels a side
+
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
@@ -52,7 +54,7 @@ def read_training_data(arguments: argparse.Namespace, *, out_of_core: bool = Fal
         for sentence in X.notes:
             note(sentence)
         return TrainingData(X, X.targets(), None, False, X.reading | {"file": Path(arguments.data).name})
-    dataset = _noted(read_dataset(arguments.data, replace(read_options(arguments), **options)))
+    dataset = _noted(_read_for_learner(arguments, replace(read_options(arguments), **options)))
     check_reading_size(dataset.reading)
     warnings = tuple(independence_warnings(dataset))
     for warning in warnings:
@@ -107,7 +109,7 @@ def read_for_model(
     path: str, task: Task, reading: Mapping[str, Any] | None, options: ReadOptions, *, labelled: bool, rules: int = 2
 ) -> Dataset:
     """Another file, in the columns and labels of a task. `reading` is None for a model fitted from Python."""
-    dataset = _noted(read_like(path, dict(reading or _reading_for(task.layout, rules)), options, labelled=labelled))
+    dataset = _noted(read_as_before(path, reading or _reading_for(task.layout, rules), options, labelled=labelled))
     return with_known_labels(dataset, task, path) if labelled else dataset
 
 
@@ -128,7 +130,7 @@ def certified_rows(path: str, certificate: Certificate, options: ReadOptions) ->
         return Dataset(X, X.targets())
     if certificate.reading is None and certificate.task.subgroups:
         reading = {**reading, "side": [str(name) for name, _ in certificate.task.subgroups]}
-    return _noted(read_like(path, dict(reading), options, labelled=True))
+    return _noted(read_as_before(path, reading, options, labelled=True))
 
 
 def check_output(path: str | None, *inputs: str | None) -> None:
@@ -138,6 +140,47 @@ def check_output(path: str | None, *inputs: str | None) -> None:
     if any(Path(source).resolve() == Path(path).resolve() for source in inputs if source):
         raise RiskcertError(f"--out {path} would overwrite an input file. Name another file.")
     check_writable(path)
+
+
+def _read_for_learner(arguments: argparse.Namespace, options: ReadOptions) -> Dataset:
+    learner = vars(arguments).get("learner")
+    if learner == "image" and options.image_size is None:
+        from riskcert.io.image_rows import IMAGE_ENCODER, holds_image_files, read_photographs
+
+        if holds_image_files(arguments.data):
+            given = dict(text.partition("=")[::2] for text in arguments.param)
+            encoder = given.get("estimator__encoder") or given.get("encoder") or IMAGE_ENCODER
+            dataset = read_photographs(arguments.data, encoder, options)
+            if dataset.y is None:
+                raise RiskcertError(f"{arguments.data}: Its images have no labels. Give each class a subfolder.")
+            return dataset
+    try:
+        dataset = read_dataset(arguments.data, options)
+    except RiskcertError as error:
+        if learner == "auto" and "--image-size" in str(error):
+            raise RiskcertError(f"{error} For photographs, --learner image takes any size and shape.") from None
+        raise
+    if learner == "auto" and dataset.kind == "images" and _could_be_photographs(dataset.X.shape[1:]):
+        note(
+            "If these are photographs, --learner image usually certifies a far lower error: it starts from a "
+            "pretrained encoder. If you try both, give each --grid-size 2."
+        )
+    return dataset
+
+
+def _could_be_photographs(shape: tuple[int, ...]) -> bool:
+    """By shape alone, since advice drawn from the rows would make the choice of learner depend on them."""
+    return min(shape[:2]) >= (_SMALLEST_COLOUR_PHOTOGRAPH if len(shape) == 3 else _SMALLEST_GREY_PHOTOGRAPH)
+
+
+def read_as_before(path: str, reading: Mapping[str, Any], options: ReadOptions, *, labelled: bool) -> Dataset:
+    """`read_like`, or the reader of photographs if the first file went through that."""
+    if "frame" in reading:
+        from riskcert.io.image_rows import holds_image_files, read_photographs_like
+
+        if holds_image_files(path):
+            return read_photographs_like(path, reading, options, labelled=labelled)
+    return read_like(path, dict(reading), options, labelled=labelled)
 
 
 def _reading_for(layout: Layout, rules: int = 2) -> dict[str, Any]:

@@ -5,10 +5,3 @@ import pytest
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("RISKCERT_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
-
-
-@pytest.fixture(autouse=True)
-def exported(monkeypatch):
-    import riskcert
-
-    monkeypatch.setitem(riskcert.EXPORTS, "ImageLearner", "learners.neural.image")

@@ -40,10 +40,13 @@ def test_such_a_module_is_refused(module, words):
 
 
 def test_load_notices_other_code_with_the_same_weights(tmp_path):
-    def learner(activation):
-        return riskcert.TorchLearner(lambda: torch.nn.Sequential(activation(), torch.nn.Linear(2, 2)))
-
-    model = riskcert.P2LClassifier(learner(torch.nn.Tanh), prior_fraction=0, max_steps=2).fit(X, Y)
-    riskcert.save(model, tmp_path / "m.riskcert")
+    # A file's content is beyond what the recipe pins of the code.
+    (file := tmp_path / "slope").write_text("0.5")
+    name = str(file)
+    learner = riskcert.TorchLearner(
+        lambda: torch.nn.Sequential(torch.nn.LeakyReLU(float(np.loadtxt(name))), torch.nn.Linear(2, 2))
+    )
+    riskcert.save(riskcert.P2LClassifier(learner, prior_fraction=0, max_steps=2).fit(X, Y), tmp_path / "m.riskcert")
+    file.write_text("0")
     with pytest.raises(riskcert.RiskcertError, match="other predictions"):
-        riskcert.load(tmp_path / "m.riskcert", estimator=learner(torch.nn.ReLU))
+        riskcert.load(tmp_path / "m.riskcert", estimator=learner)

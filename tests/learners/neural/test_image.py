@@ -6,9 +6,9 @@ from encoders import SIZES, embed, torch, transformers, write_encoder, write_mod
 from PIL import Image
 from soundness import assert_round_trip
 
-from riskcert import P2LClassifier, P2LRegressor, RiskcertError, load, save
+from riskcert import ImageLearner, P2LClassifier, P2LRegressor, RiskcertError, load, save
 from riskcert.learners.neural import pretrained
-from riskcert.learners.neural.image import ImageLearner
+
 from riskcert.learners.neural.image_embedder import processor_of
 
 Y = np.arange(90) % 3

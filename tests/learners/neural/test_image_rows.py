@@ -8,6 +8,7 @@ from encoders import write_vision_encoder
 from PIL import Image
 
 from riskcert import RiskcertError
+from riskcert.cli.main import main
 from riskcert.io.image_rows import read_photographs, read_photographs_like
 from riskcert.io.sources import ReadOptions, read_dataset
 from riskcert.learners.neural import pretrained
@@ -86,3 +87,27 @@ def test_bad_folders_and_records_are_named(encoder, tmp_path):
             read_photographs(folder, encoder)
     with pytest.raises(RiskcertError, match="Check the path"):
         read_photographs(tmp_path / "absent", encoder)
+
+
+def test_the_command_fits_predicts_and_verifies_on_folders_of_any_sizes(encoder, tmp_path, capsys):
+    folder, out = write_photographs(tmp_path / "photos", SHAPES * 8), str(tmp_path / "m.riskcert")
+    others = write_photographs(tmp_path / "others", [(50, 33), (12, 80)], seed=1)
+    fit = ["fit", str(folder), "--learner", "image", "--param", f"estimator__encoder={encoder}"]
+    assert main([*fit, "--test", str(others), "--out", out]) == 0
+    assert "Scaled and cropped 48 images to 20 x 20" in capsys.readouterr().err
+    assert main(["predict", out, str(others)]) == 0
+    assert capsys.readouterr().out.split()[1:] == ["green/001.png,green", "red/000.png,red"]
+    assert main(["predict", out, str(others / "red" / "000.png")]) == 0
+    assert main(["verify", out, "--data", str(folder)]) == 0
+    write_photographs(folder, SHAPES[:1], seed=2)
+    assert main(["verify", out, "--data", str(folder)]) == 1
+    assert main([*fit[:1], str(others / "red"), *fit[2:]]) == 2
+    assert "no labels" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("shapes", "status", "suggested"), [(SHAPES, 2, True), ([(32, 32)], 0, True), ([(8, 8)], 0, False)]
+)
+def test_the_default_learner_suggests_this_one_for_photographs(shapes, status, suggested, tmp_path, capsys):
+    assert main(["fit", str(write_photographs(tmp_path / "photos", shapes * 12))]) == status
+    assert ("--learner image" in capsys.readouterr().err) == suggested

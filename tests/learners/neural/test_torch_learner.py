@@ -186,6 +186,11 @@ def test_declared_checkpoint_is_pinned_and_left_unchanged(tmp_path):
 
 
 def test_weights_do_not_load_into_another_design(tmp_path):
-    save(fit(TorchLearner(lambda: nn.Linear(2, 2)), max_steps=1), tmp_path / "m.riskcert")
+    # A file's content is beyond what the recipe pins of the code.
+    (file := tmp_path / "outputs").write_text("2")
+    name = str(file)
+    learner = TorchLearner(lambda: nn.Linear(2, int(np.loadtxt(name))))
+    save(fit(learner, max_steps=1), tmp_path / "m.riskcert")
+    file.write_text("1")
     with pytest.raises(RiskcertError, match="do not fit the module"):
-        load(tmp_path / "m.riskcert", estimator=TorchLearner(lambda: nn.Linear(2, 1)))
+        load(tmp_path / "m.riskcert", estimator=learner)

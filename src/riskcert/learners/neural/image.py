@@ -87,7 +87,8 @@ class ImageLearner(EncoderLearner):
         self._head._check_parameters()  # before the encoder has run for minutes
 
     def loop_defaults(self, task: Task) -> dict[str, Any]:
-        return self._head.loop_defaults(task)
+        # Steps cost little beside the encoder, and small batches waste fewer picks.
+        return self._head.loop_defaults(task) | ({"batch_growth": 0.01} if task.is_classification else {})
 
     def prepare(self, X: Any) -> np.ndarray:
         embedder = _embedder(pretrained.find(self.encoder), runtime.choose_device(self.device))
