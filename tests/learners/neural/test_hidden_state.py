@@ -41,12 +41,12 @@ def test_such_a_module_is_refused(module, words):
 
 def test_load_notices_other_code_with_the_same_weights(tmp_path):
     # A file's content is beyond what the recipe pins of the code.
-    (file := tmp_path / "slope").write_text("0.5")
+    (file := tmp_path / "cap").write_text("20")
     name = str(file)
     learner = riskcert.TorchLearner(
-        lambda: torch.nn.Sequential(torch.nn.LeakyReLU(float(np.loadtxt(name))), torch.nn.Linear(2, 2))
+        lambda: torch.nn.Sequential(torch.nn.Hardtanh(0, float(np.loadtxt(name))), torch.nn.Linear(2, 2))
     )
     riskcert.save(riskcert.P2LClassifier(learner, prior_fraction=0, max_steps=2).fit(X, Y), tmp_path / "m.riskcert")
-    file.write_text("0")
+    file.write_text("10")
     with pytest.raises(riskcert.RiskcertError, match="other predictions"):
         riskcert.load(tmp_path / "m.riskcert", estimator=learner)

@@ -8,7 +8,6 @@ from soundness import assert_round_trip
 
 from riskcert import ImageLearner, P2LClassifier, P2LRegressor, RiskcertError, load, save
 from riskcert.learners.neural import pretrained
-
 from riskcert.learners.neural.image_embedder import processor_of
 
 Y = np.arange(90) % 3

@@ -73,7 +73,7 @@ class BackpropLearner(PosteriorLearner):
     def environment(self) -> dict[str, Any]:
         return self.centre.environment()
 
-    def session(self, environment: Mapping[str, Any]) -> AbstractContextManager[None]:  # type: ignore[override]
+    def session(self, environment: Mapping[str, Any]) -> AbstractContextManager[None]:
         return self.centre.session(environment)
 
     def assumptions(self) -> tuple[str, ...]:

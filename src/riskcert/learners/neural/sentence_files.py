@@ -89,9 +89,8 @@ def dense_layer(source: Pretrained, folder: str) -> nn.Module:
         raise _unusable(source, f"the activation of its layer {folder} is unknown here")
     with source.loading():
         weights = safetensors.torch.load_file(source.folder / folder / "model.safetensors")
-        linear = nn.Linear(
-            *reversed(weights["linear.weight"].shape), bias="linear.bias" in weights, dtype=torch.float32
-        )
+        outputs, inputs = weights["linear.weight"].shape
+        linear = nn.Linear(inputs, outputs, bias="linear.bias" in weights, dtype=torch.float32)
         nn.ModuleDict({"linear": linear}).load_state_dict(weights)
     return nn.Sequential(linear, activation())
 
