@@ -23,7 +23,8 @@ from riskcert.io.downloads import fetch
 
 DELTA = 0.01
 TABLES = ("clusters", "plain", "interactions", "linear", "adult")
-LIBRARIES = "import numpy, polars, scipy.linalg, sklearn.base"
+CORE = "import numpy, polars, scipy.linalg, sklearn.base"
+LIBRARIES = f"{CORE}, sklearn.metrics, sklearn.pipeline, filelock, flint, jsonschema, safetensors.numpy"
 
 
 def table(name, rows):
@@ -68,10 +69,11 @@ def report_serving(model, X, fit_seconds):
         save(model, archive)
         pl.DataFrame(X[:1]).write_csv(row)
         loading = timed(load, archive)[1]
-        commands = [("-m", "riskcert", "predict", archive, row), ("-c", LIBRARIES)]
-        one_row, imports = np.median([[command_seconds(*command) for command in commands] for _ in range(3)], axis=0)
+        commands = [("-m", "riskcert", "predict", archive, row), ("-c", LIBRARIES), ("-c", CORE)]
+        one_row, every, core = np.median([[command_seconds(*one) for one in commands] for _ in range(3)], axis=0)
     print(f"  load {loading:.2f} s, {loading / fit_seconds:.3f} of the fit")
-    print(f"  one row {one_row:.2f} s, {one_row / imports:.2f} times `{LIBRARIES}`", flush=True)
+    print(f"  one row {one_row:.2f} s, {one_row / every:.2f} times the import of its libraries", end=", ")
+    print(f"{one_row / core:.2f} times `{CORE}`", flush=True)
 
 
 def main():
