@@ -7,7 +7,14 @@ from types import ModuleType
 
 
 class RiskcertError(ValueError):
-    """Bad input or usage. The command prints the message alone and exits with status 2."""
+    """Bad input or usage. The command prints the message alone and exits with status 2.
+
+    Examples
+    --------
+    >>> from riskcert import RiskcertError
+    >>> issubclass(RiskcertError, ValueError)
+    True
+    """
 
 
 class ArchiveError(RiskcertError):
@@ -27,7 +34,17 @@ class RoundingError(NotReproducibleError):
 
 
 class TargetNotMetError(RiskcertError):
-    """No threshold or interval can be certified for the target. The command exits with status 1."""
+    """No threshold or interval can be certified for the target. The command exits with status 1.
+
+    Examples
+    --------
+    >>> from riskcert import TargetNotMetError, certify_predictions
+    >>> try:
+    ...     certify_predictions([0, 1] * 50, scores=[0.1, 0.9] * 50, threshold={"recall": 0.99})
+    ... except TargetNotMetError as error:
+    ...     print("The best target that could be met" in str(error))
+    True
+    """
 
 
 class MissingExtraError(RiskcertError, ImportError):
@@ -35,7 +52,14 @@ class MissingExtraError(RiskcertError, ImportError):
 
 
 class RiskcertWarning(UserWarning):
-    """Something that the reader of a certificate should know."""
+    """Something that the reader of a certificate should know.
+
+    Examples
+    --------
+    >>> from riskcert import RiskcertWarning
+    >>> issubclass(RiskcertWarning, UserWarning)
+    True
+    """
 
 
 @contextlib.contextmanager

@@ -80,3 +80,13 @@ def test_a_cluster_gives_the_local_certificates_even_when_workers_are_killed(par
             results.append(json.loads(capsys.readouterr().out))
         assert results[0] == results[1]
         assert main(["verify", archive, "--data", str(folder)]) == 0
+
+
+def test_a_sweep_runs_on_a_cluster_of_one_thread(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        model = P2LClassifier(LogisticRegression(), max_steps=0)
+        with distributed.get_task_stream(client) as tasks:
+            sweep(model, {"C": [0.1, 1]}, *blobs(), results=tmp_path, scheduler=client)
+    assert sum("fit_one" in str(task["key"]) for task in tasks.data) == 2

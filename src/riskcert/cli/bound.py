@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from decimal import ROUND_CEILING, Context, Decimal
 from typing import TYPE_CHECKING, Any
 
+from riskcert.cli.output import say
 from riskcert.errors import RiskcertError
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def run(arguments: argparse.Namespace) -> int:
         record, text = _plan(given)
     else:
         record, text = _single(arguments.name.replace("-", "_"), given)
-    print(json.dumps(record) if arguments.json else text)
+    say(json.dumps(record) if arguments.json else text)
     return 0
 
 

@@ -35,6 +35,9 @@ from riskcert.protocol.plan import BY_TAG, FIRST_CLAIM, WINDOWS, Plan, Procedure
 from riskcert.protocol.sample import CHUNK_ROWS, Sample
 from riskcert.protocol.scoring import ChunkMap
 
+# These stay callable, but are for subclasses and for riskcert itself, so completion and the reference leave them out.
+_INTERNAL = ("adopt", "assumptions", "checked_method", "fit_with", "goal", "method", "resolve", "resolved", "split")
+
 
 class CertifiedEstimator(BaseEstimator, ABC):
     """A subclass has the parameters below, and says which `Method` its own parameters stand for.
@@ -47,6 +50,9 @@ class CertifiedEstimator(BaseEstimator, ABC):
     grid_size: int
     prior_fraction: Any
     random_state: Any
+
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if name not in _INTERNAL]
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` unchanged, as scikit-learn asks."""
@@ -237,6 +243,15 @@ class CertifiedEstimator(BaseEstimator, ABC):
         ------
         RiskcertError
             If X lacks a column, or has another shape.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.linear_model import RidgeClassifier
+        >>> from riskcert import P2LClassifier
+        >>> X, y = load_iris(return_X_y=True)
+        >>> P2LClassifier(RidgeClassifier()).fit(X, y).predict(X[:2]).tolist()
+        [0, 0]
         """
         outputs = self._outputs(X)
         labels = self.certificate_.task.decode(outputs.prediction)
@@ -252,6 +267,15 @@ class CertifiedEstimator(BaseEstimator, ABC):
         Returns
         -------
         float
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.linear_model import RidgeClassifier
+        >>> from riskcert import P2LClassifier
+        >>> X, y = load_iris(return_X_y=True)
+        >>> P2LClassifier(RidgeClassifier()).fit(X, y).measured_loss(X[:2], y[:2])
+        0.0
         """
         task, loss = self.certificate_.task, self.fitted_.loss
         y = task.encode(inputs.as_targets(y, self._features(X), classification=task.is_classification))
@@ -299,5 +323,14 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
         -------
         ndarray of shape (rows, classes)
             A column for each of `classes_`, also for a class that the picks lack.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> from riskcert import P2LClassifier
+        >>> X, y = load_iris(return_X_y=True)
+        >>> P2LClassifier(LogisticRegression()).fit(X, y).predict_proba(X[:2]).shape
+        (2, 3)
         """
         return self._scores(X)

@@ -107,6 +107,15 @@ class RegressorGoal(RegressorMixin, WrapsEstimator):
         -------
         ndarray of shape (rows, 2)
             The lower and the upper limit, both included.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sklearn.linear_model import Ridge
+        >>> from riskcert import P2LRegressor
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> P2LRegressor(Ridge(), interval=0.9).fit(X, y).predict_interval(X[:5]).shape
+        (5, 2)
         """
         outputs = self._outputs(X)
         assert outputs.spread is not None

@@ -1,13 +1,14 @@
 """Checks of what a learner and a loss promise, where a broken promise would make the certificate false."""
 
 from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 
 from riskcert.data.columns import plain_column
 from riskcert.data.layout import Layout
-from riskcert.data.rows import join, take
+from riskcert.data.rows import count_rows, join, take
 from riskcert.errors import NotReproducibleError, RiskcertError
 from riskcert.protocol.goal import Criteria
 from riskcert.protocol.learner import Outputs, Predictor, Runtime
@@ -61,20 +62,17 @@ def check_row_by_row(predictor: Predictor, criteria: Criteria, sample: Sample) -
             if not np.allclose(alone, loss.scaled(together, rows.y)[singles], rtol=1e-6, atol=1e-9):
                 raise RiskcertError("The loss of a row changes with the other rows. Compute it from that row alone.")
     if sample.in_file_order and not predictor.exact:
-        _check_in_their_batches(replace(scorer, estimands=()), sample, rows.X)
+        _check_in_their_batches(replace(scorer, estimands=()), sample)
 
 
-def _check_in_their_batches(scorer: Scorer, sample: Sample, probe: Any) -> None:
-    """Batches in file order may each hold one class. So their rows must fare the same among rows from all over."""
-    for index in {0, sample.chunk_count(1) - 1}:
-        if len((chunk := sample.chunk(index)).y):
-            X, some = chunk.features(), np.argsort(chunk.tags if chunk.starts is None else chunk.y)[:_MIXED_ROWS]
-            in_batch, changed = scorer.outputs(X), 0
-            for part in np.array_split(some, -(-len(some) // PROBE_ROWS)):
-                mixed = scorer.outputs(join(take(X, part), probe)).take(np.arange(len(part)))
-                changed += _count_changes(mixed, in_batch.take(part), in_batch, False)
-            if changed > 2:
-                raise RiskcertError(_DEPENDS_ON_BATCH)
+def _check_in_their_batches(scorer: Scorer, sample: Sample) -> None:
+    """Batches in file order may each hold one class. So rows must fare the same in a batch from the other end."""
+    ends = [chunk for chunk in map(sample.chunk, {0, sample.chunk_count(1) - 1}) if len(chunk.y)]
+    for own, other in permutations([chunk.features() for chunk in ends], 2):
+        some = np.arange(min(count_rows(own), _MIXED_ROWS, 1 + count_rows(other) // 4))
+        in_batch, mixed = scorer.outputs(own), scorer.outputs(join(take(own, some), other))
+        if _count_changes(mixed.take(some), in_batch.take(some), in_batch, False) > 2:
+            raise RiskcertError(_DEPENDS_ON_BATCH)
 
 
 def check_prepares_row_by_row(runtime: Runtime, raw: Sample, prepared: Sample) -> None:

@@ -66,7 +66,11 @@ class Plan:
 
     @property
     def digest(self) -> str:
-        return digest_json(asdict(self))
+        """Of all that can shape a certificate. A file's name, and the dialect that was found by itself, cannot."""
+        reading = {name: value for name, value in (self.reading or {}).items() if name not in ("file", "out_of_core")}
+        return digest_json(
+            asdict(replace(self, reading=reading | {"dialect": reading.get("dialect", {}).get("flags")}))
+        )
 
 
 def required_of(claims: Sequence[Claim], requirements: Mapping[str, float]) -> list[float | None]:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from riskcert.errors import RiskcertError, import_extra
@@ -33,7 +33,28 @@ def connect(scheduler: Any) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def cluster_scoring(scheduler: Any) -> Iterator[ChunkMap]:
-    """The `chunk_map` for `fit` that scores on this cluster: a scheduler's address, or a `distributed.Client`."""
+    """Score on a Dask cluster, as a context manager.
+
+    Parameters
+    ----------
+    scheduler : str or distributed.Client
+        A scheduler's address, or your own client, which is left open.
+
+    Yields
+    ------
+    callable
+        The `chunk_map` for `fit`.
+
+    Raises
+    ------
+    RiskcertError
+        If no scheduler answers, or scoring keeps killing its workers.
+
+    Examples
+    --------
+    >>> with cluster_scoring("tcp://127.0.0.1:8786") as chunk_map:  # doctest: +SKIP
+    ...     model.fit(X, y, chunk_map=chunk_map)
+    """
     with connect(scheduler) as client:
         yield lambda scorer, chunks: _map_on(client, scorer, chunks)
 
@@ -56,6 +77,26 @@ def _map_on(client: Any, scorer: Callable[[Chunk], Any], chunks: Iterable[Chunk]
                 "Scoring keeps killing the cluster's workers. Give each of them more memory."
             ) from error
         running.update(list(itertools.islice(tasks, 1)))
+
+
+def each_on(
+    scheduler: Any, task: Callable[..., tuple[int, Any]], items: Mapping[int, Any], shared: Any, killed: Any
+) -> Iterator[tuple[int, Any]]:
+    """`task(index, item, shared)` for each item, as they finish; or (index, `killed`). joblib would run them here
+    if the cluster had one thread."""
+    distributed = import_extra("distributed", "dask")
+    with connect(scheduler) as client:
+
+        def sent(value: Any) -> Any:
+            return client.submit(pickle.loads, distributed.protocol.pickle.dumps(value), pure=False)
+
+        data = sent(shared)
+        indices = {client.submit(task, index, sent(item), data, pure=False): index for index, item in items.items()}
+        for finished in distributed.as_completed(indices, loop=client.loop):
+            try:
+                yield finished.result()
+            except distributed.KilledWorker:
+                yield indices[finished], killed
 
 
 class _Batch:

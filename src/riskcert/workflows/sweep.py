@@ -1,6 +1,5 @@
 """Fits a grid of settings, each with an equal share of δ, so that the winner's certificate is valid."""
 
-import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
@@ -22,9 +21,10 @@ from riskcert.io.atomic import write_text
 from riskcert.io.csv_output import csv_text
 from riskcert.learners import recipes
 from riskcert.protocol.certificate import Certificate
-from riskcert.workflows.cluster import connect
+from riskcert.workflows.cluster import each_on
 from riskcert.workflows.grid import Grid, grid_estimators, grid_settings, with_parameters
 
+_KILLED = "Its process was killed, most likely for lack of memory."
 _SHARED_PARAMETERS = ("delta", "grid_size", "random_state", "loss", "tolerance", "target_range", "sigma")
 
 
@@ -54,11 +54,40 @@ def sweep(
     n_jobs: int = -1,
     scheduler: Any = None,
 ) -> Sweep:
-    """Fit `estimator` with every setting of `grid` (a dict of lists, a list of those, or a TOML file).
+    """Fit an estimator with every setting of a grid. All the certificates hold together at its δ.
 
-    Each finished run is saved at once in the folder `results`, and a repeated call fits only what is missing.
-    Runs go to `n_jobs` processes, or to the Dask cluster at `scheduler`. All the certificates hold together with
-    probability 1 - `estimator.delta`. The key "learner" takes the command's learner names.
+    Parameters
+    ----------
+    estimator : unfitted riskcert estimator
+    grid : dict of lists, list of those, or path of a TOML file
+        The key "learner" takes the command's learner names.
+    X, y, groups
+        As for `fit`.
+    results : path
+        A folder in which each run is saved as it finishes. A repeated call fits only what is missing.
+    n_jobs : int
+        The number of processes.
+    scheduler : str or distributed.Client, optional
+        Run on this Dask cluster instead.
+
+    Returns
+    -------
+    Sweep
+        With `runs`, the `best` of them, and its fitted `model`.
+
+    Raises
+    ------
+    RiskcertError
+        If the runs certify different losses, the folder holds another sweep, or every run fails.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.svm import SVC
+    >>> from riskcert import P2LClassifier, sweep
+    >>> found = sweep(P2LClassifier(SVC()), {"C": [1, 10]}, *load_iris(return_X_y=True), results="runs", n_jobs=1)
+    >>> found.model.grid_size
+    2
     """
     X = inputs.as_features(X)
     y = inputs.as_targets(y, X, classification=is_classifier(estimator))
@@ -93,15 +122,20 @@ def run_sweep(
     _claim_folder(folder, estimators, data)
     runs = [_saved(Run(setting, folder / f"run-{index:04d}.riskcert")) for index, setting in enumerate(settings)]
     pending = {index: estimators[index] for index, run in enumerate(runs) if run.certificate is None}
-    with _backend(scheduler):
-        for index, result in _fit_all(pending, (*data, options or {}), n_jobs):
-            if isinstance(result, str):
-                runs[index] = replace(runs[index], error=result)
-            else:
-                save(result, runs[index].path)
-                runs[index] = replace(runs[index], certificate=result.certificate_)
-            _write_table(folder / "results.csv", runs)
-            on_finish(runs[index])
+    shared = (*data, options or {})
+    finished = (
+        _fit_all(pending, shared, n_jobs)
+        if scheduler is None
+        else each_on(scheduler, _fit_one, pending, shared, _KILLED)
+    )
+    for index, result in finished:
+        if isinstance(result, str):
+            runs[index] = replace(runs[index], error=result)
+        else:
+            save(result, runs[index].path)
+            runs[index] = replace(runs[index], certificate=result.certificate_)
+        _write_table(folder / "results.csv", runs)
+        on_finish(runs[index])
     bounds = {index: run.certificate.bound for index, run in enumerate(runs) if run.certificate is not None}
     if not bounds:
         raise RiskcertError(f"Every run of the sweep failed. The first said: {runs[0].error}")
@@ -137,15 +171,6 @@ def _saved(run: Run) -> Run:
     return run if archive.alterations else replace(run, certificate=archive.certificate)
 
 
-@contextlib.contextmanager
-def _backend(scheduler: Any) -> Iterator[None]:
-    if scheduler is None:
-        yield
-        return
-    with connect(scheduler) as client, joblib.parallel_config(backend="dask", client=client):
-        yield
-
-
 def _fit_all(
     pending: dict[int, CertifiedEstimator], data: tuple[Any, ...], n_jobs: int
 ) -> Iterator[tuple[int, CertifiedEstimator | str]]:
@@ -153,15 +178,12 @@ def _fit_all(
     left = dict(pending)
     parallel = joblib.Parallel(n_jobs=n_jobs, batch_size=1, max_nbytes=None, return_as="generator_unordered")
     try:
-        # The data go in a tuple: joblib would scatter a bare array, and Dask loses that with the worker holding it.
         for index, result in parallel(joblib.delayed(_fit_one)(index, pending[index], data) for index in pending):
             del left[index]
             yield index, result
-    except Exception as error:
-        if not isinstance(error, BrokenExecutor) and type(error).__name__ != "KilledWorker":
-            raise
+    except BrokenExecutor:
         if len(pending) == 1:
-            yield next(iter(pending)), "Its process was killed, most likely for lack of memory."
+            yield next(iter(pending)), _KILLED
             return
         # A dead process takes the runs beside it along. One at a time, only the culprit fails.
         for index, estimator in left.items():
