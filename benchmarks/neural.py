@@ -1,6 +1,6 @@
 """Certificates and running times of the built-in networks on MNIST.
 
-    python benchmarks/neural.py binary cnn --seeds 0 1 2     0 against 8, with no prior rows
+    python benchmarks/neural.py binary cnn --seeds 1 2 3     0 against 8, with no prior rows
     python benchmarks/neural.py digits cnn                   ten classes, with half the rows for pretraining
     python benchmarks/neural.py paper mlp --steps 20         the paper's recipe against a bare PyTorch loop
 
