@@ -1,13 +1,17 @@
-"""The default settings against a plain hold-out, on nine public classification sets.
+"""The default settings against hold-outs of fixed splits, on twelve public classification sets.
 
-RISKCERT_DATA=data python benchmarks/against_holdout.py RESULTS.jsonl
+RISKCERT_DATA=data python benchmarks/against_holdout.py RESULTS.jsonl [SET ...]
 
-Each comparison is added to RESULTS.jsonl as it finishes, and those already there are not run again.
+Each run is added to RESULTS.jsonl as it finishes, and those already there are not run again.
 """
 
 import json
+import os
 import sys
+import time
 from collections.abc import Iterator
+from dataclasses import asdict
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,66 +19,86 @@ import numpy as np
 from scipy.stats import gmean
 from sklearn.datasets import load_breast_cancer, load_digits
 
-from riskcert import P2LClassifier, compare
+from riskcert import P2LClassifier
 from riskcert.io.downloads import fetch
-from riskcert.workflows.compare import LABELS
+from riskcert.io.sources import ReadOptions, read_dataset
+from riskcert.workflows.contest import PickContest, Result
 
 SEEDS = (1, 2, 3, 4, 42)
 BUNDLED = {"breast cancer": load_breast_cancer, "digits": load_digits}
-SETS = (*BUNDLED, "banknote", "mushroom", "spambase", "adult", "MNIST 08", "MNIST 49", "MNIST 56")
+FIRST_NINE = (*BUNDLED, "banknote", "mushroom", "spambase", "adult", "MNIST 08", "MNIST 49", "MNIST 56")
+SETS = (*FIRST_NINE, "vowel", "MNIST 1,000", "MNIST 5,000")
+SHARES = {"20%": 0.2, "40%": 0.4, "60%": 0.6, "80%": 0.8}
+ENTRIES = ("default", "everything", *SHARES)
+
+Runs = dict[tuple[str, int, str], dict[str, Any]]
 
 
+@lru_cache(1)
 def rows_of(name: str) -> tuple[Any, Any, Any]:
     """X, y and the published test set, if there is one."""
     if name in BUNDLED:
         return *BUNDLED[name](return_X_y=True), None
-    data = fetch(name.split()[0].lower())
+    if name == "vowel":  # the Vowel table of R's mlbench, as CSV
+        data = read_dataset(Path(os.environ["RISKCERT_DATA"], "uci", "vowel.csv"), ReadOptions(target="Class"))
+        return data.X, data.y, None
+    data, part = fetch(name.split()[0].lower()), name.split()[-1]
     if data.test is None:
         return data.X, data.y, None
-    train, test = (np.isin(part.y, [int(digit) for digit in name[-2:]]) for part in (data, data.test))
+    if "," in part:
+        rows = int(part.replace(",", ""))
+        return data.X[:rows], data.y[:rows], (data.test.X, data.test.y)
+    train, test = (np.isin(one.y, [int(digit) for digit in part]) for one in (data, data.test))
     return data.X[train], data.y[train], (data.test.X[test], data.test.y[test])
 
 
-def run(path: Path) -> dict[tuple[str, int], dict[str, Any]]:
+def result(name: str, seed: int, entry: str) -> Result:
+    X, y, test = rows_of(name)
+    contest = PickContest(P2LClassifier(random_state=seed), X, y, None, test, 0.2)
+    if entry == "default":
+        return contest.fitted(contest.model)
+    return contest.uncertified() if entry == "everything" else contest.holdout(SHARES[entry])
+
+
+def run(path: Path, names: list[str], entries: tuple[str, ...] = ENTRIES) -> Runs:
     lines = path.read_text().splitlines() if path.exists() else []
-    done = {(record["set"], record["seed"]): record["entries"] for record in map(json.loads, lines)}
-    for seed, name in [(seed, name) for seed in SEEDS for name in SETS if (name, seed) not in done]:
-        X, y, test = rows_of(name)
-        comparison = compare(P2LClassifier(random_state=seed), X, y, test=test)
-        done[name, seed] = {entry["name"]: entry for entry in comparison.to_json()["entries"]}
-        with path.open("a") as file:
-            print(json.dumps({"set": name, "seed": seed, "entries": done[name, seed]}), file=file)
+    done = {(record["set"], record["seed"], record["entry"]): record for record in map(json.loads, lines)}
+    for key in [(name, seed, entry) for name in names for seed in SEEDS for entry in entries]:
+        if key not in done:
+            began, found = time.process_time(), asdict(result(*key))
+            done[key] = dict(zip(("set", "seed", "entry"), key, strict=True), **found, cpu=time.process_time() - began)
+            with path.open("a") as file:
+                print(json.dumps(done[key]), file=file)
     return done
 
 
-def tables(done: dict[tuple[str, int], dict[str, Any]]) -> Iterator[list[str]]:
-    def mean(name: str, entry: str, field: str) -> float:
-        return float(np.mean([done[name, seed][entry][field] for seed in SEEDS]))
+def tables(done: Runs, names: list[str]) -> Iterator[list[str]]:
+    def mean(entry: str, field: str) -> np.ndarray:
+        return np.array([np.mean([done[name, seed, entry][field] for seed in SEEDS]) for name in names])
 
-    def header(*cells: str) -> list[list[str]]:
-        return [[], ["Set", *cells], ["---"] * (len(cells) + 1)]
+    def table(columns: dict[str, np.ndarray], first: str) -> Iterator[list[str]]:
+        """Each figure with its ratio to the first column's. A set where that is 0 has no ratio."""
+        usable = columns[first] > 0
+        ratios = {title: values / np.where(usable, columns[first], np.nan) for title, values in columns.items()}
+        yield from ([], ["Set", *columns], ["---"] * (len(columns) + 1))
+        for at, name in enumerate(names):
+            yield [name, *(f"{columns[title][at]:.2%} ({ratios[title][at]:.2f})" for title in columns)]
+        for label, among in (("first nine", np.isin(names, FIRST_NINE)), ("all", True)):
+            yield [f"Geometric mean, {label}", *(f"{gmean(one[usable & among]):.3f}" for one in ratios.values())]
 
-    bounded = [entry for entry in LABELS if entry != "uncertified"]
-    ratios = np.array(
-        [[mean(name, entry, "bound") / mean(name, "holdout", "bound") for entry in bounded] for name in SETS]
+    fixed = np.array([mean(entry, "bound") for entry in SHARES])
+    bounds = {"80/20": fixed[-1], "Default": mean("default", "bound"), "Fixed 40%": mean("40%", "bound")}
+    yield from table(bounds | {"Best fixed": fixed.min(axis=0), "Out of reach": mean("everything", "limit")}, "80/20")
+    yield from table(
+        {entry: mean(entry, "test_loss") for entry in ("everything", "80%", "default", "40%")}, "everything"
     )
-    yield from header(*bounded)
-    for name, row in zip(SETS, ratios, strict=True):
-        yield [
-            name,
-            *(f"{mean(name, entry, 'bound'):.2%} ({ratio:.2f})" for entry, ratio in zip(bounded, row, strict=True)),
-        ]
-    yield ["Geometric mean", *(f"{ratio:.3f}" for ratio in gmean(ratios))]
-    for field, form in (("test_loss", ".2%"), ("cpu_seconds", ".1f")):
-        yield from header(*(f"{entry} {field}" for entry in LABELS))
-        yield from ([name, *(format(mean(name, entry, field), form) for entry in LABELS)] for name in SETS)
-    yield from header("step 0 chosen", "stop reasons", "final picks")
-    for name in SETS:
-        runs = [done[name, seed]["certified"] for seed in SEEDS]
-        zeros, reasons = sum(run["chosen_step"] == 0 for run in runs), sorted({run["stop_reason"] for run in runs})
-        yield [name, f"{zeros} of {len(runs)}", ", ".join(reasons), f"{mean(name, 'final', 'k'):.0f}"]
+    yield from ([], ["Set", "Default's share", "Best fixed share", "Runs with picks"], ["---"] * 4)
+    for name, share, best in zip(names, mean("default", "training_share"), fixed.argmin(axis=0), strict=True):
+        picked = sum(done[name, seed, "default"]["stop_reason"] != "no_picks" for seed in SEEDS)
+        yield [name, f"{share:.0%}", list(SHARES)[best], str(picked)]
 
 
 if __name__ == "__main__":
-    for cells in tables(run(Path(sys.argv[1]))):
+    chosen = sys.argv[2:] or list(SETS)
+    for cells in tables(run(Path(sys.argv[1]), chosen), chosen):
         print(f"| {' | '.join(cells)} |" if cells else "")

@@ -43,7 +43,7 @@ def loop_defaults(units: int, *, counts_errors: bool, prior_fraction: Any) -> di
 
 
 def regression_from_picks(learner_defaults: dict[str, Any]) -> dict[str, Any]:
-    """For a real-valued loss without prior rows. Only checkpoints are certified, so a step goes from one to the next."""
+    """For a real-valued loss without prior rows. A step goes from one checkpoint to the next."""
     paced_itself = "batch_growth" in learner_defaults
     return {} if paced_itself else {"ranking": "noisy_worst", "batch_growth": 1 / 3}
 

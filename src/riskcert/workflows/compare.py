@@ -13,6 +13,8 @@ from riskcert.estimators.base import CertifiedEstimator
 from riskcert.estimators.gibbs import GibbsClassifier
 from riskcert.estimators.p2l import P2LClassifier, P2LRegressor
 from riskcert.estimators.parameters import check_between, check_choice
+from riskcert.protocol.claim import AT_MOST
+from riskcert.protocol.goal import Goal
 from riskcert.workflows.contest import Contest, PickContest, Result
 from riskcert.workflows.grid import with_parameters
 from riskcert.workflows.holdout import HELD_OUT
@@ -43,7 +45,17 @@ class Entry:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Each bound holds at δ by itself. The least of them, like the best split in hindsight, is no certificate."""
+    """What `compare` found. Each bound holds at δ by itself, but the best of them is no certificate.
+
+    Attributes
+    ----------
+    entries : tuple of Entry
+        `comparison[name]` gives the `Result` of one that ran.
+    quantity, side, is_rate
+        What every bound is about: the model's first claim.
+    loss, loss_is_rate
+        What every `test_loss` is: the model's plain loss.
+    """
 
     model: str
     loss: str
@@ -52,13 +64,21 @@ class Comparison:
     rows: int
     test_rows: int
     entries: tuple[Entry, ...]
+    quantity: str = "error rate"
+    side: str = AT_MOST
+    loss_is_rate: bool = True
+
+    @property
+    def limit(self) -> float | None:
+        """What no method can expect to pass: the all-rows model's test loss, bounded as if on as many new rows."""
+        return next((entry.result.limit for entry in self.entries if entry.result and entry.result.limit), None)
 
     def __getitem__(self, name: str) -> Result:
         """The result of an entry that ran, by its name in `LABELS`."""
         return {entry.name: entry.result for entry in self.entries if entry.result}[name]
 
     def to_json(self) -> dict[str, Any]:
-        document = asdict(self)
+        document = asdict(self) | {"limit": self.limit}
         document["entries"] = [(entry.pop("result") or {}) | entry for entry in document["entries"]]
         return document
 
@@ -73,12 +93,43 @@ def compare(
     test_fraction: float = 0.2,
     skip: Collection[str] = (),
     progress: Callable[[str], None] = lambda label: None,
+    subgroups: Any = None,
 ) -> Comparison:
     """Train `model` and its alternatives on the same rows, and measure each on rows that none of them saw.
 
-    `model` is a certifying estimator, or a model for `P2LClassifier` or `P2LRegressor` to wrap; it is left unfitted.
-    `test` is (X, y); without it, `test_fraction` of the rows are set aside. `skip` names entries of `OPTIONAL` to leave
-    out, and `progress` is called with each entry's label as it starts.
+    Parameters
+    ----------
+    model : estimator
+        A certifying estimator, or a model for `P2LClassifier` or `P2LRegressor` to wrap. It is left unfitted. Every
+        entry makes its claims, and the bounds shown are those of the first.
+    X, y, groups, subgroups
+        As for `fit`.
+    test : tuple of (X, y), optional
+        The rows on which to measure the loss.
+    test_fraction : float
+        Without `test`, the share of the rows or groups that is set aside for it.
+    skip : collection of str
+        Entries to leave out: any of "hindsight", "final", "no-prior", "gibbs" and "uncertified".
+    progress : callable
+        Called with each entry's label as it starts.
+
+    Returns
+    -------
+    Comparison
+        An alternative that cannot run is listed with the reason.
+
+    Raises
+    ------
+    RiskcertError
+        For bad input, too few rows, or if `model` itself cannot be certified.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> found = compare(GaussianNB(), *load_iris(return_X_y=True), skip=["hindsight", "final", "no-prior", "gibbs"])
+    >>> found["certified"].bound < found["holdout"].bound
+    True
     """
     check_between("test_fraction", test_fraction, 0, 1, with_low=False)
     for name in skip:
@@ -86,16 +137,16 @@ def compare(
     if not isinstance(model, CertifiedEstimator):
         model = (P2LRegressor if isinstance(model, BaseEstimator) and is_regressor(model) else P2LClassifier)(model)
     picks = isinstance(model, P2LClassifier | P2LRegressor)
-    contest = (PickContest if picks else Contest)(model, X, y, groups, test, test_fraction)
+    contest = (PickContest if picks else Contest)(model, X, y, groups, test, test_fraction, subgroups)
     labels = LABELS if picks else {**LABELS, "certified": type(model).__name__}
     certified, holdout = with_parameters(contest.model, {}), cache(contest.holdout)
+    entries: dict[str, Entry] = {}
     runs: dict[str, Callable[[], Result]] = {
         "certified": partial(contest.fitted, certified),
         "holdout": partial(holdout, 1 - HELD_OUT),
-        "hindsight": partial(_best_split, holdout, contest.recipe.prior_fraction),
+        "hindsight": lambda: _best_split(holdout, entries["certified"], certified.certificate_.claims[0].side),
         **(_variants(contest) if isinstance(contest, PickContest) else {}),
     }
-    entries = {}
     for name in [name for name in runs if name not in skip]:
         progress(labels[name])
         began, entry = time.process_time(), Entry(name, labels[name], None, 0.0)
@@ -109,7 +160,18 @@ def compare(
     found = certified.certificate_
     ordered = tuple(entries[name] for name in LABELS if name in entries)
     sizes = found.rows, len(contest.test_y)
-    return Comparison(found.model_name, found.loss, found.claims[0].is_rate, found.delta, *sizes, ordered)
+    first, loss = found.claims[0], certified.fitted_.loss
+    return Comparison(
+        found.model_name,
+        loss.name,
+        first.is_rate,
+        found.delta,
+        *sizes,
+        ordered,
+        first.quantity,
+        first.side,
+        loss.binary,
+    )
 
 
 def _variants(contest: PickContest) -> dict[str, Callable[[], Result]]:
@@ -121,7 +183,7 @@ def _variants(contest: PickContest) -> dict[str, Callable[[], Result]]:
         "no-prior": partial(contest.fitted, with_parameters(model, {"prior_fraction": 0})),
         "uncertified": contest.uncertified,
     }
-    if model.loss == "zero_one":
+    if model.goal() == Goal(also=model.goal().also) and not model.by:  # Gibbs claims the error rate alone
         shared = {
             name: getattr(model, name) for name in ("delta", "trained_on_other_data", "grid_size", "random_state")
         }
@@ -132,13 +194,13 @@ def _variants(contest: PickContest) -> dict[str, Callable[[], Result]]:
     return runs
 
 
-def _best_split(holdout: Callable[[float], Result], own_share: float) -> Result:
+def _best_split(holdout: Callable[[float], Result], own: Entry, side: str) -> Result:
     results, problems = [], []
-    for share in sorted({*HINDSIGHT_SHARES, own_share} - {0, "auto"}):
+    for share in sorted({*HINDSIGHT_SHARES, own.result.training_share if own.result else 0} - {0}):
         try:
             results.append(holdout(share))
         except RiskcertError as error:  # the smallest shares may be too few rows to train on
             problems.append(error)
     if not results:
         raise problems[-1]
-    return min(results, key=lambda result: result.bound or 0.0)
+    return (min if side == AT_MOST else max)(results, key=lambda result: result.bound or 0.0)

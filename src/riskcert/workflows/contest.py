@@ -7,22 +7,24 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from riskcert import bounds
+from riskcert.bounds import stakes_for
 from riskcert.data.rows import take
 from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs
 from riskcert.estimators.base import CertifiedEstimator
-from riskcert.methods.pick_to_learn.method import PickToLearn
+from riskcert.protocol.accountant import Accountant
+from riskcert.protocol.estimand import Estimand
+from riskcert.protocol.evidence import HoldOut
 from riskcert.protocol.goal import Criteria
-from riskcert.protocol.learner import Predictor, Runtime, Setup
+from riskcert.protocol.learner import Forecast, Predictor, Runtime, Setup
 from riskcert.protocol.losses import Loss
-from riskcert.protocol.sample import CHUNK_ROWS, Sample, set_aside
-from riskcert.protocol.scoring import Scorer
+from riskcert.protocol.sample import CHUNK_ROWS, set_aside
+from riskcert.protocol.scoring import NO_PICKS, Scorer
 from riskcert.protocol.seeds import random_keys
+from riskcert.protocol.tally import Tally
 from riskcert.workflows.grid import with_parameters
+from riskcert.workflows.holdout import holdout_around
 
-_NO_PICKS = np.empty(0, dtype=np.int64)
-_STEP_ZERO = {"batches": [], "replayed": False, "at_end": False}
 _FEWEST_TRAINING_UNITS = 5
 
 
@@ -38,16 +40,20 @@ class Result:
     k: int | None = None
     chosen_step: int | None = None
     stop_reason: str | None = None
+    limit: float | None = None  # for the model of all rows: its test loss, bounded as if on as many new rows
 
 
 class Contest:
-    """For a classifier with a way of its own to certify. Its hold-out fits it on some rows and counts on the rest."""
+    """For an estimator with a way of its own to certify. Its hold-out fits it on some rows and counts on the rest."""
 
-    def __init__(self, model: Any, X: Any, y: Any, groups: Any, test: Any, test_fraction: float) -> None:
+    def __init__(
+        self, model: Any, X: Any, y: Any, groups: Any, test: Any, test_fraction: float, subgroups: Any = None
+    ) -> None:
         classification = is_classifier(model)
         self.X = inputs.as_features(X)
         self.y = inputs.as_targets(y, self.X, classification=classification)
         self.groups = inputs.as_groups(groups, len(self.y))
+        self.subgroups = None if subgroups is None else _columns(subgroups, len(self.y))
         # One seed for every entry, also where the model would draw a fresh one at each fit.
         self.model = with_parameters(model, {"random_state": self._resolved(model).random_state})
         self._resolved(self.model).checked_method(self.task)
@@ -61,6 +67,7 @@ class Contest:
             test, kept = self._rows(aside), ~aside
             self.X, self.y = self._rows(kept)
             self.groups = None if self.groups is None else inputs.as_groups(self.groups[kept], len(self.y))
+            self.subgroups = self.subgroups and {name: values[kept] for name, values in self.subgroups.items()}
         self.recipe = self._resolved(self.model)
         self.X = self.task.layout.conform(self.X)
         self.test_X = self.task.layout.conform(inputs.as_features(test[0]))
@@ -85,86 +92,91 @@ class Contest:
 
     def fitted(self, model: CertifiedEstimator) -> Result:
         """A certifying estimator, fitted as a user would fit it."""
-        found = _fit(model, self.X, self.y, self.groups).certificate_
+        found = model.fit(self.X, self.y, groups=self.groups, subgroups=self.subgroups).certificate_
+        if found.stop_reason == "interrupted":
+            raise KeyboardInterrupt
+        share = found.recipe["parameters"]["prior_fraction"]
+        if share == "auto":
+            share = round(len(np.unique(model.fitted_.kept.setup.prior.tags)) / self._units(), 1)
         return Result(
-            test_loss=_loss_of(model, self.test_X, self.test_y),
-            training_share=round(len(model.fitted_.kept.setup.prior) / found.rows, 2),
+            test_loss=_loss_of(model, self.test_X, self.test_y), training_share=float(share),
             bound=found.bound, method=found.method, n=found.n, k=found.k,
             chosen_step=found.chosen_step, stop_reason=found.stop_reason,
         )  # fmt: skip
 
     def holdout(self, share: float) -> Result:
         """The learner trained on this share of the rows, and bounded on the rest with all of δ."""
-        if (
-            self.groups is not None
-            or not self.task.is_classification
-            or getattr(self.model, "loss", "zero_one") != "zero_one"
-        ):
-            raise RiskcertError("This hold-out counts wrong rows, so it takes neither groups nor another loss.")
-        training = self._share_of_rows(share, "split")
-        model, (X, y) = _fit(with_parameters(self.model, {}), *self._rows(training), None), self._rows(~training)
-        errors = int(np.count_nonzero(model.predict(X) != y))
-        bound = bounds.holdout(n=len(y), errors=errors, delta=self.model.delta / self.model.grid_size)
-        loss = _loss_of(model, self.test_X, self.test_y)
-        return Result(test_loss=loss, training_share=share, bound=bound, method="holdout", n=len(y), k=0)
+        model = self._holdout(share)
+        result = self.fitted(model)
+        _check_trained(model.predictor_, model.fitted_.kept.setup)
+        return replace(result, training_share=share, chosen_step=None, stop_reason=None)
+
+    def _holdout(self, share: float) -> CertifiedEstimator:
+        return holdout_around(with_parameters(self.model, {}), 1 - share)
 
 
 class PickContest(Contest):
-    """For Pick-to-Learn. Its hold-out is the learner's own training on prior rows, with no picks."""
+    """For Pick-to-Learn. Its hold-out is the learner's own training on prior rows, with the same claims."""
 
-    _prepared: Any = None
-
-    def holdout(self, share: float) -> Result:
-        method, sample = self._split(share)
-        with method.runtime.session(method.runtime.environment()):
-            sample = self._prepare(sample, method.runtime)
-            predictor = _trained(method, sample.setup)
-            claim = method.measure(sample, predictor, _NO_PICKS, _STEP_ZERO)[0]
-            loss = self._test_loss(method.runtime, predictor, method.criteria(sample.setup))
-        return Result(test_loss=loss, training_share=share, bound=claim.bound, method=claim.method, n=claim.n, k=0)
+    def _holdout(self, share: float) -> CertifiedEstimator:
+        validation = min(self.recipe.validation_fraction, share / 5)
+        split = {"prior_fraction": share - validation, "validation_fraction": validation, "max_steps": 0}
+        return with_parameters(self.model, split | {"shares": {"holdout": 1.0}, "bound": "auto", "also": ()})
 
     def uncertified(self) -> Result:
         """The learner trained on every row, but for any that it needs to stop early."""
-        method, sample = self._split(0.5)
-        with method.runtime.session(method.runtime.environment()):
-            sample = self._prepare(sample, method.runtime)
+        recipe: Any = self._resolved(with_parameters(self._holdout(0.5), {"by": None}))
+        method = recipe.checked_method(self.task)
+        sample = recipe.split(self.X, self.task.encode(self.y), self.task, self.groups)
+        runtime = method.runtime
+        with runtime.session(runtime.environment()):
+            sample = sample.prepared(runtime)
             everything = sample.setup.prior + sample.rows(sample.certified_units())
             setup = replace(sample.setup, prior=everything.in_tag_order())
-            loss = self._test_loss(method.runtime, _trained(method, setup), method.criteria(setup))
-        return Result(test_loss=loss, training_share=1.0)
+            criteria = method.criteria(setup)
+            losses = self._test_losses(runtime, _check_trained(runtime.start(setup), setup), criteria)
+        loss = criteria.steering.loss
+        mean = _with_unknown(float(losses.sum()), len(losses), len(self.test_y), loss)
+        return Result(
+            test_loss=math.sqrt(mean) if loss.scale.root else mean,
+            training_share=1.0,
+            limit=self._limit(losses, criteria.steering),
+        )
 
-    def _split(self, share: float) -> tuple[PickToLearn, Sample]:
-        validation = min(self.recipe.validation_fraction, share / 5)
-        split = {"prior_fraction": share - validation, "validation_fraction": validation, "max_steps": 0}
-        pricing = {"shares": {"holdout": 1.0}, "bound": "auto", "also": ()}
-        recipe: Any = with_parameters(self.recipe, split | pricing)
-        return recipe.checked_method(self.task), recipe.split(self.X, self.task.encode(self.y), self.task, self.groups)
+    def _test_losses(self, runtime: Runtime, predictor: Predictor, criteria: Criteria) -> np.ndarray:
+        """The loss of each test row whose class is known."""
+        scorer, loss = Scorer(predictor, criteria.decision, (criteria.steering,), NO_PICKS), criteria.steering.loss
+        known = _known_rows(self.test_y, self.task.classes)
+        parts = [
+            loss.function(scorer.outputs(runtime.prepare(take(self.test_X, rows))), self.task.encode(self.test_y[rows]))
+            for rows in np.array_split(known, math.ceil(len(known) / CHUNK_ROWS))
+        ]
+        return np.concatenate(parts).astype(np.float64)
 
-    def _prepare(self, sample: Sample, runtime: Runtime) -> Sample:
-        """The learner's fixed map does not depend on the split, so it is applied once."""
-        if self._prepared is None:
-            self._prepared = sample.prepared(runtime).X
-        return sample.with_features(self._prepared)
-
-    def _test_loss(self, runtime: Runtime, predictor: Predictor, criteria: Criteria) -> float:
-        scorer, loss = Scorer(predictor, criteria.decision, (criteria.steering,), _NO_PICKS), criteria.steering.loss
-        known, total = _known_rows(self.test_y, self.task.classes), 0.0
-        for start in range(0, len(known), CHUNK_ROWS):
-            rows = known[start : start + CHUNK_ROWS]
-            outputs = scorer.outputs(runtime.prepare(take(self.test_X, rows)))
-            total += float(np.sum(loss.function(outputs, self.task.encode(self.test_y[rows]))))
-        mean = _with_unknown(total, len(known), len(self.test_y), loss)
-        return math.sqrt(mean) if loss.scale.root else mean
-
-
-def _fit(model: Any, X: Any, y: np.ndarray, groups: np.ndarray | None) -> Any:
-    if model.fit(X, y, groups=groups).certificate_.stop_reason == "interrupted":
-        raise KeyboardInterrupt
-    return model
+    def _limit(self, losses: np.ndarray, steering: Estimand) -> float | None:
+        """The hold-out bound if as many new rows as there are training rows had these test losses."""
+        if not steering.steers or steering.loss.sigma is not None or self.groups is not None:
+            return None
+        n, scale = len(self.y), steering.loss.scale
+        scaled = np.ones(len(self.test_y))
+        scaled[: len(losses)] = np.sort((losses - scale.offset) / scale.width).clip(0, 1)
+        imagined, forecast = scaled[((np.arange(n) + 0.5) * len(scaled) / n).astype(np.intp)], Forecast()
+        tally = Tally.of_errors(np.count_nonzero(imagined), n)
+        if not steering.is_binary:
+            tally = Tally.of_losses(imagined, bounded=True)
+            forecast = Forecast(holdout_stakes=stakes_for(n=n, k=0, losses=scaled, delta=steering.budget.delta))
+        return Accountant(n, {"holdout": 1.0}, forecast=forecast).claim(steering, tally, HoldOut()).bound
 
 
-def _trained(method: PickToLearn, setup: Setup) -> Predictor:
-    predictor = method.runtime.start(setup)
+def _columns(table: Any, rows: int) -> dict[Any, np.ndarray]:
+    names = table.columns if hasattr(table, "columns") else table
+    columns = {name: inputs.as_array(table[name]) for name in names}
+    if any(len(values) != rows for values in columns.values()):
+        raise RiskcertError(f"Each column of subgroups must have one value for each of the {rows:,} rows.")
+    return columns
+
+
+def _check_trained(predictor: Predictor, setup: Setup) -> Predictor:
     if predictor.fallback:
         raise RiskcertError(f"The learner could not be trained on {len(setup.prior)} rows.")
     return predictor

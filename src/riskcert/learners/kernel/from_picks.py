@@ -1,4 +1,4 @@
-"""What `BlendLearner` is for a real target without prior rows: a kernel on few picks, and on more a forest if better."""
+"""`BlendLearner` for a real target without prior rows: a kernel on few picks, and on more a forest if better."""
 
 from dataclasses import replace
 
