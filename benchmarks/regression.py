@@ -22,11 +22,11 @@ RANGES = {
 }
 
 
-def main(names: list[str]) -> None:
+def main(names: list[str], priors: tuple[str | int, ...] = ("auto", 0)) -> None:
     print("| Set | Loss | Prior | Bound | Measured | Picks | CPU s | Wall s |\n|---|---|---|---|---|---|---|---|")
     for name in names:
         data = fetch(name)
-        for prior in ("auto", 0):
+        for prior in priors:
             for loss in ("mae", "rmse"):
                 runs = []
                 for seed in SEEDS:

@@ -33,9 +33,19 @@ def test_with_a_test_set_the_figures_are_those_of_fit(command, capsys):
     assert holdout["bound"] == fitted["holdout_bound"]
 
 
-@pytest.mark.parametrize(("flags", "message"), [(["--out", "plot.txt"], ".svg"), (["--skip", "all"], "hindsight")])
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(["--out", "plot.txt"], ".svg"), (["--skip", "all"], "hindsight")],
+)
 def test_bad_flags_exit_with_2_before_training(command, flags, message, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(["compare", *command, *flags]) == 2
     printed = capsys.readouterr().err
     assert message in printed and "Training" not in printed
+
+
+def test_claims_and_subgroups_carry_over_to_every_entry(command, tmp_path, capsys):
+    pl.read_csv(command[0]).with_columns(site=pl.col("b") > 0).write_csv(command[0])
+    flags = ["--param", 'claims=["recall"]', "--param", 'by=["site"]', "--skip", *OPTIONAL]
+    assert main(["compare", *command, *flags]) == 0
+    assert "lower bounds on the recall" in capsys.readouterr().out

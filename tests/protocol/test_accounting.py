@@ -132,7 +132,7 @@ def test_tightest_takes_the_best_checkpoint_and_stops_when_none_can_beat_it():
 
 def test_tightest_gives_up_early_on_noise(tmp_path):
     features, labels = blobs(4000, noise=0.3)
-    model = P2LClassifier(LogisticRegression()).fit(features, labels)
+    model = P2LClassifier(LogisticRegression(), prior_fraction=0.4, max_steps=99).fit(features, labels)
     assert (model.certificate_.stop_reason, model.certificate_.method) == ("no_progress", "holdout")
     assert len(model.history_) == 5
     assert_round_trip(model, features, labels, tmp_path)

@@ -12,9 +12,10 @@ from sklearn.svm import SVC
 from soundness import assert_unpicked_rows_do_not_matter
 
 from riskcert import P2LClassifier, P2LRegressor
+from riskcert.data.rows import Rows
 from riskcert.estimators.inputs import task_of
 from riskcert.methods.pick_to_learn.loop import PickLoop, PickRules
-from riskcert.methods.pick_to_learn.ranking import RANKINGS
+from riskcert.methods.pick_to_learn.ranking import RANKINGS, priorities
 from riskcert.protocol import sample as sample_module
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.goal import Goal
@@ -57,6 +58,16 @@ def test_dropping_unpicked_rows_keeps_the_picks(ranking, blocks, size, growth, s
     for keep in (0.0, 0.5):
         between = np.union1d(np.array(picks[0], dtype=int), certified[generator.random(len(certified)) < keep])
         assert picks_of(learner, sample.restricted_to(between), rules, goal) == picks
+
+
+def test_an_odd_cell_changes_no_other_rows_priority():
+    picks = Rows(np.array([[0.0], [4.0]], dtype=object), np.zeros(2), np.arange(2), np.arange(2))
+    cells = [[1.0], [7.0], [20.0]]
+    clean, spoilt = (
+        priorities("diverse", np.array(rows, dtype=object), np.arange(len(rows)), None, picks, None)
+        for rows in (cells, [*cells, ["n/a"]])
+    )
+    assert spoilt[:3].tolist() == clean.tolist() == [0.25, 2.25, 64.0]
 
 
 @pytest.mark.parametrize("blocks", [1, 3])

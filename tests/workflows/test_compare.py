@@ -3,13 +3,13 @@ import json
 import numpy as np
 import pytest
 from sklearn.base import clone
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier
 from soundness import GridWorld
 
 from riskcert import GibbsClassifier, ImageKernelLearner, P2LClassifier, P2LRegressor, RiskcertError, bounds, compare
-from riskcert.protocol.sample import Sample
-from riskcert.report.comparison import comparison_table, plot_comparison
+from riskcert.report.against_holdout import holdout_sentences
+from riskcert.report.comparison import LIMIT_LABEL, comparison_table, plot_comparison
 from riskcert.workflows.compare import LABELS, OPTIONAL
 from riskcert.workflows.holdout import holdout_of
 
@@ -91,7 +91,7 @@ def test_an_interrupted_fit_ends_the_comparison():
             return super().fit(X, y)
 
     with pytest.raises(KeyboardInterrupt):
-        compare(Interrupted(), X, y)
+        compare(P2LClassifier(Interrupted(), prior_fraction=0.4, select="final"), X, y)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,47 @@ def test_an_estimator_with_a_method_of_its_own_is_held_out_too():
     model = GibbsClassifier("stumps", prediction="best", random_state=3)
     found = compare(model, X, y, test=TEST)
     assert [entry.label for entry in found.entries][1:] == [LABELS["hindsight"], "GibbsClassifier"]
-    held = Sample(X, y, model.fit(X, y).certificate_.task, seed=3, prior_fraction=0.8).certified_units()
-    assert found["certified"].bound == model.certificate_.bound
-    errors = (model.fit(np.delete(X, held, axis=0), np.delete(y, held)).predict(X[held]) != y[held]).sum()
+    assert found["certified"].bound == model.fit(X, y).certificate_.bound
+    prior = holdout_of(MODEL).fit(X, y).fitted_.kept.setup.prior.positions
+    errors = np.delete(model.fit(X[prior], y[prior]).predict(X) != y, prior).sum()
     assert found["holdout"].bound == bounds.holdout(n=40, errors=errors, delta=0.01)
+
+
+def test_the_limit_is_the_test_error_of_the_model_of_all_rows_on_as_many_new_ones(comparison):
+    errors = round(200 * comparison["uncertified"].test_loss)
+    assert comparison.limit == comparison.to_json()["limit"] == bounds.holdout(n=200, errors=errors, delta=0.05)
+    assert LIMIT_LABEL in comparison_table(comparison)
+    real = compare(Ridge(), X, X[:, 0] + y, skip=set(OPTIONAL) - {"uncertified"})
+    assert real["uncertified"].test_loss < real.limit < real["holdout"].bound
+
+
+@pytest.mark.parametrize(
+    "asked", [{"claims": ["recall", "error"], "by": ["site"]}, {"threshold": {"recall": 0.6}}, {"abstain": 0.3}]
+)
+def test_every_entry_makes_the_models_own_first_claim(asked):
+    model, sites = P2LClassifier(LogisticRegression(), delta=0.05, **asked), {"site": np.arange(200) % 2}
+    found = compare(model, X, y, test=TEST, subgroups=sites, skip=["final", "no-prior"])
+    first = clone(model).set_params(prior_fraction=0.8, max_steps=0).fit(X, y, subgroups=sites).certificate_.claims[0]
+    assert (found["holdout"].bound, found.quantity, found.side) == (first.bound, first.quantity, first.side)
+    assert found.limit is None
+    assert (found["hindsight"].bound - first.bound) * (1 if first.side == "at_least" else -1) >= 0
+    assert "gibbs" not in [entry.name for entry in found.entries]
+    assert first.quantity in " ".join(comparison_table(found).split()) and plot_comparison(found).svg()
+
+
+def test_subgroups_follow_their_rows_when_some_are_set_aside():
+    model = P2LClassifier(LogisticRegression(), by=["site"])
+    assert compare(model, X, y, subgroups={"site": np.arange(200) % 2}, skip=OPTIONAL)["holdout"].n == 32
+    with pytest.raises(RiskcertError, match="one value for each"):
+        compare(model, X, y, subgroups={"site": [0, 1]})
+
+
+def test_a_holdout_is_set_only_against_a_claim_of_its_own_kind():
+    rival = holdout_of(MODEL).fit(X, y).certificate_
+    recall, both = (
+        clone(MODEL).set_params(claims=claims).fit(X, y).certificate_ for claims in (["recall"], ["recall", "error"])
+    )
+    assert "does not claim" in holdout_sentences(recall, rival)[0]
+    assert holdout_sentences(recall) == ["This certificate is itself a plain hold-out."]
+    verdict = "tighter" if rival.bound < both.claims[1].bound else "looser"
+    assert holdout_sentences(both, rival)[0].endswith(f"for the error rate, which is {verdict}.")

@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     kind = Path(arguments.out or "").suffix[1:].lower()
     if arguments.out and kind not in _PLOT_FORMATS:
         raise RiskcertError(f"--out {arguments.out} is no picture. End its name in .svg, .png or .pdf.")
-    data = read_training_data(arguments, side=tuple(arguments.by or ()))
+    data = read_training_data(arguments)
     request = request_for(arguments, data.X, data.y, images=data.images)
     model = estimator_for(arguments, request)
     test = read_test_set(arguments, data, request.task)
@@ -43,7 +43,6 @@ def run(arguments: argparse.Namespace) -> int:
         data.X,
         data.y,
         groups=data.groups,
-        subgroups=data.side,
         test=None if test is None else (test.X, test.y),
         test_fraction=arguments.test_fraction,
         skip=arguments.skip,

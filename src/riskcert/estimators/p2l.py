@@ -140,29 +140,82 @@ class P2LClassifier(ClassifierGoal, _PickToLearnEstimator):
 
     Parameters
     ----------
-    estimator : an unfitted scikit-learn classifier or Pipeline, or a learner such as `TorchLearner`
-    delta : the probability that the certificate is false
-    prior_fraction : the share of rows set aside to train on freely; 0 is the papers' setting
-    select : "tightest" certifies the checkpoint with the best bound, "final" the last one
-    max_steps, max_picks, max_time : limits on steps, picked rows and seconds
-    patience : stop after more than this many checkpoints without a lower loss
-    loss : "zero_one", "cross_entropy", "brier" or a `CustomLoss`; `also` names more losses to certify
-    per_class : also certify the error rate on each class, with δ shared
-    ranking : "worst", "least_wrong", "tag", "diverse", or `function(row, badness, picked)` giving a priority
-    batch_size, batch_growth : each step picks up to max(batch_size, batch_growth × picks so far) rows
-    blocks : score one of this many blocks of rows at a time, until the batch is full
-    validation_fraction : the share of rows set aside for the learner's own early stopping
-    shares : weights of δ for "holdout", "end", "steps" and "compression"
-    bound : "auto", or the name of the one compression bound to use
-    trained_on_other_data : declares that a fitted `estimator` never saw these rows
-    grid_size : how many recipes are being tried in all; each gets an equal share of δ
-    random_state : the seed of the split, of the tags and of every unseeded part of `estimator`
+    estimator : scikit-learn classifier, Pipeline or riskcert learner, optional
+        Unfitted. By default `BlendLearner`, or `ImageKernelLearner` for images.
+    delta : float
+        The probability that the certificate is false.
+    prior_fraction : float or "auto"
+        The share of rows set aside to train on freely; 0 is the papers' setting. "auto" takes 40% to 80%, by the
+        learning curve of the rows taken so far.
+    select : {"tightest", "final"}
+        Certify the checkpoint with the best bound, or the last one. "tightest" makes no picks if the prior rows show
+        that they will not pay, unless `max_steps`, `shares` or `bound` is set.
+    max_steps : int, optional
+        The limit on steps. 0 gives a plain hold-out.
+    max_picks : int, None or "auto"
+        The limit on picked rows.
+    max_time : float, optional
+        The limit on seconds of picking.
+    patience : int, None or "auto"
+        Stop after more than this many checkpoints without a lower loss.
+    loss : {"zero_one", "cross_entropy", "brier"} or CustomLoss
+        What the run watches, and what is certified unless `claims` says otherwise.
+    also : sequence of str, or "auto"
+        More losses to certify, with a twentieth of δ between them.
+    per_class : bool
+        Also certify the error rate on each class, with δ shared.
+    ranking : {"worst", "noisy_worst", "least_wrong", "tag", "diverse", "auto"} or callable
+        Which wrong row is picked first. `function(row, badness, picked)` gives one row's priority.
+    batch_size : int or "auto"
+    batch_growth : float or "auto"
+        Each step picks up to max(batch_size, batch_growth × picks so far) rows.
+    blocks : int or "auto"
+        Score one of this many blocks of rows at a time, until the batch is full.
+    validation_fraction : float or "auto"
+        The share of rows set aside for the learner's own early stopping.
+    shares : mapping of str to float, or "auto"
+        Weights of δ for "holdout", "end", "checkpoints", "steps" and "compression".
+    bound : str
+        "auto"; "stable", in place of `p2l`; or the name of the one compression bound to use.
+    trained_on_other_data : bool
+        Declares that a fitted `estimator` never saw these rows.
+    grid_size : int
+        How many recipes are being tried in all. Each gets an equal share of δ.
+    random_state : int or None
+        The seed of every unseeded part of `estimator` and, hashed with the data, of the split and the tags.
+    claims : sequence of str, optional
+        The metrics to certify together, such as ["recall", "false_alarms"]. Each takes an equal share of δ.
+    by : sequence of str, optional
+        Columns of X, or of `fit`'s `subgroups`. Every claim is repeated for each of their values.
+    positive : label, optional
+        The class that recall, precision and the like are about. By default the greater of two numbers, or else each
+        class in turn.
+    two_sided : bool
+        Give each claim a limit on its other side too, at half its share.
+    old_model : str, optional
+        The certificate's name for the model that `fit` is given as `against`.
+    threshold : float or mapping of str to float, optional
+        With two classes, the score from which `positive` is predicted; or a target such as {"recall": 0.9}, for
+        which a threshold is chosen and certified.
+    abstain : float, optional
+        Decline the least confident rows, so that the error rate among the others is at most this.
 
     Attributes
     ----------
-    certificate_ : the `Certificate`
-    compression_indices_ : positions of the picked rows in X, in pick order
-    history_ : one record for each step
+    certificate_ : Certificate
+    compression_indices_ : ndarray of int
+        Positions of the picked rows in X, in pick order.
+    history_ : list of Step
+        One record for each step.
+    classes_ : ndarray
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.svm import SVC
+    >>> model = P2LClassifier(SVC(C=10)).fit(*load_iris(return_X_y=True))
+    >>> model.certificate_.bound < 0.25
+    True
     """
 
     def __init__(
@@ -205,11 +258,28 @@ class P2LRegressor(RegressorGoal, _PickToLearnEstimator):
 
     Parameters
     ----------
-    loss : "mae", "mse", "rmse", "tolerance" (the rate of misses by more than `tolerance`) or a `CustomLoss`
-    target_range : (low, high), known beforehand; None takes it from the prior rows; "data" takes it from all rows,
-        which the certificate then lists as an assumption
-    tolerance : a row is picked only if missed by more; for the "tolerance" loss, None takes it from the prior rows
-    sigma : assume the loss sub-Gaussian with this σ instead of clipping it; "data" is half its range in the data
+    loss : {"mae", "mse", "rmse", "tolerance"} or CustomLoss
+        "tolerance" is the rate of misses by more than `tolerance`.
+    target_range : tuple of two floats, "data" or None
+        (low, high), known beforehand. None takes it from the prior rows. "data" takes it from all rows, which the
+        certificate then lists as an assumption.
+    tolerance : float, optional
+        A row is picked only if missed by more. For the "tolerance" loss, None takes it from the prior rows.
+    sigma : float or "data", optional
+        Assume the loss sub-Gaussian with this σ instead of clipping it. "data" is half its range in the data.
+    interval : float, optional
+        Certify that `predict_interval` covers at least this share of new targets.
+    interval_width : {"constant", "varying"}
+        "varying" scales each row's interval by a spread that is learnt on the prior rows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = P2LRegressor(Ridge(alpha=0.1), target_range=(0, 400), interval=0.9).fit(X, y)
+    >>> model.certificate_.bound < 70, model.predict_interval(X[:3]).shape
+    (True, (3, 2))
     """
 
     interval: float | None

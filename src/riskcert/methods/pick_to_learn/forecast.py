@@ -30,7 +30,7 @@ _EXPONENTS = np.linspace(0, 1.2, 25)
 _USUAL_EXPONENT, _EXPONENT_SPREAD = 0.45, 0.4
 _LEVELS = np.linspace(-3, 3, 25)  # in standard errors
 _SECOND_LOOK = 0.6
-_PICKS_MUST_GAIN = 0.95
+_PICKS_MUST_GAIN = 0.7  # their forecast is hopeful, as a pick that is mere noise teaches nothing
 
 QuickModels = Callable[[Any, np.ndarray, int | None, list[int], int], list[list[Outputs]]]
 """(X, y, classes, sizes, seed) to each kind of model's outputs on the rows after each prefix."""
