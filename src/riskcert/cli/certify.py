@@ -52,14 +52,13 @@ def run(arguments: argparse.Namespace) -> int:
 def prepare(arguments: argparse.Namespace) -> "Job":
     import numpy as np
 
-    from riskcert.cli.data import with_question_marks
     from riskcert.cli.job import Job, read_with_side_columns
     from riskcert.data.layout import Layout
     from riskcert.data.task import Task
     from riskcert.estimators import inputs
     from riskcert.estimators.finished import FinishedClassifier, FinishedRegressor, given_answers
+    from riskcert.estimators.interpretation import finished_estimator, predictions_estimator
     from riskcert.io.model_files import open_model_file
-    from riskcert.workflows.certify import finished_estimator, predictions_estimator
 
     columns = [*filter(None, [arguments.predictions]), *(arguments.scores or ())]
     if bool(columns) == bool(arguments.model) or (arguments.surrogate and columns):
@@ -76,7 +75,7 @@ def prepare(arguments: argparse.Namespace) -> "Job":
         )
     else:
         finished = open_model_file(arguments.model, allow_pickle=arguments.allow_pickle)
-        data = with_question_marks(arguments, read_with_side_columns(arguments, inputs=finished.input_names))
+        data = read_with_side_columns(arguments, inputs=finished.input_names, finished=True)
     y = inputs.as_targets(data.y, data.X, classification=None)
     found = inputs.distinct_labels(y) if y.dtype.kind != "f" else []
     classification = (

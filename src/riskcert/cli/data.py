@@ -43,7 +43,9 @@ class TrainingData:
     side: Mapping[str, Any] = field(default_factory=dict)
 
 
-def read_training_data(arguments: argparse.Namespace, *, out_of_core: bool = False, **options: Any) -> TrainingData:
+def read_training_data(
+    arguments: argparse.Namespace, *, out_of_core: bool = False, finished: bool = False, **options: Any
+) -> TrainingData:
     """`options` are fields of `ReadOptions` that no flag sets."""
     if out_of_core:
         if not arguments.target or arguments.classes or arguments.group or options.get("side"):
@@ -54,7 +56,9 @@ def read_training_data(arguments: argparse.Namespace, *, out_of_core: bool = Fal
         for sentence in X.notes:
             note(sentence)
         return TrainingData(X, X.targets(), None, False, X.reading | {"file": Path(arguments.data).name})
-    dataset = _noted(_read_for_learner(arguments, replace(read_options(arguments), **options)))
+    reading = replace(read_options(arguments), **options)
+    dataset = _read_for_learner(arguments, reading)
+    dataset = _noted(as_pandas_would(arguments.data, reading, dataset) if finished else dataset)
     check_reading_size(dataset.reading)
     warnings = tuple(independence_warnings(dataset))
     for warning in warnings:
@@ -83,16 +87,13 @@ def columns_behind(inputs: list[str], path: str, options: ReadOptions) -> list[s
     return list(dict.fromkeys(names[source_of(name, names)[0]] for name in inputs)) if columns else None
 
 
-def with_question_marks(arguments: argparse.Namespace, data: TrainingData) -> TrainingData:
+def as_pandas_would(path: str, options: ReadOptions, dataset: Dataset) -> Dataset:
     """A finished model most likely had its rows from pandas or polars, which leave "?" among text as a value."""
-    columns = data.reading.get("columns") or ()
-    if arguments.missing is not None or not any(
-        entry.get("kind") == "text" and entry["role"] == "feature" for entry in columns
-    ):
-        return data
-    reading = {**data.reading, "missing_text": sorted(MISSING_TEXT - {"?"})}
-    again = read_like(arguments.data, reading, read_options(arguments), labelled=True)
-    return replace(data, X=again.X, side=again.side, reading=reading)
+    if options.missing is not None or not any("'?' was read as a missing" in sentence for sentence in dataset.notes):
+        return dataset
+    reading = {**dataset.reading, "missing_text": sorted(MISSING_TEXT - {"?"})}
+    again = read_like(path, reading, options, labelled=True)
+    return replace(again, reading=reading, notes=tuple(one for one in again.notes if not one.startswith("Ignored")))
 
 
 def read_test_set(arguments: argparse.Namespace, data: TrainingData, task: Task) -> Dataset | None:

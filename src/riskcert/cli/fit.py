@@ -94,7 +94,7 @@ def run(arguments: argparse.Namespace) -> int:
     if rival is not None:
         _fit(rival, arguments.scheduler, None)
         extra["holdout_bound"] = rival.model.certificate_.bound
-    return conclude(arguments, model, extra, lines, rival and rival.model.certificate_)
+    return conclude(arguments, model, extra, lines, None if rival is None else rival.model.certificate_)
 
 
 def _fit(job: "Job", scheduler: str | None, journal: str | None) -> None:

@@ -63,14 +63,12 @@ class OldModel:
 
 
 def _ask(file: str, path: str, options: ReadOptions, y: np.ndarray, allow_pickle: bool) -> np.ndarray:
-    from riskcert.cli.data import columns_behind
+    from riskcert.cli.data import as_pandas_would, columns_behind
     from riskcert.estimators.inputs import task_of
+    from riskcert.estimators.interpretation import finished_estimator
     from riskcert.estimators.side_data import predictions_by_tag
     from riskcert.io.archive import load
     from riskcert.io.model_files import is_archive, open_model_file
-    from riskcert.io.sources.missing import MISSING_TEXT
-    from riskcert.learners.fitted import predicted_labels
-    from riskcert.workflows.certify import finished_estimator
 
     if is_archive(file):
         model = load(file)
@@ -82,14 +80,9 @@ def _ask(file: str, path: str, options: ReadOptions, y: np.ndarray, allow_pickle
         )
     finished = open_model_file(file, allow_pickle=allow_pickle)
     features = columns_behind(finished.input_names, path, options) if finished.input_names else None
-    reading = read_dataset(path, replace(options, features=features, drop=() if features else options.drop)).reading
-    X = read_like(path, reading | {"missing_text": sorted(MISSING_TEXT - {"?"})}, options, labelled=True).X
-    inner = getattr(finished._adapter, "model", None)
-    classes = (
-        y.dtype.kind not in "iuf"
-        or predicted_labels(getattr(inner, "booster", inner)) is not None
-        or finished._adapter.score_kind is not None
-    )
+    options = replace(options, features=features, drop=() if features else options.drop)
+    X = as_pandas_would(path, options, read_dataset(path, options)).X
+    classes = y.dtype.kind not in "iuf" or finished.own_labels() is not None or finished.score_kind is not None
     estimator = finished_estimator(finished, X, y, classes, "auto", None, {})
     task, pinned = task_of(X, y, classification=classes, labels=estimator._spare_labels()), estimator.estimator
     return predictions_by_tag(

@@ -22,7 +22,7 @@ def few_codes(equal: Callable[[Any], np.ndarray], classes: Sequence[Any], rows: 
     for index, label in enumerate(classes):
         same = equal(label)
         codes += same.view(np.uint8) * np.uint8(index)
-        matched += np.count_nonzero(same)
+        matched += int(np.count_nonzero(same))
     return codes if matched == rows else None
 
 

@@ -185,3 +185,6 @@ class FinishedRegressor(RegressorGoal, _FinishedEstimator):
         # There are no prior rows to give a range, and intervals need none.
         if self.interval is not None and self.claims is None and self.target_range is None and self.loss == "mae":
             self.claims = ["coverage"]
+
+
+Finished = FinishedClassifier | FinishedRegressor

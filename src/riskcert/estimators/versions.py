@@ -29,7 +29,7 @@ def library_versions(estimator: BaseEstimator, recipe: Mapping[str, Any]) -> dic
     if any("neural" in module or "pbb" in module for module in modules):
         packages |= {"torch", "transformers"} & set(sys.modules)
     packages |= recipes.packages(recipe)
-    packages |= {name for part in parts for name in _READERS.get(getattr(part, "file_format", None), ())}
+    packages |= {name for part in parts for name in _READERS.get(getattr(part, "file_format", None) or "", ())}
     versions = {"python": platform.python_version()}
     for package in (*_ALWAYS_RECORDED, *sorted(packages)):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):

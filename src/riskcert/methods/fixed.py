@@ -105,5 +105,5 @@ def _pairs(estimand: Estimand, outputs: Outputs, rows: Chunk) -> Pairs:
     assert outputs.scores is not None
     counted, scores = estimand.rows(outputs, rows), outputs.scores[:, estimand.label]
     positives, negatives = (np.sort(scores[counted & ((rows.y == estimand.label) == kind)]) for kind in (True, False))
-    halves = sum(int(np.searchsorted(positives, negatives, side).sum()) for side in ("left", "right"))  # type: ignore[call-overload]
+    halves = sum(int(np.searchsorted(positives, negatives, side).sum()) for side in ("left", "right"))
     return Pairs(len(positives), len(negatives), Fraction(halves, max(1, 2 * len(positives) * len(negatives))))

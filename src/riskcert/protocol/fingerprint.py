@@ -62,7 +62,9 @@ def probe_outputs(predictor: Predictor, runtime: Runtime, kept: KeptRows, has_we
     probe = _probe(kept, _PROBE_ROWS_WITH_WEIGHTS if has_weights else _PROBE_ROWS)
     try:
         return (
-            np.empty((0, 0)) if probe is None else runtime.probe(predictor, probe, kept.probe and kept.probe.positions)
+            np.empty((0, 0))
+            if probe is None
+            else runtime.probe(predictor, probe, None if kept.probe is None else kept.probe.positions)
         )
     except RiskcertError as error:
         if kept.setup.kept_summary is None or isinstance(error, CodeNeededError):

@@ -59,7 +59,7 @@ class Outputs:
         return cls(*(None if any(one is None for one in column) else np.concatenate(column) for column in columns))  # type: ignore[arg-type]
 
     def take(self, which: np.ndarray) -> "Outputs":
-        return Outputs(*(None if part is None else part[which] for part in vars(self).values()))
+        return replace(self, **{name: part[which] for name, part in vars(self).items() if part is not None})
 
 
 class Predictor(ABC):

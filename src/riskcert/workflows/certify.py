@@ -1,10 +1,7 @@
 """Certifies a model that the user already has, or only its predictions."""
 
-import contextlib
-import copy
 import os
-import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,25 +9,17 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from riskcert.data.digest import digest_data, digest_json
-from riskcert.data.rows import count_rows, take
 from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs
-from riskcert.estimators.finished import FinishedClassifier, FinishedRegressor, given_answers
-from riskcert.estimators.goals import listed
-from riskcert.estimators.journal import JournalFile
+from riskcert.estimators.finished import Finished, given_answers
+from riskcert.estimators.interpretation import finished_estimator, predictions_estimator, with_model
 from riskcert.estimators.parameters import check_choice, check_whole
-from riskcert.estimators.side_data import in_random_order
 from riskcert.io.model_files import open_model_file
-from riskcert.learners.finished.adapters import OUTPUTS, Answers, as_array
-from riskcert.learners.finished.model import FUNCTION, PREDICTIONS, FinishedModel
-from riskcert.learners.fitted import predicted_labels
+from riskcert.learners.finished.model import FUNCTION, FinishedModel
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.losses import REGRESSION_LOSSES
 from riskcert.protocol.plan import Plan
-
-Finished = FinishedClassifier | FinishedRegressor
-_MOST_SPARE_LABELS = 1000
+from riskcert.workflows.asking import ask_once, rehearse
 
 
 def certify(
@@ -116,11 +105,10 @@ def certify(
     if finished.kind != FUNCTION:
         estimator = finished_estimator(finished, X, y, classification, output, classes, parameters)
         return estimator.fit(X, y, groups=groups, subgroups=subgroups, against=against, plan=plan)
-    # Calls may cost money, so whatever is wrong with the request is found first.
-    rehearsal = _estimator(FinishedModel(FUNCTION), [], classification, parameters)
+    rehearsal = with_model(FinishedModel(FUNCTION), [], classification, parameters)
     check_whole("batch_size", batch_size, 1)
-    _rehearse(rehearsal, X, y, groups, subgroups, against, plan)
-    answers = _ask_once(finished, X, y, batch_size, journal)
+    rehearse(rehearsal, X, y, groups, subgroups, against, plan)
+    answers = ask_once(finished, X, y, batch_size, journal)
     estimator = finished_estimator(finished, X, y, classification, output, classes, parameters, answers)
     encoding = inputs.task_of(X, y, classification=classification, labels=estimator._spare_labels())
     estimator.estimator._weights = {"answers": estimator.estimator.matrix(answers, encoding)}
@@ -174,20 +162,8 @@ def certify_predictions(
     """
     if predicted is None and scores is None:
         raise RiskcertError("There is nothing to certify. Pass predicted, scores or both.")
-    X = (
-        (predicted, scores)
-        if predicted is not None and scores is not None
-        else scores
-        if predicted is None
-        else predicted
-    )
-    X = (
-        X
-        if isinstance(X, tuple) and scores is not None and predicted is not None
-        else list(X)
-        if isinstance(X, tuple)
-        else X
-    )
+    given = [list(part) if isinstance(part, tuple) else part for part in (predicted, scores) if part is not None]
+    X = tuple(given) if len(given) == 2 else given[0]
     answers = given_answers(X)
     y = inputs.as_targets(y, answers.values, classification=False if task == "regression" else None)
     subgroups, classification = (
@@ -196,167 +172,6 @@ def certify_predictions(
     )
     estimator = predictions_estimator(answers, predicted is not None, y, classification, output, classes, parameters)
     return estimator.fit(X, y, groups=groups, subgroups=subgroups, against=against, plan=plan).certificate_
-
-
-def predictions_estimator(
-    answers: Answers,
-    has_labels: bool,
-    y: np.ndarray,
-    classification: bool,
-    output: str,
-    classes: Sequence[Any] | None,
-    parameters: Mapping[str, Any],
-) -> Finished:
-    finished = FinishedModel(PREDICTIONS, "predictions" if has_labels else "scores")
-    scores, output = answers.scores if has_labels else answers.values, "probabilities" if output == "auto" else output
-    if scores is not None:
-        check_choice("output", output, OUTPUTS[2:])
-        finished.scores = output if has_labels else None
-        if (
-            output == "probabilities"
-            and _reads_probabilities(has_labels, parameters)
-            and not 0 <= scores.min() <= scores.max() <= 1
-        ):
-            raise RiskcertError(
-                f"The scores run from {scores.min():g} to {scores.max():g}, so they are no probabilities. "
-                "Say what they "
-                "are with output='logits' or 'margins' (--output), or give a threshold."
-            )
-    return finished_estimator(
-        finished, None, y, classification, "labels" if has_labels else output, classes, parameters, answers
-    )
-
-
-def _reads_probabilities(has_labels: bool, parameters: Mapping[str, Any]) -> bool:
-    claims, threshold = (
-        {*listed(parameters.get("claims")), str(parameters.get("loss"))} - {"None"},
-        parameters.get("threshold"),
-    )
-    on_candidates = parameters.get("abstain") is not None or (
-        isinstance(threshold, Mapping) and threshold.keys() & {"precision", "npv"}
-    )
-    return bool(
-        on_candidates
-        or claims & {"cross_entropy", "brier"}
-        or not (has_labels or threshold is not None or claims == {"auc"})
-    )
-
-
-def finished_estimator(
-    finished: FinishedModel,
-    X: Any,
-    y: np.ndarray,
-    classification: bool,
-    output: str,
-    classes: Sequence[Any] | None,
-    parameters: Mapping[str, Any],
-    answers: Answers | None = None,
-) -> Finished:
-    """An unfitted estimator, with what the model's outputs mean worked out from their form."""
-    check_choice("output", output, OUTPUTS)
-    if not classification:
-        return _estimator(finished, [], False, parameters)
-    finished, adapter, found = copy.copy(finished), finished._adapter, inputs.distinct_labels(y)
-    if answers is None:
-        answers = finished.ask(take(X, np.unique(np.linspace(0, count_rows(X) - 1, 64).astype(np.int64))))
-    values, inner = answers.values, getattr(adapter, "model", None)
-    own = predicted_labels(getattr(inner, "booster", inner))
-    if adapter is not None:
-        finished.scores = adapter.score_kind
-    if output == "auto":
-        flags = len(found) <= 2 and (isinstance(found[0], str) or set(found) <= {0, 1})
-        is_scores = values.ndim == 2 or (values.dtype.kind == "f" and (flags or finished.kind != FUNCTION))
-        has_predict = hasattr(inner, "predict") and values.ndim == 1 and (own is not None or not flags)
-        output = (
-            "labels"
-            if finished.scores or has_predict or not is_scores
-            else getattr(adapter, "output", "auto").replace("auto", "probabilities")
-        )
-    finished.output, scores = output, answers.scores if output == "labels" else values
-    if output == "labels" and values.ndim != 1:
-        raise RiskcertError(f"Predictions must be one label for each row, not an array of shape {values.shape}.")
-    width = None if scores is None else 2 if scores.ndim == 1 else scores.shape[1]
-    seen = inputs.distinct_labels(values) if output == "labels" else []
-    if scores is not None and own is not None and len(own) != width and output == "labels":
-        finished.scores, width = None, None  # margins of one class against another
-    named = (
-        own.tolist() if own is not None else list(range(width)) if width and set(seen) <= set(range(width)) else None
-    )
-    order = _order(
-        named,
-        width,
-        found,
-        classes,
-        parameters.get("positive")
-        if finished.kind == PREDICTIONS and scores is not None and scores.ndim == 1
-        else None,
-        seen,
-    )
-    counts_from_zero = named is not None and named == list(range(len(named))) and finished.kind != PREDICTIONS
-    finished.classes, finished.numbered = order, output == "labels" and counts_from_zero and order != named
-    predicted = order if finished.numbered else [*order, *seen]
-    return _estimator(finished, _labels(found, predicted, y), True, parameters)
-
-
-def _order(
-    named: list[Any] | None,
-    width: int | None,
-    found: list[Any],
-    classes: Sequence[Any] | None,
-    scored: Any,
-    seen: list[Any],
-) -> list[Any]:
-    """The label of each of the model's classes. `scored` is the one that a single column of scores is for."""
-    if classes is not None:
-        return np.asarray(classes).tolist()
-    alike = not seen or isinstance(seen[0], str) == isinstance(found[0], str)
-    known = sorted({*found, *(seen if alike else ())})
-    if scored is not None and len(others := [label for label in known if label != scored] or [0] * (scored == 1)) == 1:
-        return [others[0], scored]
-    if named is None:
-        return known if width else []
-    if named != list(range(len(named))) or set(found) <= set(named):
-        return named
-    if len(found) == len(named):
-        return found
-    if isinstance(found[0], str) or not set(found) & set(named):
-        raise RiskcertError(
-            f"The model numbers {len(named)} classes from 0, and the data have the labels {found[:10]}. List the label "
-            "of each class, in order, with classes= or --model-classes."
-        )
-    return named
-
-
-def _labels(found: list[Any], predicted: list[Any], y: np.ndarray) -> list[Any]:
-    """The data's labels and the model's. A prediction that is no label of the data is simply wrong."""
-    spare = [label for label in dict.fromkeys(predicted) if label not in set(found)]
-    if len(spare) > _MOST_SPARE_LABELS or any(isinstance(label, float) and not label.is_integer() for label in spare):
-        raise RiskcertError(
-            f"The predictions, such as {spare[0]!r:.40}, are no labels. Pass probabilities as scores (--scores), "
-            "or use task='regression' (--task)."
-        )
-    if any(isinstance(label, str) != isinstance(found[0], str) for label in spare) or (
-        len(spare) == len(set(predicted)) > 1
-    ):
-        raise RiskcertError(
-            f"The model predicts {spare[:5]}, but the labels are {found[:5]}. Spell them the same way, or say which "
-            "label each class number stands for with classes= or --model-classes."
-        )
-    kind = (
-        bool if y.dtype.kind == "b" and set(spare) <= {0, 1} else str if isinstance(found[0], str) else type(found[0])
-    )
-    return sorted([*found, *map(kind, spare)])
-
-
-def _estimator(
-    finished: FinishedModel, labels: list[Any], classification: bool, parameters: Mapping[str, Any]
-) -> Finished:
-    estimator = FinishedClassifier(finished, labels=labels) if classification else FinishedRegressor(finished)
-    if unknown := parameters.keys() - estimator.get_params(deep=False).keys() - {"estimator", "labels", "surrogate"}:
-        kind = "classifier" if classification else "regressor"
-        raise RiskcertError(f"certify takes no {min(unknown)}= for a {kind}. If it is no {kind}, say so with task=.")
-    vars(estimator).update(parameters)
-    return estimator
 
 
 def _check_fitted(model: Any) -> None:
@@ -387,54 +202,8 @@ def _is_classification(model: Any, y: np.ndarray, task: str, parameters: Mapping
 
 def _with_subgroups(parameters: dict[str, Any], subgroups: Any) -> Any:
     """`by` may bring its own values, which are data and no part of the recipe."""
-    by = parameters.get("by")
+    by: Any = parameters.get("by")
     if not (isinstance(by, Mapping) or hasattr(by, "columns")):
         return subgroups
     parameters["by"] = list(by.columns if hasattr(by, "columns") else by)
     return by
-
-
-def _rehearse(
-    estimator: Finished, X: Any, y: np.ndarray, groups: Any, subgroups: Any, against: Any, plan: Plan | None
-) -> None:
-    placeholder = None if against is None else y
-    planned, resolved, data = estimator._planned(X, y, groups, subgroups, placeholder, plan or Plan())
-    if len(data.task.classes or (0, 1)) > 1:  # with one label in the data, the answers may bring the other
-        procedure: Any = resolved._procedure(data.task, planned.recipe)
-        sample = procedure.split(data)
-        procedure.method.accountant(sample).check(procedure.method.criteria(sample.setup), with_picks=False)
-
-
-def _ask_once(
-    finished: FinishedModel, X: Any, y: np.ndarray, batch_size: int, journal: str | os.PathLike[str] | None
-) -> Answers:
-    order = in_random_order(X, y)
-    with contextlib.ExitStack() as stack:
-        run = digest_json([finished.name, digest_data(X, order)])
-        file = None if journal is None else stack.enter_context(JournalFile(journal, run))
-        answers = [answer for batch in (file.records() if file else ()) for answer in batch]
-        for start in _with_progress(range(len(answers), len(order), batch_size), f"Asking {finished.name}"):
-            try:
-                batch = finished.ask(take(X, order[start : start + batch_size])).values.tolist()
-            except RiskcertError as error:
-                kept = (
-                    f"The journal keeps {len(answers):,} answers; call again to go on."
-                    if file
-                    else "With journal=FILE, no answer is lost."
-                )
-                raise RiskcertError(f"{error} {kept}") from error.__cause__
-            if file:
-                file.record(batch)
-            answers += batch
-    if len(answers) != len(order) or any(answer is None for answer in answers):
-        raise RiskcertError("The function must give an answer for every row. Return a label of your own for a refusal.")
-    return Answers(given_answers(as_array(answers)).values[np.argsort(order)])
-
-
-def _with_progress(starts: range, description: str) -> Iterable[int]:
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import track
-
-    shown = sys.stderr.isatty() or "ipykernel" in sys.modules
-    return track(starts, escape(description), console=Console(stderr=True), transient=True) if shown else starts

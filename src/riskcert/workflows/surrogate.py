@@ -15,7 +15,8 @@ from riskcert.data.rows import count_rows
 from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs
 from riskcert.estimators.base import CertifiedEstimator
-from riskcert.estimators.finished import FinishedClassifier, FinishedRegressor
+from riskcert.estimators.finished import Finished, FinishedClassifier, FinishedRegressor
+from riskcert.estimators.interpretation import finished_estimator
 from riskcert.estimators.side_data import predictions_by_tag
 from riskcert.io.archive import Archive, load, read_archive, save
 from riskcert.io.archive.loading import restored
@@ -24,7 +25,6 @@ from riskcert.learners.scikit import as_learner
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.plan import Plan
 from riskcert.protocol.sample import Sample
-from riskcert.workflows.certify import Finished, finished_estimator
 from riskcert.workflows.grid import with_parameters
 
 _MOST_ROWS_SEARCHED = 200_000
@@ -72,7 +72,7 @@ def fit_on_all_rows(
             "Unlabelled rows certify the error rate or the mean absolute error of a Pick-to-Learn learner, without "
             "groups."
         )
-    half = {"delta": estimator.delta / 2}
+    half: dict[str, Any] = {"delta": estimator.delta / 2}
     surrogate: Any = with_parameters(estimator, half).fit(X, y, plan=Plan(reading=plan.reading), **options)
     task, setup = surrogate.certificate_.task, surrogate.fitted_.kept.setup
     resolved = restored(_as_archive(_content(surrogate))).estimator

@@ -30,12 +30,12 @@ class Adapter:
     """A function from rows to one array."""
 
     names: list[str] | None = None  # of the columns that the model reads, if it knows them
-    output = "auto"  # what real numbers from it are, for a classifier
+    output = "probabilities"  # what real numbers from it are, for a classifier
     score_kind: str | None = None  # what `Answers.scores` are, if it gives them beside its labels
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        self.names, self.output = getattr(model, "names", None), getattr(model, "output", "auto")
+        self.names, self.output = getattr(model, "names", None), getattr(model, "output", self.output)
 
     def ask(self, X: Any) -> Answers:
         return Answers(as_array(self.model(X)))
@@ -125,7 +125,7 @@ class Onnx(Adapter):
         self.model, self.inputs = model, model.get_inputs()
         self.names = [one.name for one in self.inputs] if len(self.inputs) > 1 else None
         self.score_kind = "probabilities" if len(model.get_outputs()) > 1 else None
-        self.output = "logits" if self.score_kind is None else "auto"
+        self.output = "logits"
 
     def ask(self, X: Any) -> Answers:
         first, feed = self.inputs[0], {}

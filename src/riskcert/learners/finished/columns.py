@@ -52,7 +52,9 @@ def numeric_matrix(X: Any, names: Sequence[str] | None, width: int | None, categ
         )
     if not is_frame(X) and X.dtype.kind != "O":
         return X
-    labels = list(names) if is_frame(X) and names else column_names(X) if is_frame(X) else list(range(X.shape[1]))
+    labels: list[Any] = (
+        list(names) if is_frame(X) and names else column_names(X) if is_frame(X) else list(range(X.shape[1]))
+    )
     columns = [
         input_column(X, name) if is_frame(X) and names else plain_column(X, at) for at, name in enumerate(labels)
     ]

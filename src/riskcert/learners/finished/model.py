@@ -14,10 +14,11 @@ from riskcert.data.rows import Rows, count_rows
 from riskcert.data.task import Task
 from riskcert.errors import ArchiveError, CodeNeededError, RiskcertError
 from riskcert.learners import stored
-from riskcert.learners.finished.adapters import Adapter, Answers, Function, adapter_for
+from riskcert.learners.finished.adapters import Adapter, Answers, Estimator, Function, adapter_for
 from riskcert.learners.finished.answers import AnswerReader, best_class, class_scores
+from riskcert.learners.finished.boosters import LightGBMModel, XGBoostModel
 from riskcert.learners.finished.formats import format_of, read_model
-from riskcert.learners.fitted import state_digest
+from riskcert.learners.fitted import predicted_labels, state_digest
 from riskcert.learners.scikit import as_learner
 from riskcert.protocol.learner import Learner, Outputs, Predictor, Setup
 
@@ -109,6 +110,25 @@ class FinishedModel(Learner, BaseEstimator):
         return None if self._adapter is None else self._adapter.names
 
     @property
+    def has_predict(self) -> bool:
+        return isinstance(self._adapter, Estimator)
+
+    @property
+    def score_kind(self) -> str | None:
+        """What scores it gives beside its labels, if any."""
+        return None if self._adapter is None else self._adapter.score_kind
+
+    @property
+    def usual_output(self) -> str:
+        return "probabilities" if self._adapter is None else self._adapter.output
+
+    def own_labels(self) -> list[Any] | None:
+        """The labels that it says it can predict."""
+        model = None if self._adapter is None else self._adapter.model
+        labels = predicted_labels(model.booster if isinstance(model, XGBoostModel | LightGBMModel) else model)
+        return None if labels is None else list(labels.tolist())
+
+    @property
     def probabilistic(self) -> bool:
         return (self.scores if self.output == "labels" else self.output) in ("probabilities", "logits")
 
@@ -194,7 +214,7 @@ class FinishedModel(Learner, BaseEstimator):
         return {} if self.learner is None else as_learner(self.learner).environment()
 
     def session(self, environment: Mapping[str, Any]) -> Any:
-        return (super() if self.learner is None else as_learner(self.learner)).session(environment)
+        return super().session(environment) if self.learner is None else as_learner(self.learner).session(environment)
 
     def probe(self, predictor: Predictor, X: Any, positions: np.ndarray | None = None) -> np.ndarray:
         if self.kind == PREDICTIONS:
