@@ -21,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=["html", "markdown"], help="a page, or a section for a model card (the default for .md)")
     add("--data", metavar="NAME", help="the data file's name, for the command that verifies the certificate")
     add("--against", metavar="NAME", help="the name of the old model's file, likewise")
+    add("--unlabelled", metavar="NAME", help="the name of the file of unlabelled rows, likewise")
     add("--no-data", action="store_true", help="leave out the picked rows, images and rules")
     add("--holdout", metavar="DATA", help="train an 80/20 hold-out on the same data, and show it for comparison")
     add_reading_arguments(parser, task=False)
@@ -33,18 +34,21 @@ def run(arguments: argparse.Namespace) -> int:
     from riskcert.report.markdown import render_markdown
     from riskcert.report.page import is_markdown, render_page
     from riskcert.report.terminal import rules_of
-    from riskcert.report.verify_command import FileNames
+    from riskcert.report.verify_command import FileNames, stores_model
 
     markdown = is_markdown(arguments.format, arguments.out)
     if not markdown and not arguments.out:
         raise RiskcertError("Name the page to write with --out, or use --format markdown.")
     if markdown and arguments.holdout:
         raise RiskcertError("Only the HTML page compares with a hold-out. Leave out --holdout.")
-    check_output(arguments.out, arguments.file, arguments.holdout, arguments.data, arguments.against)
+    check_output(
+        arguments.out, arguments.file, arguments.holdout, arguments.data, arguments.against, arguments.unlabelled
+    )
     archive = read_archive(arguments.file)
     archive.check_unaltered()
     certificate, rules = archive.certificate, list[str]()
-    names = FileNames(Path(arguments.file).name, arguments.data or arguments.holdout, arguments.against)
+    files = (arguments.data or arguments.holdout, arguments.against, arguments.unlabelled)
+    names = FileNames(Path(arguments.file).name, *files, stores_model(archive.fingerprint))
     holdout = _holdout(certificate, arguments) if arguments.holdout else None
     kept = None if arguments.no_data or markdown else archive.kept_rows()
     # Only rules need the model itself, so any other report can be written without its code or its extras.

@@ -5,7 +5,7 @@ from typing import Any
 from riskcert.protocol.certificate import Certificate
 from riskcert.report import phrases, tables
 from riskcert.report.facts import model_facts
-from riskcert.report.models import finished_model, is_finished
+from riskcert.report.models import finished_model
 from riskcert.report.verdicts import rows_needed, verdicts
 from riskcert.report.verify_command import FileNames, verify_command
 
@@ -17,6 +17,11 @@ _DECLARED = {
     "dataset": "Data set",
     "population": "Population",
     "intended_use": "Intended use",
+}
+_REPLAYS = {
+    None: "replays the training",
+    "predictions": "reads the predictions",
+    "function": "reads the stored answers",
 }
 
 
@@ -44,7 +49,7 @@ def contents(certificate: Certificate, names: FileNames) -> dict[str, Any]:
         "counts": [table for table in (tables.class_table(certificate), tables.confusion_table(certificate)) if table],
         "assumptions": certificate.assumptions,
         "rows": f"{certificate.rows:,}",
-        "replay": "runs the model on them" if is_finished(certificate.recipe) else "replays the training",
+        "replay": _REPLAYS.get(finished_model(certificate.recipe).get("kind"), "runs the model on them"),
         "command": verify_command(certificate, names),
         "record": _record(certificate),
     }

@@ -105,7 +105,7 @@ def evidence(claim: Claim, total: int, unit: str, certified: tuple[int, int] | N
 def _part(part: Claim) -> str:
     rows = counted(part.n, "row") + f", {part.k:,} of them picked" * bool(part.k)
     found = f"measured {phrases.measured(part)} on {rows}"
-    return f"The {part.quantity} of {part.predictor} is {phrases.limits([part])}; {found}."
+    return f"{part.predictor[0].upper()}{part.predictor[1:]}'s {part.quantity} is {phrases.limits([part])}; {found}."
 
 
 def _measured(claim: Claim, unit: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _FINISHED = ("riskcert.FinishedClassifier", "riskcert.FinishedRegressor")
+_KINDS = {"file": "a model's file", "function": "a function", "learnt": "trained on all the labelled rows"}
 
 
 def is_finished(recipe: Mapping[str, Any]) -> bool:
@@ -23,9 +24,9 @@ def model_name(recipe: Mapping[str, Any]) -> str:
     if is_finished(recipe):
         finished = finished_model(recipe)
         kind, name = finished.get("kind"), finished.get("name")
-        if inner is None or kind in ("predictions", "scores"):
-            return f"{kind or 'predictions'} given in place of a model" + f" ({name})" * (name not in (None, "", kind))
-        return f"{name or kind or _class_name(inner)}, a finished model"
+        if kind == "predictions":
+            return f"{name} given in place of a model"
+        return f"{name or 'unnamed'}, {_KINDS.get(str(kind), 'a finished model')}"
     return f"{_class_name(inner)}, by {outer}" if isinstance(inner, Mapping) else outer
 
 

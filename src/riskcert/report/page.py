@@ -4,12 +4,12 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
 from riskcert.errors import RiskcertError
-from riskcert.estimators.base import CertifiedEstimator
 from riskcert.io.atomic import write_text
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.sample import KeptRows
@@ -18,13 +18,13 @@ from riskcert.report.contents import contents
 from riskcert.report.markdown import render_markdown
 from riskcert.report.picked_rows import picked_rows
 from riskcert.report.terminal import beside_holdout, rules_of
-from riskcert.report.verify_command import FileNames
+from riskcert.report.verify_command import FileNames, stores_model
 
 _MOST_SUBGROUP_PLOTS = 8
 
 
 def write_report(
-    model: CertifiedEstimator,
+    model: Any,
     path: str | os.PathLike[str],
     *,
     include_data: bool = True,
@@ -33,17 +33,18 @@ def write_report(
     format: str | None = None,
     data_name: str | None = None,
     against_name: str | None = None,
+    unlabelled_name: str | None = None,
 ) -> None:
     """Write a fitted model's report.
 
     Parameters
     ----------
-    model : fitted riskcert estimator
+    model : fitted riskcert estimator, or Certificate
     path : str or path
     include_data : bool, default=True
         Without it, the page shows no row, image or rule. Markdown never does.
-    archive_name, data_name, against_name : str, optional
-        What the archive, the data file and the old model's file are called, for the command that verifies it.
+    archive_name, data_name, against_name, unlabelled_name : str, optional
+        What the archive and the other files are called, for the command that verifies it.
     holdout : Certificate, optional
         That of an 80/20 hold-out of the same model, to show beside this one on the page.
     format : {"html", "markdown"}, optional
@@ -60,13 +61,17 @@ def write_report(
     >>> from riskcert import P2LClassifier
     >>> write_report(P2LClassifier().fit(*load_wine(return_X_y=True)), "card.md")
     """
-    if not hasattr(model, "certificate_"):
+    if isinstance(model, Certificate):
+        certificate, include_data, stored = model, False, True
+    elif hasattr(model, "certificate_"):
+        certificate, stored = model.certificate_, stores_model(model.fitted_.fingerprint)
+    else:
         raise RiskcertError("Only a fitted riskcert estimator has a report. Call fit or load first.")
-    names = FileNames(archive_name, data_name, against_name)
+    names = FileNames(archive_name, data_name, against_name, unlabelled_name, stored)
     if is_markdown(format, path):
-        return write_text(path, render_markdown(model.certificate_, names))
+        return write_text(path, render_markdown(certificate, names))
     kept, rules = (model.fitted_.kept, rules_of(model)) if include_data else (None, [])
-    return write_text(path, render_page(model.certificate_, kept, rules, names, holdout))
+    return write_text(path, render_page(certificate, kept, rules, names, holdout))
 
 
 def is_markdown(format: str | None, path: str | os.PathLike[str] | None) -> bool:

@@ -3,8 +3,11 @@
 import shlex
 from dataclasses import dataclass
 
+from riskcert.learners.finished.model import SURROGATE
 from riskcert.learners.recipes import needs_code
 from riskcert.protocol.certificate import Certificate
+from riskcert.protocol.fingerprint import Fingerprint
+from riskcert.report.models import finished_model
 
 _AGAINST_COLUMN = "the column "
 
@@ -16,32 +19,53 @@ class FileNames:
     archive: str = "model.riskcert"
     data: str | None = None
     against: str | None = None
+    unlabelled: str | None = None
+    holds_model: bool = True  # whether the archive stores the model
 
 
 @dataclass(frozen=True)
 class VerifyCommand:
     text: str
     language: str = "sh"
-    blanks: tuple[str, ...] = ()  # what the reader must fill in
+    remarks: tuple[str, ...] = ()  # what the reader must fill in
+
+
+def stores_model(fingerprint: Fingerprint) -> bool:
+    return bool(fingerprint.weights.keys() - {SURROGATE})
 
 
 def verify_command(certificate: Certificate, names: FileNames) -> VerifyCommand:
-    parameters = certificate.recipe["parameters"]
+    parameters, finished = certificate.recipe["parameters"], finished_model(certificate.recipe)
     code = [name for name, value in parameters.items() if needs_code(value)]
+    code += ["estimator"] * (finished.get("kind") == "object" and not names.holds_model)
     compared = any(claim.metric == "difference" for claim in certificate.claims)
-    if code or (certificate.groups is not None and not certificate.reading):
-        features = {column.name for column in certificate.task.layout.columns}
-        apart = any(isinstance(name, str) and name not in features for name, _ in certificate.task.subgroups)
-        given = [*code, *["groups"] * bool(certificate.groups), *["subgroups"] * apart, *["against"] * compared]
-        call = f"riskcert.verify({names.archive!r}, X, y{''.join(f', {name}=...' for name in given)})"
-        blank = f"Give X, y and {', '.join(given)} as they were given when the certificate was issued."
-        return VerifyCommand(f"import riskcert\nprint({call})", "python", (blank,))
+    only_python = certificate.groups is not None or finished.get("kind") in ("predictions", "function")
+    if code or (only_python and not certificate.reading):
+        return _in_python(certificate, names.archive, [*code, *["against"] * compared])
     files = {"data": (names.data or (certificate.reading or {}).get("file"), "DATA", "the data file")}
+    if parameters.get("surrogate") is not None:
+        files["unlabelled"] = (names.unlabelled, "UNLABELLED", "the file of unlabelled rows")
     if compared and not str(parameters.get("old_model")).startswith(_AGAINST_COLUMN):
         files["against"] = (names.against, "OLD", "the old model's file")
     flags = [f"--{flag} {_quoted(name) if name else blank}" for flag, (name, blank, _) in files.items()]
-    blanks = tuple(f"{blank} stands for {meaning}." for name, blank, meaning in files.values() if not name)
-    return VerifyCommand(" ".join(["riskcert verify", _quoted(names.archive), *flags]), blanks=blanks)
+    said = [f"{blank} stands for {meaning}." for name, blank, meaning in files.values() if not name]
+    if finished.get("file_format") == "pickle":
+        flags.append(f"--model {_quoted(finished['name'])} --allow-pickle")
+        said.append("The model is a pickle, and opening one runs any code that it holds.")
+    return VerifyCommand(" ".join(["riskcert verify", _quoted(names.archive), *flags]), remarks=tuple(said))
+
+
+def _in_python(certificate: Certificate, archive: str, given: list[str]) -> VerifyCommand:
+    features = {column.name for column in certificate.task.layout.columns}
+    apart = any(isinstance(name, str) and name not in features for name, _ in certificate.task.subgroups)
+    by_surrogate = certificate.recipe["parameters"].get("surrogate") is not None
+    given = [*given, *["groups"] * bool(certificate.groups), *["subgroups"] * apart, *["labelled"] * by_surrogate]
+    rows = "predicted" if finished_model(certificate.recipe).get("kind") == "predictions" else "X"
+    data = [rows] if by_surrogate else [rows, "y"]
+    call = f"riskcert.verify({', '.join([repr(archive), *data, *(f'{name}=...' for name in given)])})"
+    remark = f"Give {', '.join([*data, *given])} as they were given when the certificate was issued."
+    remark += " X holds the unlabelled rows, and labelled is the surrogate's (X, y)." * by_surrogate
+    return VerifyCommand(f"import riskcert\nprint({call})", "python", (remark,))
 
 
 def _quoted(name: str) -> str:

@@ -16,11 +16,17 @@ from riskcert.data.digest import digest_json
 from riskcert.data.observations import AGAINST
 from riskcert.errors import RiskcertError, RiskcertWarning
 from riskcert.estimators.base import CertifiedEstimator
+from riskcert.io.archive.contents import _reader_of_predictions
+from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.claim import Claim
-from riskcert.workflows.monitoring.batch import Batch, certified_sketch
+from riskcert.protocol.issuing import model_of
+from riskcert.workflows.monitoring.batch import Batch
+from riskcert.workflows.monitoring.certified import CertifiedData
 from riskcert.workflows.monitoring.state import Account, State, locked, read_state, write_state
 from riskcert.workflows.monitoring.wager import Wager
 from riskcert.workflows.monitoring.watches import watches_of
+
+_CERTIFIED = "is the data that the certificate was issued on, and is not counted. Give new rows."
 
 
 @dataclass(frozen=True)
@@ -84,8 +90,14 @@ class Monitor:
     """
 
     def __init__(
-        self, model: CertifiedEstimator, alpha: float = 0.01, *, state: str | os.PathLike[str] | None = None
+        self,
+        model: CertifiedEstimator | Certificate,
+        alpha: float = 0.01,
+        *,
+        state: str | os.PathLike[str] | None = None,
     ) -> None:
+        if isinstance(model, Certificate) and _is_of_predictions(model):
+            model = _reader_of_predictions(model)
         if not isinstance(model, CertifiedEstimator) or not hasattr(model, "certificate_"):
             raise RiskcertError("Only a certified model can be watched. Pass what fit, certify or load returns.")
         if not isinstance(alpha, numbers.Real) or not 1e-300 <= float(alpha) < 1:
@@ -98,10 +110,12 @@ class Monitor:
                 f"No claim of this certificate can be watched. For the {claim.quantity}, {reason}. "
                 "Certify a rate or a mean loss, on enough rows."
             )
-        self._certified, self._path = certified_sketch(model), None if state is None else Path(state)
+        self._certified, self._path = CertifiedData.of(model), None if state is None else Path(state)
         watched = [[watch.claim.quantity, watch.claim.side, watch.limit] for watch in self._watches]
         digest = digest_json([self.certificate.predictor_digest, self.certificate.data_digest, watched])
-        self._state = State(digest, self.alpha, [Account(Wager(watch.limit)) for watch in self._watches])
+        self._needs_probabilities = any(watch.estimands[0].loss.needs_probabilities for watch in self._watches)
+        accounts = [Account(Wager(watch.limit)) for watch in self._watches]
+        self._state = State(digest, self.alpha, accounts)
         self._read()
 
     @property
@@ -192,12 +206,14 @@ class Monitor:
         state, data = self._state, batch.data
         if (number := state.ledger.repeated(batch.hashes, name)) is not None:
             return [f"was counted before, as batch {number}, and is not counted again."]
-        overlaps = batch.holds(self._certified)
-        if len(data.y) == self.certificate.rows and (overlaps or data.digest == self.certificate.data_digest):
-            return ["is the data that the certificate was issued on, and is not counted. Give new rows."]
-        doubt = (
-            "seems to hold rows that the certificate was issued on" if overlaps else state.ledger.doubt(batch.hashes)
-        )
+        if self._certified.are(batch):
+            return [_CERTIFIED]
+        outputs, rows, groups = batch.scored(self.model, soft=self._needs_probabilities)
+        if self._certified.have_the_counts_of(rows.y, outputs.prediction):
+            return [_CERTIFIED]
+        doubt = state.ledger.doubt(batch.hashes)
+        if self._certified.overlaps(batch):
+            doubt = "seems to hold rows that the certificate was issued on"
         remarks = [f"{doubt}. It is counted, but the limit on false alarms needs each row to be new."] * bool(doubt)
         remarks += [
             f"has rows where {column} is {value!r}, a subgroup that the certificate lacks. "
@@ -208,11 +224,12 @@ class Monitor:
         if not all(possible):
             remarks.append("does not count towards the difference, which needs the old model: against= or --against.")
 
-        soft = any(watch.estimands[0].loss.needs_probabilities for watch in self._watches)
-        scored = batch.scored(self.model, soft=soft)
         # Whatever can fail comes before the first change to the state.
-        losses = [w.losses(*scored) if can else [np.empty(0)] for w, can in zip(self._watches, possible, strict=True)]
-        fee = state.ledger.fee
+        losses = [
+            w.losses(outputs, rows, groups) if can else [np.empty(0)]
+            for w, can in zip(self._watches, possible, strict=True)
+        ]
+        fee = math.log1p(state.ledger.chance + self._certified.chance)
         state.ledger.add(batch.hashes, data.y, name)
         state.rows += len(data.y)
         for account, parts in zip(state.accounts, losses, strict=True):
@@ -245,15 +262,22 @@ class Monitor:
         self._state = stored
 
 
-def monitor(model: CertifiedEstimator, alpha: float = 0.01, *, state: str | os.PathLike[str] | None = None) -> Monitor:
+def _is_of_predictions(certificate: Certificate) -> bool:
+    described = model_of(certificate.recipe)
+    return isinstance(described, dict) and described.get("parameters", {}).get("kind") == "predictions"
+
+
+def monitor(
+    model: CertifiedEstimator | Certificate, alpha: float = 0.01, *, state: str | os.PathLike[str] | None = None
+) -> Monitor:
     """Start to watch a certified model on new labelled rows.
 
     While its claims hold, the chance of ever raising an alarm is at most `alpha`, however often you look.
 
     Parameters
     ----------
-    model : fitted riskcert estimator
-        From `fit`, `certify` or `load`.
+    model : fitted riskcert estimator, or Certificate
+        From `fit`, `certify`, `certify_predictions` or `load`.
     alpha : float, default=0.01
         Shared equally among the claims that are watched.
     state : str or path, optional

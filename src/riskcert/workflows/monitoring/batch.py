@@ -11,8 +11,8 @@ from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs, side_data
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.protocol.learner import Outputs
-from riskcert.protocol.sample import Chunk
-from riskcert.workflows.monitoring.identity import holds_all, row_hashes, sketch
+from riskcert.protocol.sample import CHUNK_ROWS, Chunk
+from riskcert.workflows.monitoring.identity import row_hashes
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,19 +48,10 @@ class Batch:
         data, order = self.data, np.argsort(self.hashes)
         order = order[side_data.in_random_order(self.hashes[order, None].view(np.uint8), data.y[order])]
         side = {name: values[order] for name, values in data.side.items()}
-        rows = Chunk(order, order, None, order, data.y[order], None, side)
+        rows = Chunk(order, 0, None, order, data.y[order], None, side)
         groups = None if data.groups is None else data.groups[order]
-        return model._outputs(take(data.X, order), scored=soft), rows, groups
-
-    def holds(self, certified: list[str]) -> bool:
-        """Whether the rows of `certified_sketch` are all here."""
-        data = self.data
-        plain = self.hashes if not data.task.subgroups or not certified else row_hashes(data.X, data.y)
-        return bool(certified) and holds_all(plain, [certified])[0]
-
-
-def certified_sketch(model: CertifiedEstimator) -> list[str]:
-    """A few of the rows that the certificate was issued on, if the model has kept any."""
-    kept = model.fitted_.kept
-    rows = max((kept.setup.prior, kept.picked, *([] if kept.probe is None else [kept.probe])), key=len)
-    return sketch(row_hashes(rows.X, rows.y)) if len(rows) else []
+        shipped, parts = model.fitted_, np.array_split(order, -(-len(order) // CHUNK_ROWS))
+        with shipped.runtime.session(model.certificate_.environment):
+            prepared = (shipped.runtime.prepare(take(data.X, part)) for part in parts)
+            outputs = [shipped.decision.outputs(shipped.predictor, X, scored=soft) for X in prepared]
+        return Outputs.joined(outputs), rows, groups

@@ -14,14 +14,14 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from scipy.special import gammaln
+from scipy.special import gammaln, xlogy
 
 from riskcert.data.columns import plain_column
 from riskcert.data.layout import Layout
 from riskcert.data.rows import take
 
 _CELLS_AT_A_TIME = 1 << 20
-_BY_ROWS, _BY_ORDER, _IN_ALL = 1e-3, 1e-9, 0.02  # the chances of a coincidence that are allowed
+BY_ROWS, _BY_ORDER, _IN_ALL = 1e-3, 1e-9, 0.02  # the chances of a coincidence that are allowed
 _SKETCH_ROWS, _LEAST_SKETCHED, _MOST_SKETCHES = 8, 32, 32
 
 
@@ -85,10 +85,6 @@ class Ledger:
     chance: float = 0.0  # at least the probability that a new batch has one of the keys in `known_by`
     sketches: list[tuple[int, list[str]]] = field(default_factory=list)
 
-    @property
-    def fee(self) -> float:
-        return math.log1p(self.chance)
-
     def repeated(self, hashes: np.ndarray, name: str | None) -> int | None:
         """The number of the batch that this one is."""
         return next((self.known_by[key] for key in _keys(hashes, name) if key in self.known_by), None)
@@ -108,7 +104,7 @@ class Ledger:
         self.batches += 1
         by_rows, by_order, *by_name = _keys(hashes, name)
         of_rows, of_order = _chances(hashes, y)
-        if of_rows <= _BY_ORDER or (of_rows <= _BY_ROWS and self.chance + of_rows <= _IN_ALL):
+        if of_rows <= _BY_ORDER or (of_rows <= BY_ROWS and self.chance + of_rows <= _IN_ALL):
             keys, self.chance = [by_rows], self.chance + of_rows
         else:
             keys, self.chance = [*by_name, *[by_order] * (of_order <= _BY_ORDER)], self.chance + _BY_ORDER
@@ -123,15 +119,20 @@ def _keys(hashes: np.ndarray, name: str | None) -> list[str]:
     return [_hash(key).hex() for key in (b"rows" + np.sort(hashes).tobytes(), b"order" + hashes.tobytes(), *named)]
 
 
+def chance_of_counts(counts: np.ndarray) -> float:
+    """The most that any distribution gives to drawing each value so many times. Their own shares give it."""
+    rows = counts.sum()
+    return math.exp(gammaln(rows + 1) - gammaln(counts + 1).sum() + xlogy(counts, counts / rows).sum())
+
+
 def _chances(hashes: np.ndarray, y: np.ndarray) -> tuple[float, float]:
-    """The most that any distribution gives to these rows in any order, and in this one. Their own shares give it."""
+    """Upper limits on the probability of these rows in any order, and in this one."""
     counts, labels = np.unique(hashes, return_counts=True)[1], np.unique(y, return_counts=True)[1]
-    repeats = gammaln(counts + 1).sum()
-    of_rows = gammaln(len(y) + 1) - repeats + counts @ np.log(counts / len(y))
     # An order tells nothing as far as it was sorted, by label or wholly.
     free = gammaln(labels + 1).sum() if _runs(y) == len(labels) else gammaln(len(y) + 1)
-    orders = 0.0 if _runs(hashes) == len(counts) else free - repeats
-    return math.exp(of_rows), math.exp(of_rows - orders)
+    orders = 0.0 if _runs(hashes) == len(counts) else free - gammaln(counts + 1).sum()
+    of_rows = chance_of_counts(counts)
+    return of_rows, of_rows * math.exp(-orders)
 
 
 def _runs(values: np.ndarray) -> int:

@@ -1,0 +1,306 @@
+import itertools
+import json
+import math
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.metrics import f1_score, precision_score, recall_score
+from soundness import covers
+
+from riskcert import (
+    GibbsClassifier,
+    P2LClassifier,
+    RiskcertError,
+    RiskcertWarning,
+    certify,
+    certify_predictions,
+    load,
+    monitor,
+    save,
+)
+from riskcert.cli.main import main
+from riskcert.workflows.monitoring.identity import row_hashes
+from riskcert.workflows.monitoring.state import Account
+from riskcert.workflows.monitoring.wager import Wager
+
+pytestmark = pytest.mark.filterwarnings("error::riskcert.RiskcertWarning")
+
+
+def rows(count, seed, flips=0.1):
+    generator = np.random.default_rng(seed)
+    X = generator.normal(size=(count, 2))
+    return X, (X[:, 0] > 0).astype(int) ^ (generator.random(count) < flips)
+
+
+def guesses(count, generator, rate):
+    y = generator.integers(2, size=count)
+    return y ^ (generator.random(count) < rate), y
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return LogisticRegression(fit_intercept=False).fit(*rows(2000, 0, flips=0))
+
+
+@pytest.fixture(scope="module")
+def model(fitted):
+    return certify(fitted, *rows(3000, 1))
+
+
+def evidence(watch):
+    return [one.log_evidence for one in watch.claims]
+
+
+def test_false_alarms_are_within_alpha_where_the_claim_only_just_holds():
+    warnings.simplefilter("ignore", RiskcertWarning)
+    generator, alpha = np.random.default_rng(0), 0.1
+    certificate = certify_predictions([0, 1] * 100, [0, 1] * 80 + [1, 0] * 20)
+
+    def alarms(rate):
+        watch = monitor(certificate, alpha)
+        for size in (100, 100, 200, 400, 800, 1600):
+            watch.update(*guesses(size, generator, rate))
+        return watch.alarm
+
+    assert covers([alarms(certificate.bound) for _ in range(100)], alpha)
+    assert not covers([alarms(certificate.bound / 0.9) for _ in range(20)], alpha), "a limit 10% too low would pass"
+
+
+def test_the_mean_wealth_at_the_limit_is_exactly_one():
+    limit, mean = 0.3, 0.0
+    for outcome in itertools.product((0, 1), repeat=5):
+        wager = Wager(limit, units=4000.0)  # late enough for each start to have its own capital
+        for loss in outcome:
+            wager.add(np.array([float(loss)]), np.array([1]))
+        mean += math.exp(wager.log_evidence) * limit ** sum(outcome) * (1 - limit) ** (5 - sum(outcome))
+    assert mean == pytest.approx(1, abs=1e-12)
+
+
+@pytest.mark.parametrize(("rates", "sizes", "least"), [((0.3, 0.3), (2, 2), 1), ((0.55, 0.05), (4, 1), 0)])
+def test_the_bet_on_the_balanced_error_is_fair(rates, sizes, least):
+    mean, chances = 0.0, np.repeat(rates, sizes)
+    for outcome in map(np.array, itertools.product((0.0, 1.0), repeat=sum(sizes))):
+        account = Account(Wager(0.3))
+        account.add([outcome[: sizes[0]], np.empty(0)], 0.0)  # these wait for the other class
+        account.add([np.empty(0), outcome[sizes[0] :]], 0.0)
+        assert account.wager.units == 2 * min(sizes)
+        mean += math.exp(account.wager.log_evidence) * np.where(outcome, chances, 1 - chances).prod()
+    assert least - 1e-12 <= mean <= 1 + 1e-12
+
+
+def test_a_long_good_record_does_not_hide_a_change_and_the_alarm_stays(model):
+    watch = monitor(model)
+    for seed in range(20):
+        watch.update(*rows(1000, 100 + seed))
+    assert not watch.alarm
+    assert watch.update(*rows(1500, 2, flips=0.2)).alarm
+    assert watch.update(*rows(30_000, 3, flips=0)).alarm
+    assert (watch.claims[0].alarm_at, watch.claims[0].log_evidence < 0) == (21, True)
+
+
+def test_each_claim_is_fed_its_own_rows_and_alarms_by_itself(fitted):
+    X, y = rows(6000, 1)
+    claims = ["recall", "precision", "f1", "balanced_error", "auc"]
+    watch = monitor(certify(fitted, X, y, claims=claims, by=["side"], subgroups={"side": np.sign(X[:, 1])}))
+    X, y = rows(3000, 2)
+    y = np.where((X[:, 1] > 0) & (X[:, 0] > -0.6) & (X[:, 0] < 0), 1, y)  # missed positives, on one side only
+    watch.update(X, y, subgroups={"side": np.sign(X[:, 1])})
+    found, flagged = {(one.claim.metric, one.claim.where.get("side")): one for one in watch.claims}, fitted.predict(X)
+    for name, score in (("recall", recall_score), ("precision", precision_score), ("f1", f1_score)):
+        assert found[name, None].measured == pytest.approx(score(y, flagged))
+    assert found["balanced_error", None].measured == pytest.approx(1 - recall_score(y, flagged, average="macro"))
+    assert found["recall", 1].units == y[X[:, 1] > 0].sum()
+    assert [found[key].alarm_at for key in (("recall", 1), ("recall", -1), ("precision", 1))] == [1, None, None]
+    assert [claim.metric for claim, _ in watch.unwatched] == ["auc"] * 3
+    assert watch.alarm_level == 12 / 0.01
+    with pytest.warns(RiskcertWarning, match="where side is 7, a subgroup that the certificate lacks"):
+        watch.update(X[:50] + 1, np.zeros(50, dtype=int), subgroups={"side": [7] * 50})
+    assert watch.claims[0].units == y.sum()
+
+
+@pytest.mark.parametrize("asked", [{"threshold": {"recall": 0.8}}, {"abstain": 0.13}, {"claims": ["brier"]}])
+def test_the_shipped_decision_is_what_is_watched(fitted, asked):
+    model, (X, y) = certify(fitted, *rows(3000, 1), **asked), rows(1000, 2)
+    watch, predicted = monitor(model).update(X, y), model.predict(X)
+    answered = predicted != None  # noqa: E711
+    expected = {
+        "recall": np.mean(predicted[y == 1] == 1),
+        "error": np.mean(predicted[answered] != y[answered]),
+        "brier": np.mean((fitted.predict_proba(X)[:, 1] - y) ** 2),
+    }
+    assert watch.claims[0].measured == pytest.approx(expected[watch.claims[0].claim.metric])
+    assert not watch.alarm
+    assert watch.update(*rows(1000, 3, flips=0.4)).alarm
+
+
+def test_intervals_real_losses_and_groups():
+    def draw(seed, noise=1.0):
+        X = np.random.default_rng(seed).normal(size=(1500, 2))
+        return X[:, :1], X[:, 0] + noise * X[:, 1]
+
+    line, groups = LinearRegression().fit(*draw(0)), np.arange(1500) ** 0.8 // 1
+    watch = monitor(certify(line, *draw(1), interval=0.9, claims=["rmse"], target_range=(-8, 8)))
+    assert not watch.update(*draw(2)).alarm
+    assert [one.alarm_at for one in watch.update(*draw(3, 2.0)).claims] == [2, 2]
+    watch, (X, y) = monitor(certify(line, *draw(1), groups=groups, target_range=(-8, 8))), draw(2)
+    own = watch.update(X, y, groups=groups).claims[0]
+    means = pd.Series(np.abs(line.predict(X) - y)).groupby(groups).mean()
+    assert (own.units, own.measured) == (len(means), pytest.approx(means.mean()))
+    with pytest.raises(RiskcertError, match="groups="):
+        watch.update(X, y)
+
+
+def test_the_difference_needs_the_old_model(fitted):
+    X, y = rows(2000, 1)
+    watch = monitor(certify(fitted, X, y, against=(X[:, 0] > 0.5).astype(int)))
+    with pytest.warns(RiskcertWarning, match="needs the old model"):
+        watch.update(*rows(500, 2))
+    X, y = rows(500, 3)
+    watch.update(X, y, against=y)
+    assert [(one.units, one.alarm_at) for one in watch.claims] == [(1000, None), (500, 2)]
+
+
+def test_trained_models_and_released_archives_are_watched():
+    X, y = rows(200, 1, flips=0)
+    vote = GibbsClassifier(prediction="vote").fit(X, y)
+    watch = monitor(vote).update(*rows(300, 2, flips=1))
+    assert watch.alarm
+    assert watch._watches[0].limit == pytest.approx(vote.certificate_.bound)
+    assert [reason for _, reason in watch.unwatched] == ["predict uses the majority vote"] * 2
+    old = load(Path(__file__).parents[1] / "fixtures/format-1/per-class.riskcert")
+    assert [one.claim for one in monitor(old).claims] == [c for c in old.certificate_.claims if c.value < 1]
+
+
+def test_neither_the_order_of_rows_nor_their_neighbours_matter():
+    def peeking(X):
+        seen.append(X[:, 1])
+        return (X[:, 0] > 0).astype(int)
+
+    seen = []
+    model, (X, y) = certify(peeking, *rows(300, 1)), rows(500, 2, flips=0.2)
+    X[:, 1], order = y, np.argsort(y)
+    assert evidence(monitor(model).update(X, y)) == evidence(monitor(model).update(X[order], y[order]))
+    assert np.count_nonzero(np.diff(seen[-1])) > len(seen[-1]) / 4
+
+
+def test_a_batch_is_counted_once_and_the_certified_data_never(model):
+    X, y = rows(300, 2, flips=0.15)
+    watch = monitor(model).update(X, y)
+    before, (certified, labels) = evidence(watch), rows(3000, 1)
+    with pytest.warns(RiskcertWarning, match="counted before, as batch 1"):
+        watch.update(pl.DataFrame(X[::-1].astype(np.float32)), y[::-1].tolist())
+    with pytest.warns(RiskcertWarning, match="issued on, and is not counted"):
+        watch.update(certified[::-1], labels[::-1])
+    assert (evidence(watch), watch.rows) == (before, 300)
+    with pytest.warns(RiskcertWarning, match="rows of batch 1 again"):
+        watch.update(np.vstack([X, X + 1]), np.tile(y, 2))
+
+
+def test_rows_hash_by_value_in_any_container():
+    X, y = np.array([[0.1, 0.0], [np.nan, -0.0], [0.0, 3.0]]), np.zeros(3)
+    expected = row_hashes(X, y).tolist()
+    assert len(set(expected)) == len(set(row_hashes(scipy.sparse.csr_matrix(X), y))) == 3
+    frame = {"a": X[:, 0], "b": ["x", None, "y"]}
+    assert row_hashes(pd.DataFrame(frame), y).tolist() == row_hashes(pl.DataFrame(frame), y).tolist()
+    assert row_hashes(X.astype(np.float32) + 0, y).tolist() == expected
+    assert not set(row_hashes(X, y + 1)) & set(expected)
+
+
+def test_batches_that_agree_by_chance_all_count():
+    generator = np.random.default_rng(0)
+    predicted, y = guesses(1000, generator, 0.1)
+    watch = monitor(certify_predictions(y, predicted))
+    with pytest.warns(RiskcertWarning, match="too few to rule out chance"):
+        [watch.update(*guesses(1, generator, 0.1)) for _ in range(40)]
+    assert (watch.rows, watch.alarm) == (40, False)
+    hundred, thousand = guesses(100, generator, 0.1), guesses(1000, generator, 0.1)
+    watch.update(*hundred).update(*thousand).update([0, 1], [0, 1], name="May")
+    with pytest.warns(RiskcertWarning, match="not counted") as caught:
+        watch.update(*hundred).update(thousand[0][::-1], thousand[1][::-1]).update([0, 1], [0, 1], name="May")
+        watch.update(predicted[::-1], y[::-1])
+    assert (len(caught), watch.rows) == (4, 1142)
+
+
+def test_the_state_is_small_shared_and_tied_to_its_certificate(model, fitted, tmp_path):
+    path, alone = tmp_path / "state.json", monitor(model)
+    for seed in range(2, 5):
+        assert evidence(monitor(model, state=path).update(*rows(50, seed))) == evidence(alone.update(*rows(50, seed)))
+    watches = [monitor(model, state=path) for _ in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda at: watches[at].update(*rows(50, 10 + at)), range(8)))
+    assert monitor(model, state=path).rows == 550
+    assert path.stat().st_size < 5000
+    with pytest.raises(RiskcertError, match=r"begun with alpha 0\.01"):
+        monitor(model, 0.05, state=path)
+    with pytest.raises(RiskcertError, match="another certificate"):
+        monitor(certify(fitted, *rows(500, 1)), state=path)
+    path.write_text(path.read_text().replace('"rows":550', '"rows":5'))
+    with pytest.raises(RiskcertError, match="damaged"):
+        monitor(model, state=path)
+
+
+def test_a_long_record_is_thinned():
+    account = Account(Wager(0.1), alarm_at=7)
+    for batch in range(1, 1001):
+        account.mark(batch)
+    kept = [point[0] for point in account.points]
+    assert kept == [7, *range(8, 1001, 8)]
+
+
+@pytest.mark.parametrize("alpha", [0, 1, 5, float("nan"), "0.01"])
+def test_bad_input_is_explained(model, alpha):
+    with pytest.raises(RiskcertError, match="alpha must lie"):
+        monitor(model, alpha)
+    with pytest.raises(RiskcertError, match="Only a certified model"):
+        monitor(P2LClassifier())
+
+
+def test_the_command(tmp_path, monkeypatch, capsys):
+    def table(seed, flips, count=600):
+        X, y = rows(count, seed, flips)
+        score, labels = 1 / (1 + np.exp(-3 * X[:, 0])), np.array(["no", "yes"])
+        old = labels[(X[:, 0] > 0.5) * 1]
+        return pl.DataFrame({"score": score, "sex": np.where(X[:, 1] > 0, "F", "M"), "old": old, "y": labels[y]})
+
+    def run(*arguments):
+        capsys.readouterr()
+        return main(["monitor", "m.riskcert", *arguments]), *capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    warnings.simplefilter("default", RiskcertWarning)
+    table(1, 0.1, 3000).write_csv("data.csv")
+    table(2, 0.1).write_csv("good.csv")
+    table(2, 0.1).reverse().select("y", "old", "sex", "score").write_parquet("again.parquet")
+    table(3, 0.1).filter(pl.col("y") == "no", pl.col("sex") == "F").head(15).write_csv("one-class.csv")
+    table(4, 0.4).write_csv("bad.csv")
+    flags = "--target y --scores score --positive yes --claim recall auc --by sex --against old --out m.riskcert"
+    assert main(["certify", "data.csv", *flags.split()]) == 0
+    status, out, notes = run(
+        "good.csv", "again.parquet", "data.csv", "one-class.csv", "--state", "s", "--alpha", "0.05"
+    )
+    assert (status, notes.count("not counted"), "in 2 batches" in out, "Not watched: the AUC" in out) == (0, 2, 1, 1)
+    status, out, _ = run("bad.csv", "--state", "s", "--plot", "record.png")
+    assert status == 1
+    assert out.startswith("ALARM at batch 3: the recall for class 'yes' on new data is no longer at least")
+    assert Path("record.png").read_bytes().startswith(b"\x89PNG")
+    status, out, _ = run("--state", "s", "--json")
+    result = json.loads(out)
+    assert (status, result["alarm"], result["alpha"], result["batches"]) == (1, True, 0.05, 3)
+    assert next(claim["units"] for claim in result["claims"] if claim["metric"] == "difference") == result["rows"]
+    for arguments in (["--state", "good.csv"], ["--plot", "a.doc"], ["--state", "s", "--alpha", "0.5"], ["gone.csv"]):
+        assert run("good.csv", *arguments)[0] == 2
+    assert run()[0] == 2
+
+
+def test_an_exported_archive_continues_the_record(tmp_path):
+    model = P2LClassifier(LogisticRegression(), prior_fraction=0.4, max_steps=0).fit(*rows(500, 1))
+    monitor(model, state=tmp_path / "s").update(*rows(100, 2))
+    save(model, tmp_path / "m.riskcert", rows=False)
+    assert monitor(load(tmp_path / "m.riskcert"), state=tmp_path / "s").update(*rows(100, 3)).rows == 200
