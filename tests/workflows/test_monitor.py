@@ -304,3 +304,35 @@ def test_an_exported_archive_continues_the_record(tmp_path):
     monitor(model, state=tmp_path / "s").update(*rows(100, 2))
     save(model, tmp_path / "m.riskcert", rows=False)
     assert monitor(load(tmp_path / "m.riskcert"), state=tmp_path / "s").update(*rows(100, 3)).rows == 200
+
+
+def test_an_old_models_file_is_read_rightly_on_a_batch_of_one_class(tmp_path, monkeypatch, capsys):
+    xgboost = pytest.importorskip("xgboost")
+    monkeypatch.chdir(tmp_path)
+    old = xgboost.XGBClassifier(n_estimators=2, max_depth=1, n_jobs=1).fit(*rows(300, 0, flips=0))
+    old.save_model("old.json")
+    X, y = rows(600, 1)
+    frame = pl.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": np.array(["no", "yes"])[y]})
+    frame[:500].write_csv("data.csv")
+    frame[500:].filter(pl.col("y") == "yes").write_csv("batch.csv")
+    assert (
+        main(
+            [
+                "certify",
+                "data.csv",
+                "--target",
+                "y",
+                "--model",
+                "old.json",
+                "--against",
+                "old.json",
+                "--out",
+                "m.riskcert",
+            ]
+        )
+        == 0
+    )
+    capsys.readouterr()
+    main(["monitor", "m.riskcert", "batch.csv", "--against", "old.json", "--json"])
+    difference = json.loads(capsys.readouterr().out)["claims"][1]
+    assert (difference["units"], difference["measured"]) == (y[500:].sum(), 0)

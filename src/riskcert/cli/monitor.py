@@ -82,6 +82,8 @@ def _model(arguments: argparse.Namespace) -> Any:
 
 
 def _count(watch: "Monitor", path: str, arguments: argparse.Namespace) -> None:
+    import numpy as np
+
     from riskcert.cli.data import certified_rows, with_known_labels
     from riskcert.cli.old_model import OldModel
 
@@ -93,7 +95,9 @@ def _count(watch: "Monitor", path: str, arguments: argparse.Namespace) -> None:
         old = OldModel.named(arguments.against) or next((one for one in columns if one.label == label), None)
         if old is not None and (label not in (None, old.label) or (old.is_column and old not in columns)):
             raise RiskcertError(f"The certificate's old model is {label or 'a file'}, not {old.label}. Give that one.")
-        against = old and old.predictions(path, rows.reading, rows.y, rows.side, arguments)
+        # A model file's classes are told from the labels given, and a batch may lack some.
+        y = np.resize(certificate.task.labels, len(rows.X)) if certificate.task.is_classification else rows.y
+        against = old and old.predictions(path, rows.reading, y, rows.side, arguments)
     try:
         watch.update(rows.X, rows.y, subgroups=rows.side, groups=rows.groups, against=against, name=Path(path).name)
     except RiskcertError as error:

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import numbers
 import os
 import warnings
 from collections.abc import Iterator
@@ -100,7 +99,7 @@ class Monitor:
             model = _reader_of_predictions(model)
         if not isinstance(model, CertifiedEstimator) or not hasattr(model, "certificate_"):
             raise RiskcertError("Only a certified model can be watched. Pass what fit, certify or load returns.")
-        if not isinstance(alpha, numbers.Real) or not 1e-300 <= float(alpha) < 1:
+        if not isinstance(alpha, int | float | np.floating) or not 1e-300 <= float(alpha) < 1:
             raise RiskcertError(f"alpha must lie between 0 and 1, not {alpha!r}. Write 1% as 0.01.")
         self.model, self.certificate, self.alpha = model, model.certificate_, float(alpha)
         self._watches, self.unwatched = watches_of(model)

@@ -72,7 +72,7 @@ def sketch(hashes: np.ndarray) -> list[str]:
 
 def holds_all(hashes: np.ndarray, sketches: Sequence[list[str]]) -> list[bool]:
     wanted = np.array([[int(value, 16) for value in rows] for rows in sketches], dtype=np.uint64)
-    return list(np.isin(wanted, hashes).all(axis=1)) if sketches else []
+    return [bool(found.all()) for found in np.isin(wanted, hashes)]
 
 
 @dataclass
