@@ -66,6 +66,14 @@ def test_it_is_exported_without_rows(estimator, tmp_path, monkeypatch):
     assert_exports(model, tmp_path / "model.riskcert", monkeypatch)
 
 
+def test_a_pool_names_each_kind_of_remnant_once():
+    predictor = GibbsClassifier(n_voters=4, sizes=[0.5, 0.6]).fit(X, Y).predictor_
+    counts = [len(voter.model[-1].support_) for voter in predictor.voters.predictors]
+    (phrase,) = (phrase for phrase in predictor.derived_from_rows() if "support vectors" in phrase)
+    assert len(set(counts)) > 1
+    assert f"up to {max(counts)} support vectors" in phrase
+
+
 def test_a_searched_subset_is_exported(tmp_path, monkeypatch):
     assert_exports(search_subset(encoded_svm(), X, Y, max_evaluations=8), tmp_path / "model.riskcert", monkeypatch)
 

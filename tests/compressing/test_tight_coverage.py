@@ -17,7 +17,7 @@ from riskcert import (
 from riskcert.methods.compression.search import covering, support_vectors
 from riskcert.methods.gibbs.search import choice, families
 
-DELTA, RUNS = 0.2, 7
+DELTA, RUNS = 0.2, 12
 WORLD = GridWorld(noise=0.42)
 
 
