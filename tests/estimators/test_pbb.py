@@ -203,12 +203,35 @@ def test_it_loads_pickles_and_verifies(model, path):
         np.testing.assert_array_equal(copy.predictor_.fingerprint(X), model.predictor_.fingerprint(X))
 
 
-def test_it_is_exported_without_rows(model, tmp_path):
+@pytest.mark.parametrize(
+    ("rows", "params"),
+    [
+        (pl.DataFrame({"a": np.where(y, X[:, 0], np.nan), "b": np.where(X[:, 1] > 0, "up", "down")}), {}),
+        (np.repeat(np.uint8(100 * (X[:, 0] + 1)), 4).reshape(-1, 2, 2), {"inputs": "image"}),
+        (X, {"prior_fraction": 0}),
+    ],
+    ids=["table", "images", "no prior rows"],
+)
+def test_it_is_exported_without_rows(rows, params, tmp_path):
+    model = small(prior_epochs=1, epochs=1, draws=300, **params).fit(rows, y)
     save(model, tmp_path / "bare.riskcert", rows=False)
     loaded = load(tmp_path / "bare.riskcert")
     assert not len(loaded.fitted_.kept.setup.prior)
-    np.testing.assert_array_equal(loaded.predictor_.fingerprint(X), model.predictor_.fingerprint(X))
-    assert verify(tmp_path / "bare.riskcert", X, y).ok
+    np.testing.assert_array_equal(loaded.predictor_.fingerprint(rows), model.predictor_.fingerprint(rows))
+    verification = verify(tmp_path / "bare.riskcert", rows, y)
+    assert verification.ok, str(verification)
+
+
+def test_verify_refuses_inputs_that_the_prior_rows_do_not_give(model, path):
+    arrays = model.predictor_.arrays()
+    (name,) = (name for name in arrays if "inputs/" in name and arrays[name].dtype == np.float64)
+    changed = {name: arrays[name] * (1 + 1e-12)}
+    forged = edited(
+        path,
+        lambda document: document.update(predictor_digest=digest_json([digest_arrays(arrays | changed), None])),
+        arrays=("predictor.safetensors", lambda stored: stored.update(changed)),
+    )
+    assert "does not rest on the prior" in str(verify(forged, X, y))
 
 
 @pytest.mark.parametrize(

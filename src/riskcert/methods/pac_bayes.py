@@ -86,6 +86,12 @@ class RandomisedPredictor(Predictor):
     def outputs(self, X: Any, memo: dict[Any, Any] | None = None) -> Outputs:
         return self.sampler(secrets.randbits(63)).per_row(X)
 
+    def derived_from_rows(self) -> tuple[str, ...]:
+        return (
+            "the learnt weights of the prior and the posterior",
+            "with prior rows, the inputs' means and spreads, and a table's medians and category names",
+        )
+
     def fingerprint(self, X: Any) -> np.ndarray:
         return np.asarray(self.sampler(0).per_row(X).scores)
 
