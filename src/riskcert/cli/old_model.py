@@ -11,7 +11,7 @@ import numpy as np
 
 from riskcert.cli.reading import read_options
 from riskcert.errors import RiskcertError
-from riskcert.io.sources import ReadOptions, read_dataset, read_like
+from riskcert.io.sources import ReadOptions, read_dataset
 
 _COLUMN, _FILE = "the column ", "the file with SHA-256 "
 
@@ -63,7 +63,7 @@ class OldModel:
 
 
 def _ask(file: str, path: str, options: ReadOptions, y: np.ndarray, allow_pickle: bool) -> np.ndarray:
-    from riskcert.cli.data import as_pandas_would, columns_behind
+    from riskcert.cli.data import as_pandas_would, columns_behind, read_as_before
     from riskcert.estimators.inputs import task_of
     from riskcert.estimators.interpretation import finished_estimator
     from riskcert.estimators.side_data import predictions_by_tag
@@ -76,7 +76,7 @@ def _ask(file: str, path: str, options: ReadOptions, y: np.ndarray, allow_pickle
             return predictions_by_tag(model.predict, read_dataset(path, options).X, y)
         reading = {**model.certificate_.reading, "classes": list(options.classes), "side": None}
         return predictions_by_tag(
-            model.predict, read_like(path, reading, replace(options, target=None), labelled=True).X, y
+            model.predict, read_as_before(path, reading, replace(options, target=None), labelled=True).X, y
         )
     finished = open_model_file(file, allow_pickle=allow_pickle)
     features = columns_behind(finished.input_names, path, options) if finished.input_names else None

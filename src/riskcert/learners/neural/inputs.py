@@ -93,9 +93,13 @@ class ImageInputs(Inputs):
 class TableInputs(Inputs):
     """A table's numbers standardised, its gaps filled and its text as indicators."""
 
-    def __init__(self, X: Any) -> None:
-        self._encoder = TableEncoder(standardize=True).fit(X)
-        self.shape = self._encoder.transform(take(X, np.arange(0))).shape[1:]
+    def __init__(self, encoder: TableEncoder, shape: tuple[int, ...]) -> None:
+        self._encoder, self.shape = encoder, shape
+
+    @classmethod
+    def fit(cls, X: Any) -> Self:
+        encoder = TableEncoder(standardize=True).fit(X)
+        return cls(encoder, encoder.transform(take(X, np.arange(0))).shape[1:])
 
     @property
     def encoder(self) -> TableEncoder:

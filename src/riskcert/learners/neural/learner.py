@@ -4,6 +4,7 @@ import contextlib
 import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from riskcert.data.digest import digest_arrays
 from riskcert.data.rows import Rows
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
-from riskcert.learners.neural import architectures, checks, network, runtime, user_training
+from riskcert.learners.neural import architectures, checks, network, runtime, stored_scales, user_training
 from riskcert.learners.neural.augmentation import random_affine
 from riskcert.learners.neural.inputs import ImageInputs, Inputs, RawInputs, TableInputs, mean_and_spread
 from riskcert.learners.neural.parameters import check_parameters
@@ -215,6 +216,8 @@ class TorchLearner(Learner, BaseEstimator):
             inputs, head = self._scales(setup, picked)
         if inputs.suits_weights_of(previous.inputs):
             predictor = TorchPredictor(copy.deepcopy(previous.module), inputs, head, previous.batch_size)
+            same = inputs is previous.inputs and head is previous.head
+            predictor.scales = previous.scales if same else _scale_arrays(setup, inputs, head)
         else:
             predictor = self._untrained(setup, inputs, head)
         # The protocol repeats the certified step. Trying the first one too spares a run that would be refused.
@@ -225,8 +228,16 @@ class TorchLearner(Learner, BaseEstimator):
     def restore(
         self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
     ) -> Predictor:
-        predictor = self._untrained(setup, *self._scales(setup, picked))
-        network.import_arrays(predictor.module, arrays)
+        weights = {name: array for name, array in arrays.items() if not name.startswith(stored_scales.PREFIX)}
+        if len(weights) == len(arrays):
+            scales = self._scales(setup, picked)
+        else:
+            none = picked.take(np.arange(0))
+            scales = stored_scales.with_stored_scales(
+                *self._scales(replace(setup, prior=none), none), arrays, setup.task
+            )
+        predictor = self._untrained(setup, *scales)
+        network.import_arrays(predictor.module, weights)
         return predictor
 
     def _has_own_training(self) -> bool:
@@ -285,7 +296,7 @@ class TorchLearner(Learner, BaseEstimator):
         known = setup.prior if len(setup.prior) else picked.take(np.arange(1 << len(picked).bit_length() >> 1))
         inputs: Inputs = RawInputs(task.layout.shape, "int" in (task.layout.dtype or ""))
         if kind != "raw":
-            inputs = ImageInputs.fit(known.X) if kind == "image" else TableInputs(known.X)
+            inputs = ImageInputs.fit(known.X) if kind == "image" else TableInputs.fit(known.X)
         if task.classes is not None:
             return inputs, ClassHead(len(task.classes))
         # A checkpoint already predicts in the target's own units.
@@ -301,7 +312,9 @@ class TorchLearner(Learner, BaseEstimator):
         device = runtime.choose_device(self.device)
         # The batch that keeps a CPU's cache warm would leave a GPU idle.
         batch_size = 1024 if device.type == "cuda" else 256 if _is_dense(module) else 32
-        return TorchPredictor(module.to(device), inputs, head, batch_size)
+        predictor = TorchPredictor(module.to(device), inputs, head, batch_size)
+        predictor.scales = _scale_arrays(setup, inputs, head)
+        return predictor
 
     def _build(self, inputs: Inputs, head: Head, seed: int) -> nn.Module:
         """A new module, made on the CPU so that it starts the same on every device, and tried on one blank row."""
@@ -327,6 +340,10 @@ class TorchLearner(Learner, BaseEstimator):
             return Trainer(predictor, 1.0, size, augment, optimiser, loss)
         rate = self._rate(predictor.module) if isinstance(rate, str) else rate
         return Trainer(predictor, rate, size, augment, loss=loss)
+
+
+def _scale_arrays(setup: Setup, inputs: Inputs, head: Head) -> dict[str, np.ndarray]:
+    return stored_scales.scale_arrays(inputs, head) if setup.version > 1 else {}
 
 
 def _is_dense(module: nn.Module) -> bool:

@@ -88,6 +88,7 @@ class TorchPredictor(Predictor):
     """`module` maps `inputs` of the rows to what `head` reads. Only the update that builds it may change it."""
 
     def __init__(self, module: nn.Module, inputs: Inputs, head: Head, batch_size: int) -> None:
+        self.scales: dict[str, np.ndarray] = {}  # `inputs` and `head` as arrays, where an archive holds them
         self.module, self.inputs, self.head, self.batch_size = module, inputs, head, batch_size
         self.probabilistic = isinstance(head, ClassHead)
         self.nbytes = sum(tensor.nbytes for tensor in network.tensors_of(module).values())
@@ -124,4 +125,7 @@ class TorchPredictor(Predictor):
         return self.inputs.upload(rows.X, self.device), self.head.targets(rows.y, self.device)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return network.export_arrays(self.module)
+        return network.export_arrays(self.module) | self.scales
+
+    def derived_from_rows(self) -> tuple[str, ...]:
+        return ("the network's weights", *(["the inputs' means, spreads and category names"] * bool(self.scales)))
