@@ -108,11 +108,11 @@ def test_a_long_good_record_does_not_hide_a_change_and_the_alarm_stays(model):
 def test_each_claim_is_fed_its_own_rows_and_alarms_by_itself(fitted):
     X, y = rows(6000, 1)
     claims = ["recall", "precision", "f1", "balanced_error", "auc"]
-    watch = monitor(certify(fitted, X, y, claims=claims, by=["side"], subgroups={"side": np.sign(X[:, 1])}))
+    watch = monitor(certify(fitted, X, y, claims=claims, by=["class"], subgroups={"class": np.sign(X[:, 1])}))
     X, y = rows(3000, 2)
     y = np.where((X[:, 1] > 0) & (X[:, 0] > -0.6) & (X[:, 0] < 0), 1, y)  # missed positives, on one side only
-    watch.update(X, y, subgroups={"side": np.sign(X[:, 1])})
-    found, flagged = {(one.claim.metric, one.claim.where.get("side")): one for one in watch.claims}, fitted.predict(X)
+    watch.update(X, y, subgroups={"class": np.sign(X[:, 1])})
+    found, flagged = {(one.claim.metric, one.claim.where.get("class")): one for one in watch.claims}, fitted.predict(X)
     for name, score in (("recall", recall_score), ("precision", precision_score), ("f1", f1_score)):
         assert found[name, None].measured == pytest.approx(score(y, flagged))
     assert found["balanced_error", None].measured == pytest.approx(1 - recall_score(y, flagged, average="macro"))
@@ -120,8 +120,8 @@ def test_each_claim_is_fed_its_own_rows_and_alarms_by_itself(fitted):
     assert [found[key].alarm_at for key in (("recall", 1), ("recall", -1), ("precision", 1))] == [1, None, None]
     assert [claim.metric for claim, _ in watch.unwatched] == ["auc"] * 3
     assert watch.alarm_level == 12 / 0.01
-    with pytest.warns(RiskcertWarning, match="where side is 7, a subgroup that the certificate lacks"):
-        watch.update(X[:50] + 1, np.zeros(50, dtype=int), subgroups={"side": [7] * 50})
+    with pytest.warns(RiskcertWarning, match="where class is 7, a subgroup that the certificate lacks"):
+        watch.update(X[:50] + 1, np.zeros(50, dtype=int), subgroups={"class": [7] * 50})
     assert watch.claims[0].units == y.sum()
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from riskcert.protocol.certificate import Certificate
+from riskcert.protocol.claim import SUM
 from riskcert.report import phrases, tables
 from riskcert.report.facts import model_facts
 from riskcert.report.models import finished_model
@@ -48,7 +49,9 @@ def contents(certificate: Certificate, names: FileNames) -> dict[str, Any]:
         "rows_needed": rows_needed(certificate),
         "counts": [table for table in (tables.class_table(certificate), tables.confusion_table(certificate)) if table],
         "assumptions": certificate.assumptions,
-        "rows": f"{certificate.rows:,}",
+        "rows": f"{certificate.rows:,}"
+        if certificate.method != SUM
+        else f"labelled and {certificate.rows:,} unlabelled",
         "replay": _REPLAYS.get(finished_model(certificate.recipe).get("kind"), "runs the model on them"),
         "command": verify_command(certificate, names),
         "record": _record(certificate),

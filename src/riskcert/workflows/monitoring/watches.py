@@ -41,12 +41,14 @@ class Watch:
 def watches_of(model: CertifiedEstimator) -> tuple[list[Watch], list[tuple[Claim, str]]]:
     """The claims that can be watched, and the others with the reason."""
     claims, known = model.certificate_.claims, dict[str, list[Estimand]]()
-    for estimand in _estimands(model):
-        known.setdefault(_key(estimand.words, estimand.scale.flipped, estimand.where), []).append(estimand)
+    recorded = model.certificate_.protocol_version > 1  # format 1 named a class in the words alone
+    for one in _estimands(model):
+        known.setdefault(_key(one.words, one.scale.flipped, one.where if recorded else {}), []).append(one)
     watches, unwatched = [], []
     for claim in claims:
-        own = known.get(_key(claim.quantity, claim.scale.flipped, claim.where), [])
+        own = known.get(_key(claim.quantity, claim.scale.flipped, claim.where if recorded else {}), [])
         watch = Watch(claim, tuple(own[: len(claim.parts) if claim.method == MEAN else 1]))
+        del own[: len(watch.estimands)]
         if reason := _why_not(watch, claims[0].predictor):
             unwatched.append((claim, reason))
         else:
@@ -80,8 +82,7 @@ def _estimands(model: CertifiedEstimator) -> tuple[Estimand, ...]:
 
 
 def _key(words: str, flipped: bool, where: Mapping[str, Any]) -> str:
-    # The words name the class, which format 1 did not record otherwise.
-    return repr((words, flipped, sorted((str(name), value) for name, value in where.items() if name != "class")))
+    return repr((words, flipped, sorted((str(name), value) for name, value in where.items())))
 
 
 def _why_not(watch: Watch, shipped: str) -> str | None:
