@@ -27,9 +27,9 @@ class Decision:
         outputs = checked_outputs(predictor, X, self.limits, memo)
         if scored or self.threshold is not None or self.least_confidence is not None:
             scores = predictor.scores(X) if outputs.scores is None else outputs.scores
-            if scores is None or np.isnan(scores).any():
+            if scores is None or not np.isfinite(scores).all():
                 raise RiskcertError(
-                    "A threshold, abstention and the AUC need a score for every row, and this model gives none. "
+                    "A threshold, abstention and the AUC need a finite score for each row, and this model gives none. "
                     "Use a model with predict_proba or decision_function, or give --scores."
                 )
             outputs = replace(outputs, scores=np.asarray(scores, dtype=np.float64))

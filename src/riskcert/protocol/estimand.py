@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from riskcert.data.observations import AGAINST
+from riskcert.errors import RiskcertError
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Scale
 from riskcert.protocol.learner import Outputs
@@ -69,6 +70,11 @@ class Estimand:
         """Each row's loss, in [0, 1] unless it is assumed sub-Gaussian."""
         values = self.loss.scaled(outputs, chunk.y)
         if self.metric == "difference":
+            if self.loss.is_custom and outputs.prediction.dtype.kind != "f" and (chunk.side[AGAINST] < 0).any():
+                raise RiskcertError(
+                    "The old model predicts a label that the data lack, which has no loss of your own. "
+                    "Replace those predictions, or compare the error rates."
+                )
             values = (1 + values - self.loss.scaled(Outputs(chunk.side[AGAINST]), chunk.y)) / 2
         return 1 - values if self.complement else values
 

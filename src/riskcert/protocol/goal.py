@@ -1,21 +1,19 @@
-"""What is to be certified: the metrics, their ranges and each one's share of δ, fixed without the certified rows."""
+"""What is to be certified, and each claim's share of δ. Both are fixed without the certified rows."""
 
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from riskcert.data.observations import subgroup_key
-from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.protocol import losses, ranges
 from riskcert.protocol.budget import Budget
-from riskcert.protocol.claim import Scale
 from riskcert.protocol.decision import CANDIDATES, Decision
 from riskcert.protocol.estimand import Estimand
+from riskcert.protocol.estimand_builder import EstimandBuilder, Name, in_subgroup
 from riskcert.protocol.learner import Setup
-from riskcert.protocol.losses import CustomLoss, Loss
-from riskcert.protocol.metrics import CLASSES, METRICS, NUMBERS, THRESHOLD_TARGETS, Among, metric_name
+from riskcert.protocol.losses import CustomLoss
+from riskcert.protocol.metrics import CLASSES, METRICS, NUMBERS, TARGET_COSTS, THRESHOLD_TARGETS, Among, metric_name
 
 # These weights are part of the archive format.
 _WEIGHTS = {"claims": 19, "also": 1, "classes": 19, "subgroups": 19}
@@ -39,7 +37,7 @@ class Criteria:
 class Goal:
     """The fields are the estimators' parameters of the same names."""
 
-    loss: str | CustomLoss = "zero_one"
+    loss: Name = "zero_one"
     also: Sequence[str] = ()
     per_class: bool = False
     target_range: Any = None  # (low, high); {"assumed": (low, high)} when read off all the data; None for the prior's
@@ -56,88 +54,119 @@ class Goal:
 
     def target(self) -> tuple[str, float] | None:
         """The metric and the value for which a threshold, a least confidence or a width is to be chosen."""
-        asked = list(self.threshold.items()) if isinstance(self.threshold, Mapping) else []
-        if isinstance(self.threshold, Mapping) and (
-            len(asked) != 1 or metric_name(str(asked[0][0])) not in THRESHOLD_TARGETS
-        ):
-            raise RiskcertError(f"A threshold is a number, or one target for {', '.join(THRESHOLD_TARGETS)}.")
-        asked += [
-            (name, value) for name, value in (("error", self.abstain), ("coverage", self.interval)) if value is not None
-        ]
+        asked = {
+            name: value for name, value in (("error", self.abstain), ("coverage", self.interval)) if value is not None
+        }
         if self.abstain is not None and self.threshold is not None:
             raise RiskcertError("A model either takes a threshold or abstains. Leave one of the two out.")
-        for name, value in asked:
+        if isinstance(self.threshold, Mapping):
+            if len(self.threshold) != 1 or metric_name(str(*self.threshold)) not in THRESHOLD_TARGETS:
+                raise RiskcertError(f"A threshold is a number, or one target for {', '.join(THRESHOLD_TARGETS)}.")
+            asked |= {metric_name(name): value for name, value in self.threshold.items()}
+        for name, value in asked.items():
             if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
                 raise RiskcertError(f"The target for {name} must lie between 0 and 1, not {value!r}. Write 90% as 0.9.")
-        return (metric_name(asked[0][0]), float(asked[0][1])) if asked else None
+        return next(((name, float(value)) for name, value in asked.items()), None)
 
-    def names(self) -> list[str | CustomLoss]:
+    def names(self) -> list[Name]:
         """The metrics claimed: those asked for, or else the loss or the target, and then what a target costs."""
-        target = (self.target() or [None])[0]
-        cost = {"recall": "false_alarms", "error": "abstention", "npv": "specificity", "coverage": None}.get(
-            str(target), "recall"
-        )
-        unasked = [self.loss] if target in (None, "coverage") else []
-        listed = [*(self.claims or unasked), *([target, cost] if target else [])]
-        return list(dict.fromkeys(metric_name(name) if isinstance(name, str) else name for name in listed if name))
+        target = self._target_name()
+        asked = self.claims or ([self.loss] if target in (None, "coverage") else [])
+        added = [] if target is None else [target, *TARGET_COSTS[target]]
+        return list(dict.fromkeys(map(_spelt, [*asked, *added])))
 
     def criteria(self, setup: Setup, budget: Budget) -> Criteria:
-        task, names, target = setup.task, self.names(), self.target()
-        also = [metric_name(name) if isinstance(name, str) else name for name in self.also]
-        self._check(setup, [*names, *also])
-        plain = metric_name(self.loss) if isinstance(self.loss, str) else self.loss
-        used = [*names, *also, *([plain] if "difference" in names else [])]
-        clipped = self.sigma is None and any(name in ("mae", "mse", "rmse") for name in used)
-        limits, assumptions = (
-            ranges.limits(self.target_range, setup) if clipped or self.target_range is not None else (None, ())
-        )
-        wants_tolerance = "tolerance" in [*used, plain] or self.tolerance is not None
-        tolerance = ranges.tolerance(self.tolerance, setup) if wants_tolerance else None
-        build = _Builder(self, task, limits, tolerance)
+        names, also, target = self.names(), [_spelt(name) for name in self.also], self.target()
+        self._check(setup, names, also)
+        build, range_assumptions = self._builder(setup, [*names, *also])
+        present = {"claims": True, "also": also, "classes": self.per_class, "subgroups": setup.task.subgroups}
+        shares = budget.split({name: weight * bool(present[name]) for name, weight in _WEIGHTS.items()})
+        estimands = self._estimands(build, names, also, shares)
 
-        present = {"claims": True, "also": bool(also), "classes": self.per_class, "subgroups": bool(task.subgroups)}
-        shares = budget.split({name: weight * present[name] for name, weight in _WEIGHTS.items()})
-        estimands = build.all(names, shares["claims"], one_sided=target and target[0])
-        chosen = next(one for one in estimands if one.metric == target[0]) if target else None
-        estimands += build.all(also, shares["also"]) if also else []
-        if self.per_class:
-            estimands += build.per_class(shares["classes"].one_of(len(task.labels)))
-        for column, values in task.subgroups:
-            share = shares["subgroups"].one_of(len(task.subgroups) * len(values))
-            for index, value in enumerate(values):
-                estimands += [
-                    replace(one, where={column: value, **one.where}, subgroup=(subgroup_key(column), index))
-                    for one in build.all(names, share)
-                ]
+        aim, on_candidates = None, False
+        if target is not None:
+            chosen = next(one for one in estimands if one.metric == target[0])
+            for at, one in enumerate(estimands):
+                if one is not chosen and _moves_with_choice(one, chosen):
+                    estimands[at], on_candidates = replace(one, budget=one.budget.one_of(len(CANDIDATES))), True
+            aim = chosen, target[1]
+
+        steering = Estimand.of(build.loss(build.plain), shares["claims"])
+        if names[0] == build.plain and names[0] != self._target_name():
+            steering = estimands[0] = replace(estimands[0], steers=True)
+        assumptions = range_assumptions + self._assumptions(estimands)
+        return Criteria(
+            tuple(estimands), steering, self._decision(build), aim, on_candidates, build.tolerance, assumptions
+        )
+
+    def _estimands(
+        self, build: EstimandBuilder, names: list[Name], also: list[Name], shares: Mapping[str, Budget]
+    ) -> list[Estimand]:
+        """Each share is divided equally: among columns, then their values, then metrics, then classes and sides."""
+
+        def of_metrics(listed: list[Name], budget: Budget, one_sided: str | None = None) -> list[Estimand]:
+            found = []
+            for name in listed:
+                own = build.of(name)
+                own += [one.other_side() for one in own] if self.two_sided and name != one_sided else []
+                found += sharing(own, budget.one_of(len(listed)))
+            return found
+
+        def sharing(own: list[Estimand], budget: Budget) -> list[Estimand]:
+            return [replace(one, budget=budget.one_of(len(own)), predictor=self.predictor) for one in own]
+
+        estimands = of_metrics(names, shares["claims"], one_sided=self._target_name())
+        estimands += of_metrics(also, shares["also"]) if also else []
+        estimands += sharing(build.errors_by_class(), shares["classes"]) if self.per_class else []
+        for column, values in build.task.subgroups:
+            each = of_metrics(names, shares["subgroups"].one_of(len(build.task.subgroups)).one_of(len(values)))
+            estimands += [in_subgroup(one, column, *value) for value in enumerate(values) for one in each]
         if len(estimands) > _MOST_ESTIMANDS:
             raise RiskcertError(f"That is more than {_MOST_ESTIMANDS:,} claims. Ask for fewer metrics or subgroups.")
-        pays = [chosen is not None and _pays_for_candidates(one, chosen) for one in estimands]
-        estimands = [
-            replace(one, budget=one.budget.one_of(len(CANDIDATES))) if paying else one
-            for one, paying in zip(estimands, pays, strict=True)
-        ]
-        steering = Estimand.of(build.loss(plain), shares["claims"])
-        if names[0] == plain and chosen is not estimands[0]:
-            steering = estimands[0] = replace(estimands[0], steers=True)
-        assumptions += tuple(
-            f"The {loss.name} loss is sub-Gaussian with σ = {loss.sigma:.12g} for every model that could be built."
-            for loss in {one.loss.name: one.loss for one in estimands}.values()
-            if loss.sigma is not None
-        )
-        if "difference" in names:
-            assumptions += (
-                f"The old model{f' ({self.old_model})' * bool(self.old_model)} never saw the certified rows.",
-            )
-        fixed = None if self.threshold is None or target else ranges.finite(self.threshold, "threshold")
-        decision = Decision(limits, None if self.threshold is None else build.positives()[0], fixed)
-        aim = (chosen, target[1]) if chosen and target else None
-        return Criteria(tuple(estimands), steering, decision, aim, any(pays), tolerance, assumptions)
+        return estimands
 
-    def _check(self, setup: Setup, names: list[Any]) -> None:
-        task = setup.task
-        known = [
-            name for name, metric in METRICS.items() if metric.task != (NUMBERS if task.is_classification else CLASSES)
+    def _target_name(self) -> str | None:
+        return None if (target := self.target()) is None else target[0]
+
+    def _builder(self, setup: Setup, claimed: list[Name]) -> tuple[EstimandBuilder, tuple[str, ...]]:
+        """With a range and a tolerance where some loss needs them, and the assumption that a range brings."""
+        plain = _spelt(self.loss)
+        used = [*claimed, *([plain] if "difference" in claimed else [])]
+        clipped = self.sigma is None and any(name in ("mae", "mse", "rmse") for name in used)
+        ranged, tolerant = clipped or self.target_range is not None, "tolerance" in [*used, plain]
+        limits, assumptions = ranges.limits(self.target_range, setup) if ranged else (None, ())
+        tolerance = ranges.tolerance(self.tolerance, setup) if tolerant or self.tolerance is not None else None
+        abstains = self.abstain is not None
+        return EstimandBuilder(setup.task, plain, limits, tolerance, self.sigma, self.positive, abstains), assumptions
+
+    def _decision(self, build: EstimandBuilder) -> Decision:
+        positives = build.positives()
+        if self.threshold is None:
+            return Decision(build.limits)
+        if len(positives) > 1:
+            raise RiskcertError(
+                f"Say which of the labels {build.task.labels.tolist()} the threshold flags, with positive= or "
+                "--positive."
+            )
+        return Decision(
+            build.limits, positives[0], None if self.target() else ranges.finite(self.threshold, "threshold")
+        )
+
+    def _assumptions(self, estimands: list[Estimand]) -> tuple[str, ...]:
+        # A loss that is sub-Gaussian on all rows need not be so, with the same σ, on some of them.
+        sentences = [
+            f"The {one.loss.name} loss is sub-Gaussian with σ = {one.loss.sigma:.12g} for every model that could be "
+            f"built{', on the rows that each claim is about' * one.is_conditional}."
+            for one in estimands
+            if one.loss.sigma is not None
         ]
+        if any(one.metric == "difference" for one in estimands):
+            named = f" ({self.old_model})" if self.old_model else ""
+            sentences.append(f"The old model{named} never saw the certified rows.")
+        return tuple(dict.fromkeys(sentences))
+
+    def _check(self, setup: Setup, names: list[Name], also: list[Name]) -> None:
+        task = setup.task
         older = Goal(self.loss, self.also, self.per_class, self.target_range, self.tolerance, self.sigma)
         if setup.version == 1 and (self != older or task.subgroups):
             raise RiskcertError("Format 1 had no such claims. Get the original file.")
@@ -146,122 +175,48 @@ class Goal:
             raise RiskcertError(
                 f"There is no loss {self.loss!r} for this task. Use {', '.join(plain)} or a CustomLoss."
             )
-        for name in [*names, self.loss]:
-            if isinstance(name, CustomLoss):
-                if metric_name(str(name.name)) in METRICS and setup.version > 1:
-                    raise RiskcertError(
-                        f"The name {name.name!r} is that of a built-in metric. Give the CustomLoss another."
-                    )
-            elif not isinstance(name, str) or metric_name(name) not in known:
-                raise RiskcertError(
-                    f"There is no loss or metric {name!r} for this task. Use one of {', '.join(known)}."
-                )
-        needs = {"abstention": ("abstain", self.abstain), "coverage": ("interval", self.interval)}
-        for name, (option, value) in needs.items():
-            if name in names and value is None:
+        for name in [*names, *also, _spelt(self.loss)]:
+            _check_name(name, setup)
+        for name, option in (("abstention", "abstain"), ("coverage", "interval")):
+            if name in [*names, *also] and getattr(self, option) is None:
                 raise RiskcertError(f"A claim about {name} needs {option}= or --{option}.")
-        if self.interval is not None and task.subgroups:
+        if "difference" in also:
+            raise RiskcertError("The difference is claimed with against= or --against. Leave it out of also.")
+        if self.interval is not None and (task.subgroups or "coverage" in also):
             raise RiskcertError(
-                "The intervals' width is chosen on all rows, and no theorem here covers a subgroup at that width. "
-                "Certify the subgroup's rows by themselves, or leave out --by."
+                "The intervals' width is chosen on all rows, and no theorem here covers another claim about coverage "
+                "at that width. Certify a subgroup's rows by themselves, or leave out --by and also."
             )
         if self.threshold is not None and len(task.classes or ()) != 2:
             raise RiskcertError("A threshold separates two classes. Keep two with --classes, or use --abstain.")
 
 
-def _pays_for_candidates(estimand: Estimand, target: Estimand) -> bool:
-    """Whether a claim moves with the chosen decision, on rows that its choice read or that predictions select."""
-    if estimand is target or target.metric == "coverage":
-        return False
-    moves = estimand.answered_only or estimand.loss.binary or estimand.loss.is_custom
-    by_label = {(one.among is Among.POSITIVE) == (one.label == target.label) for one in (estimand, target)}
-    apart = len(by_label) == 2 and all(one.among in (Among.POSITIVE, Among.NEGATIVE) for one in (estimand, target))
-    return moves and estimand.metric != "auc" and not apart
+def _spelt(name: Name) -> Name:
+    return name if isinstance(name, CustomLoss) else metric_name(str(name))
 
 
-@dataclass(frozen=True)
-class _Builder:
-    goal: Goal
-    task: Task
-    limits: tuple[float, float] | None
-    tolerance: float | None
+def _check_name(name: Name, setup: Setup) -> None:
+    other_task = NUMBERS if setup.task.is_classification else CLASSES
+    known = [key for key, metric in METRICS.items() if metric.task != other_task]
+    if isinstance(name, str) and name not in known:
+        raise RiskcertError(f"There is no loss or metric {name!r} for this task. Use one of {', '.join(known)}.")
+    if isinstance(name, CustomLoss) and metric_name(str(name.name)) in METRICS and setup.version > 1:
+        raise RiskcertError(f"The name {name.name!r} is that of a built-in metric. Give the CustomLoss another.")
 
-    def all(self, names: Sequence[Any], budget: Budget, one_sided: Any = None) -> list[Estimand]:
-        """Each name takes an equal share, and divides it among its classes and sides."""
-        estimands = []
-        for name in names:
-            own = list(self._one(name, budget))
-            own += [one.other_side() for one in own] if self.goal.two_sided and name != one_sided else []
-            estimands += [
-                replace(one, budget=budget.one_of(len(names) * len(own)), predictor=self.goal.predictor) for one in own
-            ]
-        return estimands
 
-    def per_class(self, budget: Budget) -> list[Estimand]:
-        errors = Estimand.of(
-            self.loss("error"),
-            budget,
-            among=Among.POSITIVE,
-            answered_only=self._abstains,
-            predictor=self.goal.predictor,
-        )
-        return [
-            replace(errors, words=f"error rate on class {label!r}", where={"class": label}, label=index)
-            for index, label in enumerate(self.task.classes or ())
-        ]
+def _moves_with_choice(estimand: Estimand, target: Estimand) -> bool:
+    """Whether a claim must hold at every candidate, since the choice among them could have favoured it."""
+    if target.metric == "coverage" or estimand.metric == "auc":
+        return False  # no other loss reads the width, and the AUC reads only the scores
+    if not (estimand.answered_only or estimand.loss.binary or estimand.loss.is_custom):
+        return False  # neither its rows nor its loss read the decision
+    # A choice that read one class alone is independent of the rows of the other.
+    classes = {_only_class(estimand), _only_class(target)}
+    return classes != {0, 1}
 
-    @property
-    def _abstains(self) -> bool:
-        return self.goal.abstain is not None
 
-    def _one(self, name: str | CustomLoss, budget: Budget) -> Iterator[Estimand]:
-        if isinstance(name, CustomLoss):
-            yield Estimand.of(self.loss(name), budget, answered_only=self._abstains)
-            return
-        metric, classes = METRICS[name], self.task.classes or ()
-        answered = self._abstains and name not in ("abstention", "auc")
-        if name == "difference":
-            loss = self.loss(self.goal.loss)
-            if loss.sigma is not None or loss.needs_probabilities or loss.scale.root:
-                raise RiskcertError("A difference is of the error rate, mae, mse, tolerance or a clipped CustomLoss.")
-            scale, words = (
-                Scale(-loss.scale.width, 2 * loss.scale.width),
-                f"difference from the old model in {loss.words}",
-            )
-            yield Estimand(name, words, loss, scale, budget, answered_only=answered)
-            return
-        labels = (
-            self.positives() if metric.of_one_class else range(len(classes)) if name == "balanced_error" else [None]
-        )
-        for label in labels:
-            loss = losses.one_class_loss(label or 0) if metric.of_one_class else self.loss(metric.loss)
-            scale = replace(loss.scale, flipped=metric.higher_is_better, harmonic=name == "f1")
-            words = (metric.words or loss.words) + (f" for {classes[label or 0]!r}" if metric.of_one_class else "")
-            where = {"class": classes[label or 0]} if metric.of_one_class and len(labels) > 1 else {}
-            words += " among answered rows" * answered
-            yield Estimand(name, words, loss, scale, budget, where, metric.among, label, answered_only=answered)
-
-    def positives(self) -> Sequence[int]:
-        """The class named; or the greater of two numbers; or else each class in turn."""
-        classes, positive = list(self.task.classes or ()), self.goal.positive
-        if positive is not None and positive not in classes:
-            raise RiskcertError(f"The positive class {positive!r} is not one of the labels {classes[:20]}.")
-        if positive is not None or (len(classes) == 2 and not isinstance(classes[1], str)):
-            return [1 if positive is None else classes.index(positive)]
-        if self.goal.threshold is not None:
-            raise RiskcertError(f"Say which of the labels {classes} the threshold flags, with positive= or --positive.")
-        return range(len(classes))
-
-    def loss(self, name: str | CustomLoss) -> Loss:
-        if isinstance(name, CustomLoss):
-            return name.for_task(self.task)
-        if name in ("declined", "uncovered"):
-            return losses.declined_loss() if name == "declined" else losses.uncovered_loss()
-        if self.task.is_classification:
-            return losses.classification_loss("zero_one" if name == "error" else name)
-        if name == "tolerance" and self.tolerance is not None:
-            return losses.tolerance_loss(self.tolerance)
-        if self.goal.sigma is not None:
-            return losses.regression_loss(name, None, losses.positive(self.goal.sigma, "sigma"))
-        # Without a range the loss is not claimed, and only steers.
-        return losses.regression_loss(name, self.limits[1] - self.limits[0] if self.limits else 1.0, None)
+def _only_class(estimand: Estimand) -> int | None:
+    """Of two classes, the one whose rows are counted, if the label alone decides which count."""
+    if estimand.label is None or estimand.reads_prediction:
+        return None
+    return {Among.POSITIVE: estimand.label, Among.NEGATIVE: 1 - estimand.label}.get(estimand.among)

@@ -24,7 +24,7 @@ class Among(Enum):
 @dataclass(frozen=True)
 class Metric:
     task: str
-    loss: str  # a name in `losses`, or one that `Estimand` works out
+    loss: str  # a name in `losses`, or one that `EstimandBuilder` or `Estimand` works out
     words: str | None = None  # None for those of the loss
     higher_is_better: bool = False  # the metric is 1 - the mean loss, and takes a lower limit
     among: Among = Among.ALL
@@ -55,6 +55,16 @@ METRICS = {
 }
 CUSTOM = "custom"  # the metric of every `CustomLoss`
 THRESHOLD_TARGETS = ("recall", "false_alarms", "specificity", "precision", "npv")
+# What gets worse as a target is made stricter, and so is claimed beside it. "error" is the target of abstention.
+TARGET_COSTS = {
+    "recall": ("false_alarms",),
+    "false_alarms": ("recall",),
+    "specificity": ("recall",),
+    "precision": ("recall",),
+    "npv": ("specificity",),
+    "error": ("abstention",),
+    "coverage": (),
+}
 
 
 def metric_name(name: str) -> str:
