@@ -23,7 +23,7 @@ def for_picks_alone(estimator: Any) -> Any:
 
 
 def fixed_fraction(*, counts_errors: bool) -> float:
-    """The share of prior rows where no learning curve can be had."""
+    """The share of prior rows where no learning curve can be had. It is part of the archive format."""
     # A small error rate is certified mostly by the number of rows; a real-valued loss, by the model's quality.
     return 0.4 if counts_errors else 0.5
 
@@ -60,7 +60,10 @@ def _pace(units: int, *, with_prior: bool) -> dict[str, Any]:
 
 
 def default_shares(*, select: str, counts_errors: bool, trained_start: bool, max_steps: int | None) -> dict[str, float]:
-    """Weights for δ. "steps" keeps a run valid when it is cut short, and "compression" when its replay fails."""
+    """Weights for δ. "steps" keeps a run valid when it is cut short, and "compression" when its replay fails.
+
+    A recipe may keep shares="auto" for "tightest" with prior rows, so those weights are part of the archive format.
+    """
     if max_steps == 0:
         return {"holdout": 1.0}
     if not counts_errors:

@@ -93,7 +93,7 @@ class Forecaster:
     must_pick: bool
 
     def __call__(self, setup: Setup) -> Advice:
-        unadvised = Advice(self.fallback or 0.0, Forecast())
+        unadvised = Advice(self.fallback, Forecast())
         starts = _unit_starts(setup.prior.tags)
         if len(starts) < _FEWEST_UNITS:
             return unadvised
@@ -106,13 +106,13 @@ class Forecaster:
         curve = None if needless or criteria.steering.loss.sigma else _curve(self.models, setup, criteria, starts)
         if curve is None:
             return unadvised
-        trained, n, fraction = len(starts), setup.n, 0.0
+        trained, n, fraction = len(starts), setup.n, None
         if self.fallback is not None:
             fraction, more = _best_fraction(curve, setup, criteria, trained, exact=counts_errors)
             # Where the curve had every row, more rows will make it surer.
             if fraction >= _SECOND_LOOK and trained < n and len(setup.prior) <= _MOST_TRAINING_ROWS:
                 return Advice(_SECOND_LOOK, Forecast(), final=False)
-            trained, n = trained + more, n - more
+            trained, n, fraction = trained + more, n - more, fraction if more else None
         return Advice(fraction, self._forecast(curve, criteria, trained, n, counts_errors=counts_errors))
 
     def _forecast(self, curve: Curve, criteria: Criteria, trained: int, n: int, *, counts_errors: bool) -> Forecast:

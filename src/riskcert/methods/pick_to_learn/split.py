@@ -16,7 +16,7 @@ FRACTIONS = (0.4, 0.5, 0.6, 0.7, 0.8)
 
 @dataclass(frozen=True)
 class Advice:
-    fraction: float  # the share of prior rows to go on to
+    fraction: float | None  # the share of prior rows to go on to; None to take no more
     forecast: Forecast  # for a run on that split
     final: bool = True  # if not, the adviser is asked again there
 
@@ -34,7 +34,7 @@ def settle_split(adviser: Adviser, sample: Sample) -> Sample:
         return sample
     for _ in FRACTIONS:
         advice = adviser(sample.setup)
-        sample = sample.with_prior(advice.fraction)
+        sample = sample if advice.fraction is None else sample.with_prior(advice.fraction)
         if advice.final:
             break
     sample.forecast = advice.forecast
