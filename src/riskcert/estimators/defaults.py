@@ -69,8 +69,9 @@ def default_shares(*, select: str, counts_errors: bool, trained_start: bool, max
     if not counts_errors:
         if select == "final":
             return {"holdout": 0.02, "end": 0.7, "checkpoints": 0.17, "steps": 0.1, "compression": 0.01}
-        holdout = 0.75 if trained_start else 0.01
-        return {"holdout": holdout, "end": 0.02, "checkpoints": 0.95 - holdout, "steps": 0.02, "compression": 0.01}
+        if not trained_start:  # a squared error is often tightest before the first checkpoint
+            return {"holdout": 0.01, "end": 0.02, "checkpoints": 0.66, "steps": 0.3, "compression": 0.01}
+        return {"holdout": 0.75, "end": 0.02, "checkpoints": 0.2, "steps": 0.02, "compression": 0.01}
     if not trained_start:
         return {"holdout": 0.01, "end": 0.93, "steps": 0.05, "compression": 0.01}
     if select == "final":
