@@ -136,8 +136,9 @@ class GibbsClassifier(CertifiedClassifier):
             raise RiskcertError(
                 f"n_jobs must be a number of processes, -1 for all cores, or None, not {self.n_jobs!r}."
             )
+        n_jobs = None if self.n_jobs is None else int(self.n_jobs)
         learner = as_learner(self.estimator, trained_on_other_data=self.trained_on_other_data)
-        return VoterPool(Refit(learner), int(self.n_voters), _checked_sizes(self.sizes), self.n_jobs)
+        return VoterPool(Refit(learner), int(self.n_voters), _checked_sizes(self.sizes), n_jobs)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The share of the posterior's weight that votes for each class.

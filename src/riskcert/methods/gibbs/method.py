@@ -176,7 +176,7 @@ class Gibbs(Method):
         )
         k, size = math.ceil(posterior.mean_size), len(sets[best])
         # Where the vote errs, at least half of the weight errs, with any number of classes.
-        votes = [
+        votes: list[tuple[Estimand, GibbsPosterior | Tandem]] = [
             (about("vote", shares["twice_gibbs"], scale=Scale(width=2.0)), gibbs),
             (about("vote", shares["tandem"]), Tandem(rows_left, scores.tandem_loss, posterior.kl)),
         ]

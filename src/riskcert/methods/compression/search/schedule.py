@@ -41,5 +41,5 @@ def choose_schedule(linear: bool, max_updates: int, setup: Setup) -> Schedule:
 
 def _best_stop(run: Run, most: int, among: int) -> int:
     """The number of updates on the first `among` rows that leaves fewest of them wrong."""
-    errors = [among + 1, *(np.count_nonzero(run.wrong[:among]) for _ in run.updates(most, among))]
+    errors = [among + 1, *(int(run.wrong[:among].sum()) for _ in run.updates(most, among))]
     return int(np.argmin(errors))
