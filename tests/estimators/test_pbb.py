@@ -224,7 +224,7 @@ def test_it_is_exported_without_rows(rows, params, tmp_path):
 
 def test_verify_refuses_inputs_that_the_prior_rows_do_not_give(model, path):
     arrays = model.predictor_.arrays()
-    (name,) = (name for name in arrays if "inputs/" in name and arrays[name].dtype == np.float64)
+    (name,) = (name for name in arrays if "scales/" in name and arrays[name].dtype == np.float64)
     changed = {name: arrays[name] * (1 + 1e-12)}
     forged = edited(
         path,

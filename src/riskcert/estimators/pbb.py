@@ -9,8 +9,7 @@ from sklearn.utils import Tags
 from riskcert.data.task import Task
 from riskcert.estimators.base import CertifiedClassifier
 from riskcert.estimators.parameters import check_between, check_choice, check_whole
-from riskcert.learners.neural.pbb import BackpropLearner
-from riskcert.learners.neural.pbb_stored import StoredPriorMeans
+from riskcert.learners.neural.pbb import BackpropLearner, PriorMeans
 from riskcert.learners.neural.pbb_training import OBJECTIVES, PosteriorTraining
 from riskcert.methods.pac_bayes import SAMPLINGS, PacBayes, enough_row_draws
 from riskcert.protocol.budget import Budget
@@ -160,7 +159,7 @@ class PBBClassifier(CertifiedClassifier):
                 check_between(name, getattr(self, name), 1e-12, 1e6)
         check_between("loss_scale", self.loss_scale, 1e-6, 1e6)
         check_between("momentum", self.momentum, 0, 1)
-        centre = StoredPriorMeans(
+        centre = PriorMeans(
             self.module, module_params=self.module_params, pretrain_epochs=self.prior_epochs, augment=self.augment,
             pretrain_learning_rate=self.prior_learning_rate, inputs=self.inputs, device=self.device,
             threads=self.threads,

@@ -7,8 +7,8 @@ from riskcert.estimators.compressing import CompressingClassifier
 from riskcert.estimators.parameters import check_between, check_choice, check_whole
 from riskcert.methods.compression.method import Compression
 from riskcert.methods.compression.perceptron import PerceptronUpdates
+from riskcert.methods.compression.schedule import choose_schedule
 from riskcert.methods.compression.search.perceptron import search_updates
-from riskcert.methods.compression.search.schedule import choose_schedule
 from riskcert.methods.compression.stable_perceptron import StablePerceptron
 from riskcert.protocol.accountant import COMPRESSION_BOUNDS
 from riskcert.protocol.budget import Budget

@@ -5,20 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.methods.compression.cells import CellTable, distance_scales
+from riskcert.methods.compression.cells import CellTable
 from riskcert.methods.compression.method import SearchSpace
-from riskcert.methods.compression.perceptron import LEVELS, PerceptronUpdates, Run
+from riskcert.methods.compression.perceptron import PerceptronUpdates, Run
+from riskcert.methods.compression.schedule import likely_levels
 from riskcert.methods.compression.search.estimate import Estimate, size_nats
-from riskcert.protocol.learner import Setup
-
-_LINEAR_SHIFTS, _RBF_SHIFTS = (-6, -2), (-4, -2, 0)
-
-
-def likely_levels(setup: Setup, table: CellTable, linear: bool) -> list[int]:
-    """A few levels at and below that of a typical squared distance between these rows."""
-    spread = table.squared_distances(table.row(0), distance_scales(setup.prior, table.width))
-    typical = LEVELS // 2 + (round(math.log2(np.median(spread[spread > 0]))) if spread.any() else 0)
-    return [min(max(typical + shift, 0), LEVELS - 1) for shift in (_LINEAR_SHIFTS if linear else _RBF_SHIFTS)]
 
 
 def search_updates(language: PerceptronUpdates, space: SearchSpace) -> tuple[np.ndarray, dict[str, Any]]:

@@ -4,13 +4,20 @@ import math
 
 import numpy as np
 
-from riskcert.methods.compression.cells import CellTable
+from riskcert.methods.compression.cells import CellTable, distance_scales
 from riskcert.methods.compression.perceptron import LEVELS, Run
-from riskcert.methods.compression.search.perceptron import likely_levels
 from riskcert.methods.compression.stable_perceptron import Schedule
 from riskcert.protocol.learner import Setup
 
 _FEWEST_PRIOR_ROWS = 20
+_LINEAR_SHIFTS, _RBF_SHIFTS = (-6, -2), (-4, -2, 0)
+
+
+def likely_levels(setup: Setup, table: CellTable, linear: bool) -> list[int]:
+    """A few levels at and below that of a typical squared distance between these rows."""
+    spread = table.squared_distances(table.row(0), distance_scales(setup.prior, table.width))
+    typical = LEVELS // 2 + (round(math.log2(np.median(spread[spread > 0]))) if spread.any() else 0)
+    return [min(max(typical + shift, 0), LEVELS - 1) for shift in (_LINEAR_SHIFTS if linear else _RBF_SHIFTS)]
 
 
 def choose_schedule(linear: bool, max_updates: int, setup: Setup) -> Schedule:
