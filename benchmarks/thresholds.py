@@ -17,6 +17,7 @@ from riskcert.errors import TargetNotMetError
 from riskcert.io.downloads import fetch
 
 SPLITS = 20
+MANY_ROWS = 50_000
 DELTAS = (0.1, 0.01)
 TARGETS = {"adult": {"recall": 0.9, "precision": 0.8}, "spambase": {"recall": 0.9, "precision": 0.95}}
 
@@ -70,10 +71,25 @@ def table() -> Iterator[list[str]]:
             yield [
                 name, f"{metric} {target:.0%}", f"{delta:g}", other, *(f"{one[other].mean():.1%}" for one in both),
                 f"{np.sum(gain > 0)}, {np.sum(gain < 0)}", ", ".join(f"{one['none'].sum():.0f}" for one in both),
-                ", ".join(f"{1000 * np.median(one['seconds']):.0f}" for one in both),
+                milliseconds(both),
             ]  # fmt: skip
 
 
+def speed_on_many_rows() -> Iterator[list[str]]:
+    """Rows are drawn with replacement, so only the time means anything."""
+    yield ["Target, on adult's scores repeated", "CPU ms"]
+    yield ["---"] * 2
+    scores, y = scored("adult")
+    rows = np.random.default_rng(0).integers(len(y), size=2 * MANY_ROWS)
+    for metric, target in TARGETS["adult"].items():
+        both = [trials(choose, scores[rows], y[rows], metric, target, 0.1) for choose in (by_riskcert, by_mapie)]
+        yield [f"{metric} {target:.0%}, {MANY_ROWS:,} rows", milliseconds(both)]
+
+
+def milliseconds(both: list[dict[str, np.ndarray]]) -> str:
+    return ", ".join(f"{1000 * np.median(one['seconds']):.0f}" for one in both)
+
+
 if __name__ == "__main__":
-    for cells in table():
+    for cells in (*table(), *speed_on_many_rows()):
         print(f"| {' | '.join(cells)} |", flush=True)

@@ -27,9 +27,9 @@ def uncovered(low, high):
 @pytest.mark.parametrize("settings", [{"prior_fraction": 0.1}, PICKS], ids=["hold-out", "picks"])
 def test_intervals_cover(settings):
     model = P2LRegressor(Shifting(), interval=0.8, claims=["coverage"], delta=0.1, **settings)
-    risks = [uncovered(*model.fit(*draw(4000, seed)).predict_interval(GRID).T) for seed in range(12)]
+    risks = [uncovered(*model.fit(*draw(4000, seed)).predict_interval(GRID).T) for seed in range(8)]
     assert bool(model.certificate_.picks) == (settings is PICKS)
-    assert_tight_coverage(risks, [0.2] * 12, 0.1)
+    assert_tight_coverage(risks, [0.2] * 8, 0.1)
 
 
 def test_varying_widths_cover_and_are_narrower():

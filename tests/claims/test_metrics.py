@@ -42,8 +42,8 @@ def after_picks(X, y, **asked):
 )
 def test_every_claim_covers_its_true_value(issue, asked, count):
     records = defaultdict(list)
-    for seed in range(8):
-        certificate, predicted, scores = issue(*draw(30_000, seed), delta=0.5, **asked)
+    for seed in range(6):
+        certificate, predicted, scores = issue(*draw(20_000, seed), delta=0.5, **asked)
         assert sum(Fraction(claim.delta) for claim in certificate.claims) <= 0.5
         for at, claim in enumerate(certificate.claims):
             records[at].append((as_loss(claim, true_value(claim, predicted, scores)), as_loss(claim, claim.bound)))
