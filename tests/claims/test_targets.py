@@ -44,7 +44,7 @@ def after_picks(X, y, **asked):
 @pytest.mark.parametrize("asked", TARGETS, ids=str)
 def test_the_target_and_its_cost_are_covered(issue, asked):
     records = defaultdict(list)
-    for seed in range(6):
+    for seed in range(8):
         certificate, predicted, declined = issue(*draw(20_000, seed), delta=0.2, **asked)
         for at, claim in enumerate(certificate.claims):
             true = true_value(claim, predicted, declined=declined)

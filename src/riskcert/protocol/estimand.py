@@ -90,7 +90,8 @@ class Estimand:
         if self.metric == "difference":
             tally = Tally.of_differences(values[unpicked])
         elif self.is_binary and chunk.starts is None:
-            tally = Tally.of_errors(np.count_nonzero(np.logical_and(values, unpicked)), np.count_nonzero(unpicked))
+            errors = int(np.count_nonzero(np.logical_and(values, unpicked)))
+            tally = Tally.of_errors(errors, int(np.count_nonzero(unpicked)))
         else:
             tally = Tally.of_losses(values[unpicked], bounded=self.loss.sigma is None)
         return replace(
