@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from riskcert.cli.claims import add_claim_arguments, add_loss_arguments, claim_parameters
+from riskcert.cli.claims import add_claim_arguments, add_loss_arguments, claim_parameters, spelt_as
 from riskcert.cli.gate import add_result_arguments
 from riskcert.cli.output import note
 from riskcert.cli.reading import add_reading_arguments, read_options
@@ -83,10 +83,10 @@ def prepare(arguments: argparse.Namespace) -> "Job":
         or (0 < len(found) <= 2 and not _real(arguments))
         or wants_classes(arguments, y, images=data.images)
     )
-    classes = arguments.model_classes and [_spelt(label, found) for label in arguments.model_classes]
+    classes = arguments.model_classes and [spelt_as(label, found) for label in arguments.model_classes]
     labels = np.array([*found, *(classes or ())], dtype=y.dtype if y.dtype.kind != "O" else None)
     positive, flags = (
-        arguments.positive and _spelt(arguments.positive, found),
+        arguments.positive and spelt_as(arguments.positive, found),
         argparse.Namespace(**vars(arguments) | {"positive": None}),
     )
     task = Task(Layout("array", ()), tuple(labels.tolist()) if classification else None)
@@ -145,21 +145,6 @@ def _real(arguments: argparse.Namespace) -> bool:
     )
 
 
-def _spelt(label: str, found: list[Any]) -> Any:
-    """A label from the command line, as the data have it. They may lack it altogether."""
-    from riskcert.io.sources.labels import label_key
-
-    key = label_key(label)
-    unseen = (
-        label
-        if isinstance(key, str) or any(isinstance(one, str) for one in found)
-        else int(key)
-        if key.is_integer()
-        else key
-    )
-    return next((one for one in found if label_key(one) == key), unseen)
-
-
 def _by_surrogate(arguments: argparse.Namespace) -> "Job":
     from riskcert.cli.data import TrainingData, read_for_model
     from riskcert.cli.job import Job
@@ -173,7 +158,9 @@ def _by_surrogate(arguments: argparse.Namespace) -> "Job":
     )
     task, reading = surrogate.certificate_.task, surrogate.certificate_.reading
     rows = read_for_model(arguments.data, task, reading, read_options(arguments), labelled=False)
-    classes = arguments.model_classes and [_spelt(label, list(task.classes or ())) for label in arguments.model_classes]
+    classes = arguments.model_classes and [
+        spelt_as(label, list(task.classes or ())) for label in arguments.model_classes
+    ]
     parameters = dict(claim_parameters(arguments, task).values())
     model, X, y = by_surrogate(
         finished, surrogate, rows.X, output=arguments.output or "auto", classes=classes, **parameters

@@ -60,6 +60,7 @@ def add_claim_arguments(parser: argparse.ArgumentParser) -> None:
     add("--abstain", metavar="RATE", type=float, help="decline rows so that at most this share of the rest is wrong")
     add("--interval", metavar="P", type=float, help="give intervals that cover this share of new targets")
     add("--against", metavar="FILE_OR_COL", help="an old model or its predictions: bound the new loss minus the old")
+    add("--against-classes", metavar="LABEL", nargs="+", help="the label of each of the old model's class numbers")
     add("--plan", metavar="FILE", help="a TOML file that holds the flags; see `riskcert plan`")
     add = parser.add_argument_group(
         "declarations", "Shown in the report as declared; nothing checks them."
@@ -103,6 +104,21 @@ def claim_parameters(arguments: argparse.Namespace, task: "Task") -> dict[str, t
     return {
         flag: (_PARAMETERS[flag], tuple(value) if isinstance(value, list) else value) for flag, value in given.items()
     }
+
+
+def spelt_as(label: str, found: list[Any]) -> Any:
+    """A label from the command line, as the data have it. They may lack it altogether."""
+    from riskcert.io.sources.labels import label_key
+
+    key = label_key(label)
+    unseen = (
+        label
+        if isinstance(key, str) or any(isinstance(one, str) for one in found)
+        else int(key)
+        if key.is_integer()
+        else key
+    )
+    return next((one for one in found if label_key(one) == key), unseen)
 
 
 def declarations_of(arguments: argparse.Namespace) -> dict[str, str]:

@@ -27,7 +27,9 @@ class Job:
 
     @classmethod
     def of(cls, arguments: argparse.Namespace, model: Any, data: TrainingData) -> "Job":
-        requirements, old = requirements_of(arguments), OldModel.named(getattr(arguments, "against", None))
+        flags = vars(arguments)
+        requirements = requirements_of(arguments)
+        old = OldModel.named(flags.get("against"), flags.get("against_classes") or flags.get("model_classes"))
         first = model.goal().names()[0] if hasattr(model, "claims") else getattr(model, "loss", "zero_one")
         check_requirement(requirements, is_rate=metric_name(first) in METRICS and METRICS[metric_name(first)].is_rate)
         plan = Plan(requirements, declarations_of(arguments), data.reading, getattr(arguments, "lodged", None))

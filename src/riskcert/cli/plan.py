@@ -82,7 +82,10 @@ def read_plan(path: str, command: str | None = None, files: argparse.Namespace |
         name: value for name, value in vars(planned).items() if name not in _INCIDENTAL and value != defaults[name]
     }
     for name in lodged.keys() & set(_FILES):
-        file = Path(getattr(files, name, None) or Path(path).parent / lodged[name])
+        own = Path(path).parent / lodged[name]
+        file = Path(getattr(files, name, None) or own)
+        if own.is_file() and file.is_file() and own.read_bytes() != file.read_bytes():
+            raise RiskcertError(f"The plan {path} pins the {name} {own}, and {file} is another. Leave out --{name}.")
         if file.is_file():
             setattr(planned, name, str(file))
             lodged[name] = f"sha256:{hashlib.sha256(file.read_bytes()).hexdigest()}"

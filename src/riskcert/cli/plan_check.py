@@ -7,11 +7,13 @@ from riskcert.cli.gate import requirements_of
 from riskcert.errors import RiskcertError
 from riskcert.estimators.parameters import check_between, check_choice, check_whole
 from riskcert.estimators.presets import LEARNERS
-from riskcert.protocol.certificate import Certificate
+from riskcert.io.archive import Archive
 from riskcert.protocol.goal import Goal
+from riskcert.protocol.issuing import model_of
 from riskcert.protocol.metrics import METRICS, metric_name
 from riskcert.protocol.verifier import FAILED, PASSED, Level
 from riskcert.report.scope import scope_sentences
+from riskcert.workflows.surrogate import surrogate_in
 
 
 def check_without_data(planned: argparse.Namespace) -> None:
@@ -31,8 +33,9 @@ def check_without_data(planned: argparse.Namespace) -> None:
     Goal(threshold=target, abstain=planned.abstain, interval=planned.interval).target()
 
 
-def plan_level(planned: argparse.Namespace, certificate: Certificate) -> Level:
+def plan_level(planned: argparse.Namespace, archive: Archive) -> Level:
     """Work out what the plan would do with these data. A digest in the archive proves nothing by itself."""
+    certificate = trained = archive.certificate
     if certificate.lodged != planned.lodged:
         recorded = certificate.lodged or {}
         keys = sorted(
@@ -42,18 +45,28 @@ def plan_level(planned: argparse.Namespace, certificate: Certificate) -> Level:
         return Level("plan", FAILED, f"The certificate was issued under {cause}.")
     try:
         job = importlib.import_module(f"riskcert.cli.{planned.command}").prepare(planned)
+        delta = job.model.delta
+        if getattr(planned, "unlabelled", None):  # the plan's learner is the surrogate, with half of δ
+            if (inner := surrogate_in(archive)) is None:
+                raise RiskcertError("It uses unlabelled rows, and the certificate does not.")
+            trained = inner.certificate
+            job.model.set_params(delta=delta / 2)
         if planned.seed == "fresh":
-            job.model.set_params(random_state=certificate.recipe["parameters"]["random_state"])
+            job.model.set_params(random_state=trained.recipe["parameters"]["random_state"])
+        if getattr(planned, "model", None):  # a file is known by its contents
+            job.model.estimator.name = (model_of(certificate.recipe) or {}).get("parameters", {}).get("name")
         plan, _, data = job.model._planned(job.data.X, job.data.y, **job.options)
     except RiskcertError as error:
         return Level("plan", FAILED, f"The plan cannot be run on these data: {error}")
     same = {
-        "recipe": plan.recipe == certificate.recipe,
+        "recipe": plan.recipe == trained.recipe,
+        "δ": trained is certificate
+        or (certificate.delta, certificate.recipe["parameters"]["grid_size"]) == (delta, job.model.grid_size),
         "rules": certificate.protocol_version > 1,
         "requirements": plan.requirements == certificate.requirements,
         "declarations": plan.declarations == certificate.declarations,
-        "rows": (data.digest, data.side_digest) == (certificate.data_digest, certificate.side_digest),
-        "task": data.task == certificate.task,
+        "rows": (data.digest, data.side_digest) == (trained.data_digest, trained.side_digest),
+        "task": data.task == trained.task,
         "scope": scope_sentences(data.task, plan.reading) == certificate.scope(),
     }
     if differing := [name for name, equal in same.items() if not equal]:

@@ -11,6 +11,7 @@ from riskcert.errors import RiskcertError
 
 if TYPE_CHECKING:
     from riskcert.io.archive import Archive
+    from riskcert.protocol.certificate import Certificate
     from riskcert.workflows.verify import Verification
 
 
@@ -45,11 +46,15 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.plan:
         from riskcert.cli.plan import read_plan
         from riskcert.cli.plan_check import plan_level
+        from riskcert.workflows.verify import UNCHECKED_PLAN
 
         planned = read_plan(arguments.plan, files=arguments)
         planned.data = arguments.unlabelled if getattr(planned, "surrogate", None) else arguments.data
         planned.allow_pickle = arguments.allow_pickle
-        verification = replace(verification, levels=(*verification.levels, plan_level(planned, certificate)))
+        others = tuple(warning for warning in verification.warnings if warning != UNCHECKED_PLAN)
+        verification = replace(
+            verification, levels=(*verification.levels, plan_level(planned, archive)), warnings=others
+        )
         gates.append(requirements_of(planned))
     if verification.ok and certificate.protocol_version == 1:  # it does not record how much was clipped
         certificate = replace(certificate, claims=verification.measured)
@@ -74,7 +79,25 @@ def run(arguments: argparse.Namespace) -> int:
     if not as_asked:
         note(f"The certificate is about the {first.quantity} at δ = {certificate.delta:g}, not as required.")
     met = [passes_gate(gate, certificate) for gate in gates]
+    if not arguments.plan and (doubt := _unasked(certificate, requirements, arguments.loss)):
+        note(doubt)
+        return 1
     return 0 if verification.ok and as_asked and all(met) else 1
+
+
+def _unasked(certificate: "Certificate", requirements: dict[str, float], loss: str | None) -> str | None:
+    """The issuer chose the claims. A requirement must not be met by a claim of a kind that the auditor did not mean."""
+    from riskcert.cli.claims import LOSSES
+    from riskcert.protocol.metrics import CUSTOM, metric_name
+
+    first = certificate.claims[0]
+    if requirements and "abstention" not in requirements and not certificate.unclaimed({"abstention": 1}):
+        return (
+            "The model may decline rows, and its claims cover the rest. Add a limit such as --require abstention=0.1."
+        )
+    if "bound" in requirements and loss is None and first.metric not in (CUSTOM, *map(metric_name, LOSSES)):
+        return f"The first claim is about {first.metric}, and no loss. Name it: --require {first.metric}=LIMIT."
+    return None
 
 
 def _is_built_in(loss: str) -> bool:
@@ -103,7 +126,7 @@ def _verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification"
     rows, against, label, old = certified_rows(arguments.data, certificate, read_options(arguments)), None, None, None
     if any(claim.metric == "difference" for claim in certificate.claims):
         label = certificate.recipe["parameters"].get("old_model")
-        old = OldModel.recorded(label, arguments.against)
+        old = OldModel.recorded(label and str(label), arguments.against)
         if old.is_column and old.name not in rows.side:
             raise RiskcertError(
                 f"The certificate's old model is not the column {old.name!r}. Verify it as it was issued."

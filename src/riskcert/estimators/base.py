@@ -137,6 +137,8 @@ class CertifiedEstimator(BaseEstimator, ABC):
         task = inputs.task_of(X, y, classification=is_classifier(self), labels=self._spare_labels())
         task = replace(task, subgroups=side_data.subgroups_of(self._by(), X, subgroups))
         data, asked = side_data.observations(task, X, y, groups, subgroups, against), copy.copy(self)
+        if not isinstance(plan, Plan):
+            raise RiskcertError(f"plan must be a Plan, such as Plan(requirements={{'error': 0.05}}), not {plan!r:.60}.")
         plan = plan.checked()
         asked._add_claims([*plan.requirements, *(["difference"] if AGAINST in data.side else [])])
         resolved = asked.resolved(task, y, len(y) if data.groups is None else int(data.groups.max()) + 1)

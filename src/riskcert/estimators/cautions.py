@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.data.digest import digest_data
+from riskcert.data.digest import digest_data, row_keys
 from riskcert.data.observations import Observations
-from riskcert.data.rows import RowSource, take
-from riskcert.errors import RiskcertWarning
+from riskcert.data.rows import RowSource, count_rows, take
+from riskcert.errors import RiskcertError, RiskcertWarning
 
 _PREPROCESSED = (
     "This model was fitted as the last step of a Pipeline. If an earlier step learns from the data, it has seen the "
@@ -25,6 +25,7 @@ _FEW_DATA_SETS = (
     "follows from the file is not as good as random. Draw it afresh with random_state=None or --seed fresh."
 )
 _FEW_KINDS_OF_ROW, _ROWS_TRIED = 8, 48
+_MOST_ROWS_SEARCHED = 200_000
 
 
 def shuffle_notes(data: Observations, seed: Any, prior_fraction: Any) -> tuple[str, ...]:
@@ -58,3 +59,21 @@ def misuse_notes(grid_size: int) -> tuple[str, ...]:
     for note in notes:
         warnings.warn(note, RiskcertWarning, stacklevel=3)
     return tuple(notes)
+
+
+def check_unseen_by(model: Any, X: Any) -> None:
+    """The likeliest mistake is to certify one of riskcert's own models on the rows that it was fitted on."""
+    kept = model.fitted_.kept
+    if len(known := kept.setup.prior + kept.picked):
+        check_other_rows(known.X, model.certificate_.task.layout.conform(X))
+
+
+def check_other_rows(known: Any, X: Any) -> None:
+    if count_rows(known) < 8 or max(count_rows(known), count_rows(X)) > _MOST_ROWS_SEARCHED:
+        return
+    own = row_keys(known)
+    # Where rows repeat anyway, finding them again shows nothing.
+    if len(set(own)) > 0.9 * len(own) and np.isin(own, row_keys(X)).mean() > 0.5:
+        raise RiskcertError(
+            "Most of the rows that a model was trained on are among these rows. Use rows that no model saw."
+        )

@@ -18,7 +18,7 @@ from riskcert.estimators import inputs
 from riskcert.estimators.goals import ClassifierGoal, NamedClaims, RegressorGoal
 from riskcert.learners.finished.adapters import Answers, as_array
 from riskcert.learners.finished.columns import is_frame
-from riskcert.learners.finished.model import FILE, FUNCTION, PREDICTIONS, FinishedModel
+from riskcert.learners.finished.model import FILE, FUNCTION, LEARNT, PREDICTIONS, FinishedModel
 from riskcert.methods.answered import Answered
 from riskcert.methods.disagreement import Disagreement
 from riskcert.methods.holdout import Holdout
@@ -52,9 +52,12 @@ class _FinishedEstimator(NamedClaims):
         )
 
     def method(self, task: Task, budget: Budget) -> Method:
-        finished, goal = self.estimator, self.goal()
+        finished = self.estimator
         if not isinstance(finished, FinishedModel):
             raise RiskcertError("This estimator is made by certify(model, X, y). Call that.")
+        if tuple(self.labels) != (task.classes or ()):
+            raise RiskcertError("The recipe's labels are not the certificate's. Get the original file.")
+        goal = replace(self.goal(), clips_predictions=finished.kind == LEARNT)
         method: Holdout
         if self.surrogate is not None:
             stated = json.loads(self.surrogate)
@@ -111,7 +114,10 @@ def _codes(column: Any, labels: Sequence[Any]) -> np.ndarray | None:
 def given_answers(X: Any, *, with_scores: bool = False) -> Answers:
     """Predictions or scores as users hold them. With both, a pair, or a table whose first column is the predictions."""
     if isinstance(X, tuple) and len(X) == 2 and np.ndim(X[0]):
-        return Answers(given_answers(X[0]).values, given_answers(X[1]).values)
+        both = Answers(given_answers(X[0]).values, given_answers(X[1]).values)
+        if len(X[0]) != len(X[1]):
+            raise RiskcertError(f"There are {len(X[0]):,} predictions and {len(X[1]):,} scores. Give one for each row.")
+        return both
     if is_frame(X) or with_scores:
         X = X if is_frame(X) else np.asarray(X)
         first, *others = (plain_column(X, at) for at in range(X.shape[1]))

@@ -12,6 +12,7 @@ from riskcert.estimators import inputs
 from riskcert.estimators.finished import Finished, FinishedClassifier, FinishedRegressor
 from riskcert.estimators.goals import listed
 from riskcert.estimators.parameters import check_choice
+from riskcert.estimators.side_data import predictions_by_tag
 from riskcert.learners.finished.adapters import OUTPUTS, Answers
 from riskcert.learners.finished.model import FUNCTION, PREDICTIONS, FinishedModel
 
@@ -34,6 +35,10 @@ def predictions_estimator(
     output = "probabilities" if output == "auto" else output
     if scores is not None:
         check_choice("output", output, ("probabilities", "logits", "margins"))
+        if scores.dtype.kind not in "biuf":
+            raise RiskcertError(
+                f"Scores must be numbers, not texts such as {scores.flat[0]!s:.40}. Pass labels as predictions."
+            )
         finished.scores = output if has_labels else None
         outside = not 0 <= scores.min() <= scores.max() <= 1
         if outside and output == "probabilities" and _needs_their_scale(has_labels, parameters):
@@ -73,6 +78,9 @@ def finished_estimator(
     finished, found, own = copy.copy(finished), inputs.distinct_labels(y), finished.own_labels()
     if answers is None:
         answers = finished.ask(take(X, np.unique(np.linspace(0, count_rows(X) - 1, _ROWS_TRIED).astype(np.int64))))
+        if own is None and answers.values.ndim == 1 and (finished.score_kind or answers.values.dtype.kind != "f"):
+            # Only its predictions show which labels it has, and a rare one may not be among the few rows tried.
+            answers = Answers(predictions_by_tag(lambda rows: finished.ask(rows).values, X, y), answers.scores)
     finished.scores = finished.scores or finished.score_kind
     finished.output = _output_of(finished, answers.values, found) if output == "auto" else output
     gives_labels = finished.output == "labels"
@@ -85,12 +93,16 @@ def finished_estimator(
     if gives_labels and own is not None and width not in (None, len(own)):
         finished.scores, width = None, None  # margins of one class against another
     seen = inputs.distinct_labels(answers.values) if gives_labels else []
-    if own is None and width and set(seen) <= set(range(width)):
-        own = list(range(width))
+    numbers_classes = width is not None and set(seen) <= set(range(width))
+    # A model that does not name its labels may predict the data's own, such as 1 and 2, and show only the 1 here.
+    if own is None and numbers_classes and not (seen and set(seen) <= set(found) and len(found) == width):
+        own = list(range(width or 0))
 
     positive = parameters.get("positive")
     if classes is not None:
         order = np.asarray(classes).tolist()
+        if len(set(order)) != len(order) or len(order) != (len(own or ()) or width or len(order)):
+            raise RiskcertError(f"classes= or --model-classes must name each of the model's classes once, not {order}.")
     elif finished.kind == PREDICTIONS and scores is not None and scores.ndim == 1 and positive is not None:
         order = [_the_other(positive, [*found, *seen]), positive]
     else:

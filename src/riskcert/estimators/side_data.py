@@ -118,7 +118,15 @@ def predictions_by_tag(predict: Callable[[Any], Any], X: Any, y: np.ndarray) -> 
 def _old_predictions(against: Any, X: Any, data: Observations) -> np.ndarray:
     task, predict = data.task, getattr(against, "predict", against)
     if callable(predict):
-        against = predictions_by_tag(predict, X, data.y)
+        try:
+            against = predictions_by_tag(predict, X, data.y)
+        except RiskcertError:
+            raise
+        except Exception as error:
+            raise RiskcertError(
+                f"The old model could not predict ({type(error).__name__}: {str(error).strip():.300}). "
+                "Pass a fitted model of these columns, or its predictions."
+            ) from error
     predictions = inputs.as_targets(against, X, classification=task.is_classification)
     if not task.is_classification:
         return task.encode(predictions)

@@ -367,17 +367,17 @@ def _object_state(value: Any, own: frozenset[str]) -> Any:
     return state if package in _NUMERIC_PACKAGES and "kw_args" not in state else _with_files(state)
 
 
-def _outline(function: FunctionType) -> set[Any]:
+def _outline(function: FunctionType) -> list[Any]:
     """A function's constants, operators and method names. Unlike its bytecode, they outlast a version of Python."""
-    outline: set[Any] = set()
+    outline: list[Any] = []
     steps = list(references.instructions(function.__code__))
     for step, following in zip(steps, [*steps[1:], steps[0]], strict=True):
         if step.opname in ("LOAD_CONST", "RETURN_CONST", "LOAD_SMALL_INT") and following.opname != "CALL_KW":
-            outline.update(_file_or_text(atom) for atom in _atoms(step.argval))
+            outline.extend(_file_or_text(atom) for atom in _atoms(step.argval))
         elif step.opname in ("LOAD_ATTR", "LOAD_METHOD", "COMPARE_OP"):
-            outline.add(step.argval)
+            outline.append(step.argval)
         elif step.opname in ("BINARY_OP", "UNARY_NEGATIVE", "UNARY_INVERT") and step.argrepr != "[]":
-            outline.add(step.argrepr or step.opname)
+            outline.append(step.argrepr or step.opname)
     return outline
 
 
@@ -385,7 +385,7 @@ def _atoms(constant: Any) -> Iterator[Any]:
     if isinstance(constant, slice):
         constant = (constant.start, constant.stop, constant.step)
     if isinstance(constant, tuple | frozenset):
-        for item in constant:
+        for item in constant if isinstance(constant, tuple) else sorted(constant, key=repr):
             yield from _atoms(item)
     elif isinstance(constant, int | float | str):
         yield constant

@@ -1,7 +1,7 @@
 """The one hold-out: a predictor that is fixed before any certified row is seen, and tested on all of them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ class Holdout(GoalMethod):
     budget: Budget
 
     def accountant(self, sample: Sample) -> Accountant:
-        return Accountant.of(sample, {"holdout": 1.0})
+        return replace(Accountant.of(sample, {"holdout": 1.0}), may_pick=False)
 
     def evidence(self, sample: Sample, units: np.ndarray, message: Mapping[str, Any]) -> HoldOut:
         if len(units):

@@ -48,6 +48,7 @@ class Accountant:
     grouped: bool = False
     forecast: Forecast = field(default_factory=Forecast)
     version: int = VERSION
+    may_pick: bool = True
 
     @classmethod
     def of(cls, sample: Sample, shares: Mapping[str, float] | None = None, bound: str = "auto") -> "Accountant":
@@ -88,7 +89,7 @@ class Accountant:
 
     def claim(self, estimand: Estimand, tally: Tally, evidence: Evidence) -> Claim:
         k = self._picks(estimand, tally, evidence)
-        details = {"clipped": tally.clipped / tally.units} if tally.clipped else {}
+        details = {"clipped": tally.clipped / (tally.units + tally.picked)} if tally.clipped else {}
         claims = (
             _claim(estimand, bound, tally.mean, tally.units + k, k, details)
             for bound in self._bounds(estimand, tally, evidence)
@@ -106,6 +107,8 @@ class Accountant:
 
     def _shares(self, estimand: Estimand) -> dict[str, Budget]:
         if estimand.loss.sigma is not None or (self.version == 1 and not self.counts_errors(estimand)):
+            return {"compression": estimand.budget}
+        if self.may_pick and "compression" not in self.shares and not self.counts_errors(estimand):
             return {"compression": estimand.budget}
         return estimand.budget.split(self.shares)
 

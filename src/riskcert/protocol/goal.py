@@ -51,6 +51,7 @@ class Goal:
     interval: float | None = None
     old_model: str | None = None  # which one a difference is from
     predictor: str = "the model"
+    clips_predictions: bool = True  # not those of a finished model, which is used as it is
 
     def target(self) -> tuple[str, float] | None:
         """The metric and the value for which a threshold, a least confidence or a width is to be chosen."""
@@ -134,7 +135,7 @@ class Goal:
         used = [*claimed, *([plain] if "difference" in claimed else [])]
         clipped = self.sigma is None and any(name in ("mae", "mse", "rmse") for name in used)
         ranged, tolerant = clipped or self.target_range is not None, "tolerance" in [*used, plain]
-        limits, assumptions = ranges.limits(self.target_range, setup) if ranged else (None, ())
+        limits, assumptions = ranges.limits(self.target_range, setup, self.clips_predictions) if ranged else (None, ())
         tolerance = ranges.tolerance(self.tolerance, setup) if tolerant or self.tolerance is not None else None
         abstains = self.abstain is not None
         return EstimandBuilder(setup.task, plain, limits, tolerance, self.sigma, self.positive, abstains), assumptions
@@ -142,7 +143,7 @@ class Goal:
     def _decision(self, build: EstimandBuilder) -> Decision:
         positives = build.positives()
         if self.threshold is None:
-            return Decision(build.limits)
+            return Decision(build.limits if self.clips_predictions else None)
         if len(positives) > 1:
             raise RiskcertError(
                 f"Say which of the labels {build.task.labels.tolist()} the threshold flags, with positive= or "

@@ -63,6 +63,24 @@ def check_row_by_row(predictor: Predictor, criteria: Criteria, sample: Sample) -
                 raise RiskcertError("The loss of a row changes with the other rows. Compute it from that row alone.")
     if sample.in_file_order and not predictor.exact:
         _check_in_their_batches(replace(scorer, estimands=()), sample)
+    elif sample.n > PROBE_ROWS and not predictor.exact and _some_class_is_rare(together, sample):
+        _check_rarest_prediction(replace(scorer, estimands=()), sample)
+
+
+def _some_class_is_rare(outputs: Outputs, sample: Sample) -> bool:
+    classes = len(sample.task.classes or ())
+    return bool(classes and np.bincount(outputs.prediction, minlength=classes).min() < 2 * _SINGLE_ROWS)
+
+
+def _check_rarest_prediction(scorer: Scorer, sample: Sample) -> None:
+    """A rule such as "flag each batch's top 0.3%" changes too few of the probe's rows to show."""
+    if len((chunk := sample.chunk(0)).y):
+        X = chunk.features()
+        in_batch = scorer.outputs(X).prediction
+        labels, counts = np.unique(in_batch, return_counts=True)
+        rows = np.flatnonzero(in_batch == labels[counts.argmin()])[: 2 * _SINGLE_ROWS]
+        if sum(scorer.outputs(take(X, row)).prediction[0] != in_batch[row[0]] for row in rows[:, None]) > 2:
+            raise RiskcertError(_DEPENDS_ON_BATCH)
 
 
 def _check_in_their_batches(scorer: Scorer, sample: Sample) -> None:
@@ -77,6 +95,8 @@ def _check_in_their_batches(scorer: Scorer, sample: Sample) -> None:
 
 def check_prepares_row_by_row(runtime: Runtime, raw: Sample, prepared: Sample) -> None:
     """A user's `prepare` is handed all rows at once, in file order."""
+    while hasattr(runtime, "inner"):  # a subset's or a pool's runtime hands the rows on to the user's learner
+        runtime = runtime.inner
     if prepared is raw or type(runtime).prepare.__module__.startswith("riskcert."):
         return
     rows = raw.probe(_SINGLE_ROWS)

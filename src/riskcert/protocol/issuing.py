@@ -34,6 +34,10 @@ class Shipped:
     kept: KeptRows
     fingerprint: Fingerprint
 
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        return self.decision.limits
+
     @classmethod
     def of(
         cls, method: Method, predictor: Predictor, claims: Sequence[Claim], kept: KeptRows, fingerprint: Fingerprint

@@ -13,7 +13,7 @@ from riskcert.protocol.losses import finite_range, positive
 _MARGIN = 0.1
 
 
-def limits(declared: Any, setup: Setup) -> tuple[tuple[float, float], tuple[str, ...]]:
+def limits(declared: Any, setup: Setup, clips_predictions: bool = True) -> tuple[tuple[float, float], tuple[str, ...]]:
     """The range, and the assumption that says where it came from."""
     if isinstance(declared, dict):
         low, high = finite_range(declared.get("assumed"), "target_range")
@@ -28,6 +28,7 @@ def limits(declared: Any, setup: Setup) -> tuple[tuple[float, float], tuple[str,
         low, high = widened(np.array(_summary(setup, "a range", "target_range=(low, high) or --target-range")[:2]))
         origin = "is that of the prior rows, widened by 10% at each end."
     clipping = "Predictions are kept within it; for a target outside it, the loss certified is the clipped one."
+    clipping = clipping if clips_predictions else "An error beyond its width counts as that width."
     return (low, high), (f"The target range [{low:.12g}, {high:.12g}] {origin} {clipping}",)
 
 

@@ -34,6 +34,7 @@ PASSED, NOT_NEEDED, FAILED, NOT_REPRODUCED, NOT_CHECKED, NOT_REPEATED = (
 _WHOLE = ("int", "uint", "bool")  # types that a batch is cast to only if all its values allow
 _ROUNDING = 1e-6
 _NEW_IN_VERSION_2 = ("where", "details")
+_HISTOGRAM = ("losses", "counts")  # rounding can move a row to the next bin, so the mean and the bound are compared
 
 
 @dataclass(frozen=True)
@@ -220,6 +221,8 @@ class Verifier:
             raise RiskcertError("The certificate leaves out an assumption that its recipe makes.")
         unrecorded = _NEW_IN_VERSION_2 if certificate.protocol_version == 1 else ()
         for found, stated in zip(self.found, certificate.claims, strict=True):
+            if any(getattr(stated, name) for name in unrecorded):
+                raise RiskcertError("A claim has fields that format 1 did not have. Get the original file.")
             _compare(found, replace(stated, **{name: getattr(found, name) for name in unrecorded}))
         figures = overview(self.sample, self.method.headline_loss(self.sample.setup))
         if certificate.overview and not _alike(figures, dict(certificate.overview)):
@@ -254,7 +257,7 @@ def _compare(found: Claim, stated: Claim) -> None:
         )
     # This one only keeps the other figures honest.
     for name, value in asdict(found).items():
-        if not _alike(value, asdict(stated)[name]):
+        if not _alike(value, asdict(stated)[name], _HISTOGRAM if name in ("arguments", "parts") else ()):
             raise NotReproducibleError(f"The claim's {name} should be {value!s:.200}, but something else is stated.")
 
 
@@ -262,14 +265,13 @@ def _at(claim: Claim) -> str:
     return "".join(f" at the {name.replace('_', ' ')} {value!r}" for name, value in claim.decision.items())
 
 
-def _alike(found: Any, stated: Any) -> bool:
+def _alike(found: Any, stated: Any, skipped: tuple[str, ...] = ()) -> bool:
     if isinstance(found, dict) and isinstance(stated, dict):
-        # Rounding can move a row to the next bin of a histogram. The mean and the bound are compared instead.
         return found.keys() == stated.keys() and all(
-            _alike(found[key], stated[key]) for key in found.keys() - {"losses", "counts"}
+            _alike(found[key], stated[key], skipped) for key in found if key not in skipped
         )
     if isinstance(found, list | tuple) and isinstance(stated, list | tuple):
-        return len(found) == len(stated) and all(map(_alike, found, stated))
+        return len(found) == len(stated) and all(_alike(a, b, skipped) for a, b in zip(found, stated, strict=True))
     if isinstance(found, float) and isinstance(stated, int | float):
         return math.isclose(found, stated, rel_tol=_ROUNDING, abs_tol=1e-12)
     return bool(found == stated)

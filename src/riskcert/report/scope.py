@@ -41,7 +41,7 @@ def _about_columns(reading: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "The target is {}.": named("target"),
         "In a file without a header, that is the column at position {}.": places,
-        "Groups are told by {}.": named("group"),
+        "Groups are told by {}.": named("group") or [name for name in [reading.get("group")] if name],
         "Columns left out: {}.": None if reading.get("features") else named("dropped"),
         "The only inputs are {}.": reading.get("features"),
         "Columns read beside the features: {}.": list(reading.get("side") or ()),

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,13 +11,15 @@ import numpy as np
 
 from riskcert.data.digest import digest_data, digest_json
 from riskcert.data.rows import take
-from riskcert.errors import RiskcertError
+from riskcert.errors import RiskcertError, RiskcertWarning
 from riskcert.estimators.finished import Finished, given_answers
 from riskcert.estimators.journal import JournalFile
 from riskcert.estimators.side_data import in_random_order
 from riskcert.learners.finished.adapters import Answers, as_array
 from riskcert.learners.finished.model import FinishedModel
 from riskcert.protocol.plan import Plan
+
+_CHANGED = "The function changed after an interruption, and its earlier answers are taken to be those it gives now."
 
 
 def rehearse(
@@ -33,12 +36,16 @@ def rehearse(
 
 def ask_once(
     finished: FinishedModel, X: Any, y: np.ndarray, batch_size: int, journal: str | os.PathLike[str] | None
-) -> Answers:
+) -> tuple[Answers, list[str]]:
+    """The answers, and notes for the certificate."""
     order = in_random_order(X, y)
     with contextlib.ExitStack() as stack:
         run = digest_json([finished.name, digest_data(X, order)])
         file = None if journal is None else stack.enter_context(JournalFile(journal, run))
-        answers = [answer for batch in (file.records() if file else ()) for answer in batch]
+        answers, notes = ([], []) if file is None else _resumed(file, finished, len(order))
+        if file is not None:
+            file.record(finished.digest)
+            stack.callback(lambda: file.record(finished.present_digest()))
         for start in _with_progress(range(len(answers), len(order), batch_size), f"Asking {finished.name}"):
             try:
                 batch = finished.ask(take(X, order[start : start + batch_size])).values.tolist()
@@ -54,7 +61,27 @@ def ask_once(
             answers += batch
     if len(answers) != len(order) or any(answer is None for answer in answers):
         raise RiskcertError("The function must give an answer for every row. Return a label of your own for a refusal.")
-    return Answers(given_answers(as_array(answers)).values[np.argsort(order)])
+    if len({np.shape(answer) for answer in answers}) > 1:
+        raise RiskcertError("The function's answers differ in shape. Give a label, or as many scores, for every row.")
+    if (after := finished.present_digest()) != finished.digest:
+        finished.digest_after = after
+    return Answers(given_answers(as_array(answers)).values[np.argsort(order)]), notes
+
+
+def _resumed(file: JournalFile, finished: FinishedModel, rows: int) -> tuple[list[Any], list[str]]:
+    """The journal holds batches of answers, and the function's digest before and after each call of `certify`."""
+    records = file.records()
+    answers = [answer for batch in records if isinstance(batch, list) for answer in batch]
+    last = max((at for at, batch in enumerate(records) if isinstance(batch, list)), default=0)
+    digests = [record for record in records if isinstance(record, str)]
+    same = digests[:1] == [finished.digest] or finished.digest in records[last + 1 : last + 2]
+    if same or not answers:
+        return answers, [_CHANGED] * (_CHANGED in records)
+    if len(answers) == rows:
+        raise RiskcertError(f"{file.path} holds the answers of another function of that name. Name another journal.")
+    warnings.warn(f"{_CHANGED} If they would differ, name another journal.", RiskcertWarning, stacklevel=4)
+    file.record(_CHANGED)
+    return answers, [_CHANGED]
 
 
 def _with_progress(starts: range, description: str) -> Iterable[int]:

@@ -11,6 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs
+from riskcert.estimators.base import CertifiedEstimator
+from riskcert.estimators.cautions import check_unseen_by
 from riskcert.estimators.finished import Finished, given_answers
 from riskcert.estimators.interpretation import finished_estimator, predictions_estimator, with_model
 from riskcert.estimators.parameters import check_choice, check_whole
@@ -99,6 +101,8 @@ def certify(
         estimator, X, y = by_surrogate(finished, surrogate, X, output=output, classes=classes, **parameters)
         return estimator.fit(X, y, plan=plan)
     X = inputs.as_features(X)
+    if isinstance(model, CertifiedEstimator):
+        check_unseen_by(model, X)
     y = inputs.as_targets(y, X, classification=False if task == "regression" else None)
     classification = _is_classification(model, y, task, parameters)
     subgroups = _with_subgroups(parameters, subgroups)
@@ -108,11 +112,11 @@ def certify(
     rehearsal = with_model(FinishedModel(FUNCTION), [], classification, parameters)
     check_whole("batch_size", batch_size, 1)
     rehearse(rehearsal, X, y, groups, subgroups, against, plan)
-    answers = ask_once(finished, X, y, batch_size, journal)
+    answers, notes = ask_once(finished, X, y, batch_size, journal)
     estimator = finished_estimator(finished, X, y, classification, output, classes, parameters, answers)
     encoding = inputs.task_of(X, y, classification=classification, labels=estimator._spare_labels())
     estimator.estimator._weights = {"answers": estimator.estimator.matrix(answers, encoding)}
-    return estimator.fit(X, y, groups=groups, subgroups=subgroups, against=against, plan=plan)
+    return estimator.fit(X, y, groups=groups, subgroups=subgroups, against=against, plan=plan, notes=notes)
 
 
 def certify_predictions(

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.data.digest import digest_arrays, row_keys
+from riskcert.data.digest import digest_arrays
 from riskcert.data.rows import count_rows
 from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs
 from riskcert.estimators.base import CertifiedEstimator
+from riskcert.estimators.cautions import check_unseen_by
 from riskcert.estimators.finished import Finished, FinishedClassifier, FinishedRegressor
 from riskcert.estimators.interpretation import finished_estimator
 from riskcert.estimators.side_data import predictions_by_tag
@@ -26,8 +27,6 @@ from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.plan import Plan
 from riskcert.protocol.sample import Sample
 from riskcert.workflows.grid import with_parameters
-
-_MOST_ROWS_SEARCHED = 200_000
 
 
 def fit_on_all_rows(
@@ -112,11 +111,13 @@ def by_surrogate(
             f"A surrogate gives one claim, of its own loss, so {min(extra)} does not apply. Leave it out."
         )
     original = load(surrogate) if isinstance(surrogate, str | os.PathLike) else surrogate
+    if not hasattr(original, "fitted_"):
+        raise RiskcertError("The surrogate must be a fitted riskcert model, or the path of its archive.")
     content = _content(original)
     model = restored(_as_archive(content))
     task = model.certificate_.task
     X, y = targets_of(model, X)
-    _check_other_rows(original, X)
+    check_unseen_by(original, X)
     parameters |= {"surrogate": description(model.certificate_), **fixed_parameters(model)}
     if finished.kind == LEARNT:
         estimator = (FinishedClassifier if task.is_classification else FinishedRegressor)(finished, **parameters)
@@ -130,7 +131,9 @@ def by_surrogate(
 
 
 def fixed_parameters(surrogate: Any) -> dict[str, Any]:
-    return {} if surrogate.certificate_.task.is_classification else {"target_range": surrogate.fitted_.decision.limits}
+    if surrogate.certificate_.task.is_classification:
+        return {}
+    return {"target_range": surrogate.fitted_.decision.limits or surrogate.target_range}
 
 
 def targets_of(surrogate: Any, X: Any) -> tuple[Any, np.ndarray]:
@@ -183,16 +186,3 @@ def _as_archive(content: bytes) -> Archive:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "surrogate.riskcert")).write_bytes(content)
         return read_archive(path)
-
-
-def _check_other_rows(surrogate: Any, X: Any) -> None:
-    """The likeliest mistake is to pass the labelled rows again, without their labels."""
-    kept = surrogate.fitted_.kept
-    known = kept.setup.prior + kept.picked
-    if len(known) < 8 or count_rows(X) > _MOST_ROWS_SEARCHED:
-        return
-    own = row_keys(known.X)
-    if len(set(own)) > 0.9 * len(own) and np.isin(own, row_keys(X)).mean() > 0.5:
-        raise RiskcertError(
-            "Most of the surrogate's training rows are among the unlabelled rows. Use rows that neither model saw."
-        )

@@ -12,6 +12,7 @@ from riskcert.data.layout import Layout
 from riskcert.data.observations import Observations
 from riskcert.errors import MissingExtraError, RiskcertError
 from riskcert.estimators import inputs, side_data
+from riskcert.estimators.cautions import check_other_rows
 from riskcert.estimators.versions import changed_versions
 from riskcert.io.archive import Archive, read_archive, recipe_estimator
 from riskcert.io.archive.loading import restored
@@ -26,6 +27,7 @@ _SORTED = (
     "This certificate is of format 1, whose split follows the rows' positions, and here the order of the rows depends "
     "on the target. Such a certificate can be false far more often than δ. Fit the model again."
 )
+UNCHECKED_PLAN = "The certificate says that it follows a plan file. Only `verify --plan FILE` checks that."
 _UNSEEN_SCOPE = "The rows came from Python, so how the file was read was not checked: "
 
 
@@ -71,6 +73,8 @@ class Verification:
         if not self.ok:
             return "\n".join([*lines, "", *remarks, f"NOT VERIFIED. Failed at: {', '.join(self.failed)}."])
         verdict = [f"Verified. {sentence}" for sentence in self.certificate.sentences()] + self.certificate.scope()
+        if (threshold := self.certificate.threshold) is not None:
+            verdict.append(f"The positive class is predicted from a score of {threshold!r}.")
         unverifiable = ["No replay can show that:", *(f"- {assumption}" for assumption in self.unverifiable)]
         return "\n".join([*lines, "", *verdict, *remarks, "", *unverifiable])
 
@@ -167,6 +171,7 @@ def verify_with_surrogate(
         if any(stated.get(name) != recipes.describe(value) for name, value in expected.items()):
             raise RiskcertError("The claim or the range taken over from the surrogate is not the surrogate's.")
         X, y = surrogate.targets_of(model, unlabelled.X)
+        check_other_rows(inner.certificate.task.layout.conform(inputs.as_features(labelled().X)), X)
         return replace(unlabelled, X=X, y=y)
 
     outer = verify_archive(archive, data, limits=limits, code=code)
@@ -202,6 +207,8 @@ def verify_archive(
             raise RiskcertError("The certificate's subgroups are not those of its recipe.")
         found = side_data.observations(task, X, y, given.groups, given.subgroups, given.against)
         side_data.check_against(estimator, found)
+        if limits:
+            _check_declared_orders(task.layout, Layout.of(X), certificate.rows)
         if (unused := Layout.of(X).width - task.layout.width) > 0:
             warnings.append(f"{unused:,} more columns are not used.")
         if certificate.reading is not None and not given.read_as_recorded:
@@ -210,9 +217,24 @@ def verify_archive(
             warnings.append(_SORTED)
         return found
 
+    if certificate.lodged is not None:
+        warnings.append(UNCHECKED_PLAN)
     upgrades = changed_versions(certificate, estimator)
     verifier = Verifier(archive, lambda: estimator._procedure(task), observations, upgrades)
     return Verification(certificate, verifier.levels(), tuple(warnings), verifier.found)
+
+
+def _check_declared_orders(recorded: Layout, given: Layout, rows: int) -> None:
+    """An order of nearly as many levels as rows, which only the certificate declares, could spell out the labels."""
+    declared = {column.name: column.levels for column in given.columns}
+    for column in recorded.columns:
+        levels = list(column.levels or ())
+        own_order = levels != sorted(levels, key=lambda level: (isinstance(level, str), level))
+        if own_order and len(levels) > max(64, rows / 10) and declared.get(column.name) != column.levels:
+            raise RiskcertError(
+                f"Only the certificate declares an order for the {len(levels):,} values of {column.name!r}. "
+                "Verify with data that declare it too, or, if you trust it, with --no-limits."
+            )
 
 
 def _order_tells_the_target(data: Observations) -> bool:

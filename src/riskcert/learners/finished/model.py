@@ -40,13 +40,14 @@ class FinishedModel(Learner, BaseEstimator):
         The label of each of its scores. With `numbered`, it also predicts a position in this list for a label.
     learner : Learner
         For "learnt": what restores its stored weights.
+    digest_after : str
+        For a function that asking changed: the digest of its state afterwards.
     """
 
     deterministic = pretrained = True
     _adapter: Adapter | None = None
     _weights: Mapping[str, np.ndarray] | None = None  # what an archive keeps of it
     _attachments: Mapping[str, np.ndarray] | None = None
-    _unproven = False  # a function whose state has changed since, so that its answers must tell
 
     def __init__(
         self,
@@ -59,7 +60,9 @@ class FinishedModel(Learner, BaseEstimator):
         classes: Sequence[Any] = (),
         numbered: bool = False,
         learner: Any = None,
+        digest_after: str | None = None,
     ) -> None:
+        self.digest_after = digest_after
         self.kind, self.name, self.digest, self.file_format = kind, name, digest, file_format
         self.output, self.scores, self.classes, self.numbered, self.learner = output, scores, classes, numbered, learner
 
@@ -74,6 +77,7 @@ class FinishedModel(Learner, BaseEstimator):
             try:  # what ships is a copy, which later training of the user's own object cannot change
                 finished._weights = stored.to_arrays(model)
                 adapter = adapter_for(stored.from_arrays(finished._weights))
+                finished.digest = digest_arrays(finished._weights)
             except stored.NotStorableError:
                 with contextlib.suppress(Exception):
                     adapter = adapter_for(copy.deepcopy(model))
@@ -93,13 +97,15 @@ class FinishedModel(Learner, BaseEstimator):
         if self.kind in (PREDICTIONS, LEARNT):
             raise RiskcertError("This certificate takes no model. Leave it out.")
         given = FinishedModel.of(model)
-        self._unproven = self.kind == given.kind == FUNCTION and given.name == self.name and given.digest != self.digest
-        if (given.kind, given.digest) != (self.kind, self.digest) and not self._unproven:
+        if given.kind != self.kind or given.digest not in (self.digest, self.digest_after):
             raise CodeNeededError(
                 f"The model passed in is not the certified one, which is the {self.kind} {self.name!r} with the digest "
                 f"{self.digest[:12]}, not {given.digest[:12]}. Pass in that very model."
             )
         self._adapter, self._weights = given._adapter, given._weights
+
+    def present_digest(self) -> str:
+        return state_digest(None if self._adapter is None else self._adapter.model)
 
     @property
     def is_attached(self) -> bool:
@@ -166,6 +172,11 @@ class FinishedModel(Learner, BaseEstimator):
         if self.output != "labels":
             scores = class_scores(values, self.output, order, len(task.classes))
             return np.column_stack([best_class(scores, order), scores])
+        if self.numbered and not np.isin(values, range(len(order))).all():
+            raise RiskcertError(
+                f"{self.name} predicts something other than the class numbers 0 to {len(order) - 1}. "
+                "Spell the data's labels as the model does."
+            )
         labels = np.asarray(order)[values.astype(np.int64)] if self.numbered else task.encode(values)
         if answers.scores is None or self.scores is None:
             return labels.astype(np.uint8 if len(task.classes) < 256 else np.int64, copy=False)[:, None]
@@ -196,7 +207,7 @@ class FinishedModel(Learner, BaseEstimator):
             raise ArchiveError(
                 "The model file in the archive is not the one that the certificate names. Get the original."
             )
-        if self.kind == LEARNT and digest_arrays(own) != self.digest:
+        if (self.kind == LEARNT or (self.kind == OBJECT and own)) and digest_arrays(own) != self.digest:
             raise ArchiveError("The model in the archive is not the one that the certificate names. Get the original.")
         if self.kind == OBJECT and self.is_attached and digest_arrays(own) != digest_arrays(self._weights or {}):
             raise ArchiveError("The model in the archive is not the one passed in. Get the original.")
@@ -219,21 +230,24 @@ class FinishedModel(Learner, BaseEstimator):
     def probe(self, predictor: Predictor, X: Any, positions: np.ndarray | None = None) -> np.ndarray:
         if self.kind == PREDICTIONS:
             return np.empty((0, 0))
-        if self.kind == FUNCTION and not self._unproven and positions is not None:  # it is asked about no row twice
+        if self.kind == FUNCTION and positions is not None:  # it is asked about no row twice
             return np.take(predictor.arrays()["answers"], positions, axis=0, mode="wrap").astype(np.float64)
         return super().probe(predictor, X)
 
     def assumptions(self) -> tuple[str, ...]:
         subject = "Whatever produced the predictions" if self.kind == PREDICTIONS else "The model"
         unseen = f"{subject} never saw these rows: it was neither trained, tuned nor chosen on them."
+        said = [unseen, *(() if self.learner is None else as_learner(self.learner).assumptions())]
         if self.kind == PREDICTIONS:
-            return unseen, "The predictions are its own, and each was made from its row alone."
+            said.append("The predictions are its own, and each was made from its row alone.")
         if self.kind == FUNCTION:
-            return unseen, (
+            said.append(
                 "The answers in the archive are the function's own. Each depends on its row and on fresh chance alone, "
                 "and the function will go on behaving as it did."
             )
-        return (unseen, *(() if self.learner is None else as_learner(self.learner).assumptions()))
+        if (self.numbered or self.output != "labels") and list(self.classes) != list(range(len(self.classes))):
+            said.append(f"Its classes are read as {list(self.classes)}, in that order, wherever it is used.")
+        return tuple(said)
 
 
 class FinishedPredictor(Predictor):
