@@ -41,9 +41,13 @@ if TYPE_CHECKING:
     from riskcert.protocol.certificate import Certificate as Certificate
     from riskcert.protocol.losses import CustomLoss as CustomLoss
     from riskcert.protocol.plan import Plan as Plan
+    from riskcert.report.monitor_plot import plot_monitor as plot_monitor
+    from riskcert.report.monitoring import monitor_summary as monitor_summary
     from riskcert.report.page import write_report as write_report
     from riskcert.report.plots import plot_bound_parts as plot_bound_parts
     from riskcert.report.plots import plot_run as plot_run
+    from riskcert.report.plots import plot_subgroups as plot_subgroups
+    from riskcert.report.plots import plot_threshold as plot_threshold
     from riskcert.report.progress import progress_bar as progress_bar
     from riskcert.workflows.certify import certify as certify
     from riskcert.workflows.certify import certify_predictions as certify_predictions
@@ -94,8 +98,12 @@ EXPORTS = {
     "fit_on_all_rows": "workflows.surrogate",
     "load": "io.archive",
     "monitor": "workflows.monitor",
+    "monitor_summary": "report.monitoring",
     "plot_bound_parts": "report.plots",
+    "plot_monitor": "report.monitor_plot",
     "plot_run": "report.plots",
+    "plot_subgroups": "report.plots",
+    "plot_threshold": "report.plots",
     "progress_bar": "report.progress",
     "save": "io.archive",
     "search_subset": "estimators.search",

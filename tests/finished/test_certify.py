@@ -97,7 +97,7 @@ def test_a_function_is_pinned_too(tmp_path):
     certified = certify(rule(1), X, Y, claims=["error", "brier"])
     np.testing.assert_array_equal(certified.predict(X), X[:, 0] > 0)
     assert_round_trip(certified, X, Y, tmp_path, estimator=rule(1))
-    with pytest.raises(RiskcertError, match="other predictions"):
+    with pytest.raises(RiskcertError, match="not the certified one"):
         load(tmp_path / "model.riskcert", estimator=rule(-1))
 
 

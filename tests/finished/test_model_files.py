@@ -157,7 +157,7 @@ def test_a_model_of_every_row(tables, run):
     assert run("verify f.riskcert --data train.csv --unlabelled others.csv")[0] == 0
     assert run("verify f.riskcert --data test.csv --unlabelled others.csv")[0] == 1
     assert run("verify f.riskcert --data others.csv")[0] == 2
-    assert "neither model saw" in run(f"certify train.csv --model {file} --surrogate h.riskcert")[2]
+    assert "no model saw" in run(f"certify train.csv --model {file} --surrogate h.riskcert")[2]
     for target in ("fate", "debt --drop fate"):
         status, result, _ = run(f"fit train.csv --target {target} --unlabelled test.csv --out a.riskcert --json")
         assert (status, result["delta"]) == (0, 0.01)

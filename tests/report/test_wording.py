@@ -30,7 +30,7 @@ def test_a_sentence_names_its_class_and_population():
     assert "the model's error rate on class 'no' in new data is at most" in model.certificate_.sentences()[1]
     assert "pick" not in terminal.summary(model, [])
     certificate = certify_predictions(y, predicted, claims=["recall"], positive="yes", by={"class": region})
-    assert ["where class is 'isle' is at least" in text for text in certificate.sentences()] == [0, 1, 0, 0]
+    assert ["where class column is 'isle' is at least" in text for text in certificate.sentences()] == [0, 1, 0, 0]
     assert fact(certificate, "Data") == "3,000 rows certified"
     assert f"on the {truth.sum()} certified rows labelled positive" in fact(certificate, "Measured")
     assert certificate.model_name == "predictions given in place of a model"

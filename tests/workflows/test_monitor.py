@@ -112,7 +112,10 @@ def test_each_claim_is_fed_its_own_rows_and_alarms_by_itself(fitted):
     X, y = rows(3000, 2)
     y = np.where((X[:, 1] > 0) & (X[:, 0] > -0.6) & (X[:, 0] < 0), 1, y)  # missed positives, on one side only
     watch.update(X, y, subgroups={"class": np.sign(X[:, 1])})
-    found, flagged = {(one.claim.metric, one.claim.where.get("class")): one for one in watch.claims}, fitted.predict(X)
+    found, flagged = (
+        {(one.claim.metric, one.claim.where.get("class column")): one for one in watch.claims},
+        fitted.predict(X),
+    )
     for name, score in (("recall", recall_score), ("precision", precision_score), ("f1", f1_score)):
         assert found[name, None].measured == pytest.approx(score(y, flagged))
     assert found["balanced_error", None].measured == pytest.approx(1 - recall_score(y, flagged, average="macro"))

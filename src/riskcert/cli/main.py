@@ -20,7 +20,7 @@ COMMANDS = {
     "predict": "predict with a certified model",
     "export": "write an archive for serving, without training rows",
     "monitor": "watch labelled batches, and alarm when a claim has stopped holding",
-    "report": "write a certificate as one HTML page",
+    "report": "write a certificate as one HTML or Markdown page",
     "bound": "compute a bound, or the number of rows needed for one",
     "compare": "set Pick-to-Learn beside a plain hold-out on the same rows",
     "sweep": "fit a grid of settings with δ shared, here or on a Dask cluster",

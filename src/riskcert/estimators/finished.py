@@ -55,7 +55,7 @@ class _FinishedEstimator(NamedClaims):
         finished = self.estimator
         if not isinstance(finished, FinishedModel):
             raise RiskcertError("This estimator is made by certify(model, X, y). Call that.")
-        if tuple(self.labels) != (task.classes or ()):
+        if finished.kind == PREDICTIONS and tuple(self.labels) != (task.classes or ()):  # they encode the predictions
             raise RiskcertError("The recipe's labels are not the certificate's. Get the original file.")
         goal = replace(self.goal(), clips_predictions=finished.kind == LEARNT)
         method: Holdout

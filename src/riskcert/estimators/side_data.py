@@ -134,7 +134,7 @@ def _old_predictions(against: Any, X: Any, data: Observations) -> np.ndarray:
     known = np.isin(predictions, task.labels)
     if not known.any():
         raise RiskcertError(
-            f"The old model predicts {predictions[0]!r:.40} and the like, which are not labels of the target."
+            f"The old model predicts {predictions.tolist()[0]!r:.40} and the like, which are not labels of the target."
         )
     encoded = np.full(len(known), -1, dtype=np.int64)
     encoded[known] = task.encode(predictions[known])

@@ -88,11 +88,26 @@ class GoalMethod(Method):
                 claims.append(choice.claimed(accountant, tally, evidence))
             else:
                 claims.append(accountant.claim(estimand, tally, evidence))
+        if criteria.decision.limits and len(units):
+            claims = _with_clipped_picks(claims, sample.y, *criteria.decision.limits)
         first, *others = _with_means(claims)
         if tallies[0].confusion is not None and tallies[0].confusion.any():
             first = replace(first, details={**first.details, "confusion": tallies[0].confusion.tolist()})
         # The error rate on a class with no certified row is left out. What was asked for by name never is.
         return first, *(c for c in others if not (c.method == NO_ROWS and c.metric == "error" and "class" in c.where))
+
+
+def _with_clipped_picks(claims: list[Claim], y: np.ndarray, low: float, high: float) -> list[Claim]:
+    """The tallies leave the picks out, and those may be all the rows whose targets no prediction could come near."""
+    share = float(np.mean((y < 2 * low - high) | (y > 2 * high - low)))
+    return [
+        replace(claim, details={**claim.details, "clipped": share})
+        if claim.metric in ("mae", "mse", "rmse")
+        and "sigma" not in claim.arguments
+        and share > claim.details.get("clipped", 0)
+        else claim
+        for claim in claims
+    ]
 
 
 def _with_means(claims: list[Claim]) -> list[Claim]:

@@ -89,7 +89,7 @@ class Accountant:
 
     def claim(self, estimand: Estimand, tally: Tally, evidence: Evidence) -> Claim:
         k = self._picks(estimand, tally, evidence)
-        details = {"clipped": tally.clipped / (tally.units + tally.picked)} if tally.clipped else {}
+        details = {"clipped": tally.clipped / tally.units} if tally.clipped else {}
         claims = (
             _claim(estimand, bound, tally.mean, tally.units + k, k, details)
             for bound in self._bounds(estimand, tally, evidence)

@@ -95,7 +95,7 @@ class Estimand:
         else:
             tally = Tally.of_losses(values[unpicked], bounded=self.loss.sigma is None)
         return replace(
-            tally, picked=int(np.count_nonzero(picked)), clipped=0 if cut is None else int(cut[unpicked | picked].sum())
+            tally, picked=int(np.count_nonzero(picked)), clipped=0 if cut is None else int(cut[unpicked].sum())
         )
 
     def _cut_off(self, outputs: Outputs, chunk: Chunk) -> np.ndarray | None:

@@ -95,9 +95,5 @@ class EstimandBuilder:
 
 
 def in_subgroup(estimand: Estimand, column: str, index: int, value: Any) -> Estimand:
-    if column in estimand.where:
-        raise RiskcertError(
-            f"The subgroup column {column!r} could not be told from the class that the {estimand.words} is about. "
-            "Rename the column, or name one class with positive= or --positive."
-        )
-    return replace(estimand, where={column: value, **estimand.where}, subgroup=(subgroup_key(column), index))
+    name = "class column" if column == "class" else column  # "class" is the key of a claim about one class
+    return replace(estimand, where={name: value, **estimand.where}, subgroup=(subgroup_key(column), index))

@@ -29,7 +29,7 @@ class Tally:
     total: int = 0
     histogram: np.ndarray | None = None
     picked: int = 0  # the picked units that would have counted too
-    clipped: int = 0  # units, picked ones too, with a loss that was cut off at its range
+    clipped: int = 0  # units with a loss that was cut off at its range
     confusion: np.ndarray | None = None  # rows by label and by prediction
 
     @classmethod

@@ -73,9 +73,7 @@ def quantity(claim: Claim) -> str:
 
 def subgroup(claim: Claim) -> str:
     """Such as "sex is 'F'", or nothing for a claim about everyone."""
-    # A claim about one class names it in its quantity, but a subgroup's column may be called "class" too.
-    of_class = "class" in claim.where and f" {claim.where['class']!r}" in claim.quantity
-    named = [(name, value) for name, value in claim.where.items() if not (name == "class" and of_class)]
+    named = [(name, value) for name, value in claim.where.items() if name != "class"]  # that is in its quantity
     return " and ".join(f"{name} is {'missing' if value is None else repr(value)}" for name, value in named)
 
 

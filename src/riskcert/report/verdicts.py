@@ -47,7 +47,7 @@ def verdicts(certificate: "Certificate") -> list[tuple[bool, str]]:
 
 def _shortfall(claim: Claim, limit: float) -> str:
     named = phrases.subgroup(claim)
-    of_class = f" for class {claim.where['class']!r}" if "class" in claim.where and "class" not in named else ""
+    of_class = f" for class {claim.where['class']!r}" if "class" in claim.where else ""
     clipped = ", but only with many errors cut off at the range" * (claim.implies(limit) and claim.heavily_clipped)
     return f"{phrases.limit(claim)}{of_class}{' where ' * bool(named)}{named}{clipped}"
 

@@ -15,7 +15,7 @@ from riskcert.data.digest import digest_json
 from riskcert.data.observations import AGAINST
 from riskcert.errors import RiskcertError, RiskcertWarning
 from riskcert.estimators.base import CertifiedEstimator
-from riskcert.io.archive.contents import _reader_of_predictions
+from riskcert.io.archive.contents import reader_of_predictions
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.claim import Claim
 from riskcert.protocol.issuing import model_of
@@ -96,7 +96,7 @@ class Monitor:
         state: str | os.PathLike[str] | None = None,
     ) -> None:
         if isinstance(model, Certificate) and _is_of_predictions(model):
-            model = _reader_of_predictions(model)
+            model = reader_of_predictions(model)
         if not isinstance(model, CertifiedEstimator) or not hasattr(model, "certificate_"):
             raise RiskcertError("Only a certified model can be watched. Pass what fit, certify or load returns.")
         if not isinstance(alpha, int | float | np.floating) or not 1e-300 <= float(alpha) < 1:

@@ -85,7 +85,7 @@ def save(model: CertifiedEstimator | Certificate, path: str | os.PathLike[str], 
     >>> save(P2LClassifier().fit(*load_wine(return_X_y=True)), "wine.riskcert", rows=False)
     """
     if isinstance(model, Certificate):
-        model = _reader_of_predictions(model)
+        model = reader_of_predictions(model)
     if not hasattr(model, "certificate_"):
         raise RiskcertError("Only a fitted riskcert estimator can be saved. Call fit first, then save(model, path).")
     if not model.certificate_.recipe.get("class"):
@@ -101,7 +101,7 @@ def save(model: CertifiedEstimator | Certificate, path: str | os.PathLike[str], 
     container.write_members(path, {CERTIFICATE: _readable(document).encode(), **members})
 
 
-def _reader_of_predictions(certificate: Certificate) -> Any:
+def reader_of_predictions(certificate: Certificate) -> Any:
     """A certificate of predictions needs nothing beside itself."""
     estimator = None if recipes.needs_code(certificate.recipe) else recipes.build(certificate.recipe)
     if getattr(getattr(estimator, "estimator", None), "kind", None) != "predictions" or estimator is None:
