@@ -192,3 +192,11 @@ def test_a_forest_takes_over_where_picks_show_steps_in_few_columns(tmp_path):
     model = P2LRegressor(prior_fraction=0, target_range=(0, 1), batch_size=40, max_picks=80).fit(X, y)
     assert model.predictor_.base.terms and model.certificate_.bound < 0.12
     assert_round_trip(model, X, y, tmp_path)
+
+
+def test_one_pick_is_a_model_where_nothing_can_be_learnt(tmp_path):
+    generator = np.random.default_rng(0)
+    X, y = generator.normal(size=(200, 2)), generator.normal(5, 0.01, size=200)
+    model = P2LRegressor(loss="rmse", prior_fraction=0, target_range=(0, 10)).fit(X, y)
+    assert model.certificate_.k == 1 and (model.predict(X) == y[model.compression_indices_]).all()
+    assert_round_trip(model, X, y, tmp_path)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from riskcert.data.rows import Rows
+from riskcert.learners.constant import Constant
 from riskcert.learners.kernel.learner import BlendLearner
 from riskcert.learners.kernel.machine import Lesson, Machine
 from riskcert.protocol.learner import Predictor, Setup
@@ -20,6 +21,11 @@ class BlendFromPicks(BlendLearner):
     """Refits at every step, so it suits batches that grow geometrically."""
 
     def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
+        if setup.version > 1 and len(picked) == 1:
+            # A kernel fitted to one row is this constant, so it is the model itself and no stand-in for it.
+            constant = Constant(setup.task, picked.y)
+            constant.fallback = None
+            return constant
         if setup.version == 1 or len(picked) < _FEWEST_PICKS or np.ptp(picked.y) == 0:
             return super().update(setup, previous, picked, added)
         from riskcert.learners.kernel.trees import forest  # slow to import
