@@ -1,11 +1,13 @@
 """`BlendLearner` for a real target without prior rows: a kernel on few picks, and on more a forest if better."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from riskcert.data.rows import Rows
-from riskcert.learners.constant import Constant
+from riskcert.learners.constant import Constant, restored_constant
 from riskcert.learners.kernel.learner import BlendLearner
 from riskcert.learners.kernel.machine import Lesson, Machine
 from riskcert.protocol.learner import Predictor, Setup
@@ -23,7 +25,7 @@ class BlendFromPicks(BlendLearner):
     def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
         if setup.version > 1 and len(picked) == 1:
             # A kernel fitted to one row is this constant, so it is the model itself and no stand-in for it.
-            constant = Constant(setup.task, picked.y)
+            constant = Constant.of(setup, picked.y)
             constant.fallback = None
             return constant
         if setup.version == 1 or len(picked) < _FEWEST_PICKS or np.ptp(picked.y) == 0:
@@ -43,6 +45,11 @@ class BlendFromPicks(BlendLearner):
             trees = forest(choices[int(np.argmin(misses))], y, None, seed, _TREES).copied()
             base = replace(base, offset=np.zeros(1), expansions=(), terms=(trees,))
         return Machine.without_picks(base, Lesson(fitted.best.kernel, fitted.best.ridge), None, 0)
+
+    def restore(
+        self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
+    ) -> Predictor:
+        return restored_constant(setup.task, arrays) or super().restore(setup, picked, message, arrays)
 
 
 def _cross_validated(matrix: np.ndarray, y: np.ndarray, seed: int) -> np.ndarray:
