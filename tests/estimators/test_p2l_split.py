@@ -113,6 +113,11 @@ def test_a_regression_places_its_stakes_and_verifies_with_groups(tmp_path):
     assert "stakes" in model.fit(X, y, groups=groups).certificate_.claims[0].arguments
 
 
+def test_stakes_on_the_error_rate_are_placed_only_for_a_learner_like_the_quick_models():
+    like, unlike = (P2LClassifier(learner, select="final") for learner in (None, LogisticRegression()))
+    assert settled(like, *islands()).forecast.pick_stakes and not settled(unlike, *islands()).forecast.pick_stakes
+
+
 def first_column(table):
     return table[:, 0]
 

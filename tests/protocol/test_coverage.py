@@ -77,7 +77,7 @@ ANY_STEP = {"steps": 1, "compression": 1e-6}
         (ALL_PICKED | {"max_steps": 2, "shares": ANY_STEP}, "p2l"),
         (ALL_PICKED | {"select": "tightest", "shares": ANY_STEP}, "p2l"),
         (ALL_PICKED | {"bound": "stable"}, "stable"),
-        (ALL_PICKED | {"prior_fraction": 0.02}, "stable"),
+        (ALL_PICKED | {"prior_fraction": 0.02, "bound": "stable"}, "stable"),
         (ALL_PICKED | {"batch_size": 1, "max_steps": 1, "bound": "binomial_tail"}, "binomial_tail"),
     ],
 )
@@ -157,11 +157,11 @@ def test_the_fallback_after_a_failed_replay_covers():
 
 
 def test_a_split_that_follows_the_prior_rows_covers():
-    world, risks, found = GridWorld(noise=0.1), [], []
+    world, risks, found = GridWorld(noise=0.2), [], []
     world.clean = (np.sin(6 * world.points).prod(axis=1) > 0).astype(int)
     model = P2LClassifier(Nearest(), delta=DELTA)
     for seed in range(TRIALS):
-        found.append(model.fit(*drawn(world, 300, seed)).certificate_)
+        found.append(model.fit(*drawn(world, 400, seed)).certificate_)
         risks.append(world.risk(model.predict(world.points)))
     assert len({certificate.n for certificate in found}) > 1
     assert_tight_coverage(risks, [certificate.bound for certificate in found], DELTA)

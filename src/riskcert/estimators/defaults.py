@@ -3,7 +3,7 @@
 from typing import Any
 
 from riskcert.data.task import Task
-from riskcert.learners.kernel import BlendLearner, ImageKernelLearner
+from riskcert.learners.kernel import BlendLearner, ImageKernelLearner, KernelLearner
 from riskcert.learners.kernel.from_picks import BlendFromPicks
 
 _SMALLEST_IMAGE_SIDE = 8
@@ -20,6 +20,11 @@ def default_estimator(task: Task) -> Any:
 def for_picks_alone(estimator: Any) -> Any:
     """The form of a regressor to use without prior rows."""
     return BlendFromPicks(**estimator.get_params()) if type(estimator) is BlendLearner else estimator
+
+
+def resembles_quick_models(learner: Any) -> bool:
+    """Whether the learning curve's kernel and trees tell how many errors this learner will make."""
+    return isinstance(learner, KernelLearner | ImageKernelLearner)
 
 
 def fixed_fraction(*, counts_errors: bool) -> float:

@@ -118,6 +118,7 @@ class _PickToLearnEstimator(NamedClaims):
             fallback if _is_auto(self.prior_fraction) else None,
             may_pick=self.max_steps != 0,
             must_pick=not _is_auto(self.shares),
+            stakes_on_errors=self.bound == "stable" or defaults.resembles_quick_models(learner),
         )
         return PickToLearn(
             learner,

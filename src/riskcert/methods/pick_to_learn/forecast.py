@@ -91,6 +91,7 @@ class Forecaster:
     fallback: float | None  # the fraction to take if there is no curve; None if the user has fixed the split
     may_pick: bool
     must_pick: bool
+    stakes_on_errors: bool  # if not, picks take p2l, which beats stakes that are placed for another kind of model
 
     def __call__(self, setup: Setup) -> Advice:
         unadvised = Advice(self.fallback, Forecast())
@@ -102,7 +103,9 @@ class Forecaster:
         except RiskcertError:  # more prior rows may mend it, and if not the fit says what is wrong
             return unadvised
         counts_errors = criteria.steering.is_binary and len(starts) == len(setup.prior)
-        needless = self.fallback is None and not self.may_pick and (counts_errors or not criteria.steering.steers)
+        decides = self.fallback is not None or (self.may_pick and not self.must_pick)
+        places = criteria.steering.steers and (not counts_errors or (self.may_pick and self.stakes_on_errors))
+        needless = not (decides or places)
         curve = None if needless or criteria.steering.loss.sigma else _curve(self.models, setup, criteria, starts)
         if curve is None:
             return unadvised
@@ -134,10 +137,11 @@ class Forecaster:
             left = curve.expected(curve.means(trained + 10 * picks))
         pays = picking_bound < _PICKS_MUST_GAIN * curve.bound(start, n, budget.delta, exact=counts_errors)
         picks_pay = self.must_pick or not self.may_pick or pays
+        places = self.may_pick and picks_pay and (self.stakes_on_errors or not counts_errors)
         return Forecast(
             picks_pay,
             None if counts_errors else _stakes(curve, curve.expected(start), n, 0, budget.delta),
-            _stakes(curve, left, n, picks, at_stop) if self.may_pick and picks_pay else None,
+            _stakes(curve, left, n, picks, at_stop) if places else None,
         )
 
 
