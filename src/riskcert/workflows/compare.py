@@ -78,7 +78,7 @@ class Comparison:
         return {entry.name: entry.result for entry in self.entries if entry.result}[name]
 
     def to_json(self) -> dict[str, Any]:
-        document = asdict(self) | {"limit": self.limit}
+        document: dict[str, Any] = asdict(self) | {"limit": self.limit}
         document["entries"] = [(entry.pop("result") or {}) | entry for entry in document["entries"]]
         return document
 

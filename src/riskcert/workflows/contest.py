@@ -161,7 +161,7 @@ class PickContest(Contest):
         scaled = np.ones(len(self.test_y))
         scaled[: len(losses)] = np.sort((losses - scale.offset) / scale.width).clip(0, 1)
         imagined, forecast = scaled[((np.arange(n) + 0.5) * len(scaled) / n).astype(np.intp)], Forecast()
-        tally = Tally.of_errors(np.count_nonzero(imagined), n)
+        tally = Tally.of_errors(int(np.count_nonzero(imagined)), n)
         if not steering.is_binary:
             tally = Tally.of_losses(imagined, bounded=True)
             forecast = Forecast(holdout_stakes=stakes_for(n=n, k=0, losses=scaled, delta=steering.budget.delta))

@@ -162,7 +162,8 @@ def _curve(models: QuickModels, setup: Setup, criteria: Criteria, starts: np.nda
     rows = setup.prior.take(np.repeat(starts[: len(lengths)] - firsts, lengths) + np.arange(lengths.sum()))
     span = min(len(lengths), np.searchsorted(firsts, _MOST_TRAINING_ROWS) / _PREFIXES[-1])
     sizes = np.array([int(part * span) for part in _PREFIXES])
-    limits, kinds = criteria.decision.limits, []
+    limits = criteria.decision.limits
+    kinds: list[list[np.ndarray]] = []
     for kind in models(rows.X, rows.y, classes, firsts[sizes].tolist(), derive_seed(setup.seed, "curve")):
         kinds.append([])
         for size, outputs in zip(sizes, kind, strict=True):
