@@ -82,7 +82,10 @@ def tables(done: Runs, names: list[str]) -> Iterator[list[str]]:
         ratios = {title: values / np.where(usable, columns[first], np.nan) for title, values in columns.items()}
         yield from ([], ["Set", *columns], ["---"] * (len(columns) + 1))
         for at, name in enumerate(names):
-            yield [name, *(f"{columns[title][at]:.2%} ({ratios[title][at]:.2f})" for title in columns)]
+            yield [
+                name,
+                *(f"{columns[title][at]:.2%} ({ratios[title][at]:.2f})".replace(" (nan)", "") for title in columns),
+            ]
         for label, among in (("first nine", np.isin(names, FIRST_NINE)), ("all", True)):
             yield [f"Geometric mean, {label}", *(f"{gmean(one[usable & among]):.3f}" for one in ratios.values())]
 
