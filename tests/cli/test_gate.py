@@ -85,3 +85,35 @@ def test_a_plan_with_unlabelled_rows(run):
     Path("plan.toml").write_text('target = "y"\ndrop = ["guess"]\nunlabelled = "u.csv"\n')
     run("fit t.csv --plan plan.toml --out u.riskcert")
     assert run("verify u.riskcert --data t.csv --unlabelled u.csv --plan plan.toml")[0] == 0
+
+
+def test_labels_in_another_spelling_or_code(run):
+    names = np.array(["no", "yes"])[Y]
+    columns = {"y": names, "guess": names, "shouted": np.where(Y, "YES", "no"), "other": np.where(Y, "si", "no")}
+    pd.DataFrame(columns | {"code": Y}).to_csv("n.csv", index=False)
+    line = "certify n.csv --target y --predictions"
+    assert "predicts 'YES', where the data have 'yes'" in run(f"{line} shouted")[1]
+    assert "No row is labelled ['si']" in run(f"{line} other")[1]
+    assert [run(f"{line} guess --against {old}")[0] for old in ("shouted", "other")] == [2, 2]
+    assert run(f"{line} code --model-classes no yes --require 0.01 --out c.riskcert")[0] == 0
+    assert run("verify c.riskcert --data n.csv")[0] == 0
+
+
+def test_an_old_model_of_the_same_rows_is_refused(run):
+    line = "fit t.csv --target y --drop guess --learner logistic --prior 0.4"
+    run(f"{line} --out old.riskcert")
+    assert "rows that no model saw" in run(f"{line} --against old.riskcert")[1]
+
+
+def test_an_unmet_requirement_is_printed_and_the_reports_command_runs(run):
+    booster("old.json", Y)
+    TABLE.assign(y=Y).to_csv("u.csv", index=False)
+    run("certify u.csv --target y --model old.json --against old.json --require difference=0 --out x.riskcert")
+    (command,) = (line for line in run("report x.riskcert --format markdown")[1].splitlines() if "t verify " in line)
+    status, said = run(command.strip().removeprefix("riskcert "))
+    assert (status, "NOT MET" in said) == (0, True)
+
+
+def test_a_second_threshold_is_not_dropped(run):
+    with pytest.raises(SystemExit):
+        run("fit t.csv --target y --threshold recall=0.9 --threshold precision=0.5")

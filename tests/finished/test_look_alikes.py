@@ -8,7 +8,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
-from riskcert import P2LClassifier, RiskcertError, RiskcertWarning, certify, certify_predictions, load, save, verify
+from riskcert import (
+    CustomLoss,
+    P2LClassifier,
+    RiskcertError,
+    RiskcertWarning,
+    certify,
+    certify_predictions,
+    fit_on_all_rows,
+    load,
+    save,
+    verify,
+)
 
 X, Y = blobs(400)
 
@@ -84,6 +95,14 @@ def test_a_model_of_ours_is_not_certified_on_its_own_rows():
         certify(model, X, Y)
 
 
+def test_a_custom_loss_is_passed_in_once_and_a_declined_row_scores_nothing(tmp_path):
+    model, loss = LogisticRegression().fit(*blobs(100, 1)), CustomLoss(lambda y, guess: y != guess, loss_range=(0, 1))
+    save(certify(model, X, Y, loss=loss, against=Y), tmp_path / "c.riskcert")
+    assert verify(tmp_path / "c.riskcert", X, Y, loss=loss, against=Y).ok
+    careful = certify(model, X, Y, abstain=0.03)
+    assert careful.score(X, Y) == np.mean(careful.predict(X) == Y)
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
@@ -92,6 +111,9 @@ def test_a_model_of_ours_is_not_certified_on_its_own_rows():
         (lambda model: certify(model, X, Y, classes=[1]), "each of the model's classes once"),
         (lambda model: certify(model, X, Y, plan={"error": 0.1}), "must be a Plan"),
         (lambda model: certify(lambda rows: np.ones((len(rows), 1 + (len(rows) < 64))), X, Y), "differ in shape"),
+        (lambda model: certify(model, X, Y, subgroups={"site": Y}), "by="),
+        (lambda model: certify(model, X, Y, require=0.1), "Plan"),
+        (lambda model: fit_on_all_rows(P2LClassifier(threshold=0.2), X, Y, X + 1), "Leave out any other claim"),
         (lambda model: certify_predictions(Y, scores=Y.astype(str)), "must be numbers"),
         (lambda model: certify_predictions(Y, Y, X[1:, 0]), "one for each row"),
     ],

@@ -36,6 +36,7 @@ _CLAIMS = {
     "f1": _Claim("at_least", "rows labelled or predicted positive", lambda prevalence: prevalence),
     "balanced_error": _Claim("at_most", "rows of the rarer class", _rarer),
     "auc": _Claim("at_least", "rows of the rarer class", _rarer),
+    "abstention": _Claim("at_most"),
     "coverage": _Claim("at_least"),
     "difference": _Claim("at_most"),
 }
@@ -105,7 +106,7 @@ def rows_for_claim(
     delta : float
         Probability that any of the claims fails, in (0, 1].
     claim : str, default="error"
-        error, accuracy, recall, false_alarms, specificity, precision, npv, f1, balanced_error, auc, coverage, or
+        error, accuracy, recall, false_alarms, specificity, precision, npv, f1, balanced_error, auc, abstention, coverage, or
         difference (the error rate of a new model minus that of an old one).
     expected : float, optional
         The value that you expect to measure, in the same terms. By default no errors, or no difference.

@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from riskcert.cli.gate import named_number
+from riskcert.cli.output import note
 from riskcert.errors import RiskcertError
 
 if TYPE_CHECKING:
@@ -26,6 +27,13 @@ _PARAMETERS = {
     **{name: name for name in ("delta", "loss", "target_range", "tolerance", "per_class", "grid_size")},
     **{name: name for name in ("by", "positive", "two_sided", "threshold", "abstain", "interval", "interval_width")},
 }
+
+
+class _Once(argparse.Action):
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            parser.error(f"a model has one {self.dest}; give one target, and ask for the other with --require")
+        setattr(namespace, self.dest, values)
 
 
 def add_loss_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,6 +63,7 @@ def add_claim_arguments(parser: argparse.ArgumentParser) -> None:
         "--threshold",
         metavar="[METRIC=]X",
         type=named_number,
+        action=_Once,
         help="a score such as 0.25, or a target such as recall=0.9",
     )
     add("--abstain", metavar="RATE", type=float, help="decline rows so that at most this share of the rest is wrong")
@@ -87,6 +96,8 @@ def claim_parameters(arguments: argparse.Namespace, task: "Task") -> dict[str, t
     from riskcert.io.sources import check_labels
 
     given = {flag: value for flag in _PARAMETERS if (value := getattr(arguments, flag, None)) is not None}
+    if 0.5 < given.get("delta", 0) < 1:
+        note("Warning: --delta is the chance that the certificate is false. For 95% confidence, use 0.05.")
     if "tolerance" in given and "loss" not in given:
         given["loss"] = "tolerance"
     if "threshold" in given:

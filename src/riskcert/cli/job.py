@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from riskcert.cli.claims import declarations_of
@@ -32,7 +33,15 @@ class Job:
         old = OldModel.named(flags.get("against"), flags.get("against_classes") or flags.get("model_classes"))
         first = model.goal().names()[0] if hasattr(model, "claims") else getattr(model, "loss", "zero_one")
         check_requirement(requirements, is_rate=metric_name(first) in METRICS and METRICS[metric_name(first)].is_rate)
-        plan = Plan(requirements, declarations_of(arguments), data.reading, getattr(arguments, "lodged", None))
+        others = {"against_file": old and not old.is_column and old.name, "unlabelled_file": flags.get("unlabelled")}
+        others |= {"unlabelled_file": arguments.data} if flags.get("surrogate") else {}
+        files = {key: Path(name).name for key, name in others.items() if name}  # for the report's verify command
+        plan = Plan(
+            requirements,
+            declarations_of(arguments),
+            data.reading and data.reading | files,
+            getattr(arguments, "lodged", None),
+        )
         options = {"groups": data.groups, "subgroups": data.side, "against": None, "plan": plan}
         if old is not None:
             options["against"] = old.predictions(arguments.data, data.reading, data.y, data.side, arguments)

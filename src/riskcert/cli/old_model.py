@@ -74,6 +74,7 @@ def _ask(
     file: str, order: Sequence[str], path: str, options: ReadOptions, y: np.ndarray, allow_pickle: bool
 ) -> np.ndarray:
     from riskcert.cli.data import as_pandas_would, columns_behind, read_as_before
+    from riskcert.estimators.cautions import check_unseen_by
     from riskcert.estimators.inputs import distinct_labels, task_of
     from riskcert.estimators.interpretation import finished_estimator
     from riskcert.estimators.side_data import predictions_by_tag
@@ -83,11 +84,12 @@ def _ask(
     if is_archive(file):
         model = load(file)
         if model.certificate_.reading is None:
-            return predictions_by_tag(model.predict, read_dataset(path, options).X, y)
-        reading = {**model.certificate_.reading, "classes": list(options.classes), "side": None}
-        return predictions_by_tag(
-            model.predict, read_as_before(path, reading, replace(options, target=None), labelled=True).X, y
-        )
+            X = read_dataset(path, options).X
+        else:
+            reading = {**model.certificate_.reading, "classes": list(options.classes), "side": None}
+            X = read_as_before(path, reading, replace(options, target=None), labelled=True).X
+        check_unseen_by(model, X)
+        return predictions_by_tag(model.predict, X, y)
     finished = open_model_file(file, allow_pickle=allow_pickle)
     features = columns_behind(finished.input_names, path, options) if finished.input_names else None
     options = replace(options, features=features, drop=() if features else options.drop)

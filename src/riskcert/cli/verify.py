@@ -2,10 +2,12 @@
 
 import argparse
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from riskcert.cli.gate import add_result_arguments, certificate_json, check_requirement, passes_gate, requirements_of
 from riskcert.cli.output import note, print_json, say
+from riskcert.cli.plan import read_plan
 from riskcert.cli.reading import add_reading_arguments, read_options
 from riskcert.errors import RiskcertError
 
@@ -42,13 +44,14 @@ def run(arguments: argparse.Namespace) -> int:
     archive, requirements = read_archive(arguments.file), requirements_of(arguments)
     certificate = archive.certificate
     check_requirement(requirements, is_rate=certificate.claims[0].is_rate)
+    planned = read_plan(arguments.plan, files=arguments) if arguments.plan else None
+    if planned is not None and planned.against and Path(planned.against).is_file():
+        arguments.against = planned.against
     verification, gates = _verify(archive, arguments), [requirements]
-    if arguments.plan:
-        from riskcert.cli.plan import read_plan
+    if planned is not None:
         from riskcert.cli.plan_check import plan_level
         from riskcert.workflows.verify import UNCHECKED_PLAN
 
-        planned = read_plan(arguments.plan, files=arguments)
         planned.data = arguments.unlabelled if getattr(planned, "surrogate", None) else arguments.data
         planned.allow_pickle = arguments.allow_pickle
         others = tuple(warning for warning in verification.warnings if warning != UNCHECKED_PLAN)

@@ -20,7 +20,7 @@ from riskcert.data.rows import count_rows, take
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs, side_data
-from riskcert.estimators.cautions import misuse_notes, shuffle_notes
+from riskcert.estimators.cautions import label_notes, misuse_notes, shuffle_notes
 from riskcert.estimators.journal import JournalFile
 from riskcert.estimators.parameters import check_between, check_whole
 from riskcert.estimators.versions import library_versions
@@ -120,6 +120,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
         """
         plan, resolved, data = self._planned(X, y, groups, subgroups, against, plan or Plan())
         cautions = misuse_notes(self.grid_size) + shuffle_notes(data, self.random_state, self.prior_fraction)
+        cautions += label_notes(data)
         procedure, versions = resolved._procedure(data.task, plan.recipe), library_versions(resolved, plan.recipe)
         controls = Controls(progress or Controls().progress, None, chunk_map)
         with contextlib.ExitStack() as stack:
@@ -135,6 +136,8 @@ class CertifiedEstimator(BaseEstimator, ABC):
         X = self._features(X)
         y = inputs.as_targets(y, X, classification=is_classifier(self))
         task = inputs.task_of(X, y, classification=is_classifier(self), labels=self._spare_labels())
+        if subgroups is not None and len(subgroups) and not self._by() and against is None:
+            raise RiskcertError("subgroups= only brings the columns' values. Name those to certify with by=[...] too.")
         task = replace(task, subgroups=side_data.subgroups_of(self._by(), X, subgroups))
         data, asked = side_data.observations(task, X, y, groups, subgroups, against), copy.copy(self)
         if not isinstance(plan, Plan):
@@ -312,6 +315,29 @@ class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
             inner = getattr(self, "estimator", None)
             return hasattr(inner, "predict_proba") or getattr(inner, "probabilistic", False)
         return self.predictor_.probabilistic
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted rightly. A declined row is not one of them.
+
+        Parameters
+        ----------
+        X, y : as for `fit`
+        sample_weight : array, optional
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from riskcert import certify
+        >>> certify(lambda rows: rows[:, 0], [[0], [1]], [0, 1]).score([[0], [1]], [1, 1])
+        0.5
+        """
+        check_is_fitted(self, "certificate_")
+        if self.fitted_.decision.least_confidence is None:
+            return float(super().score(X, y, sample_weight))
+        return float(np.average(self.predict(X) == np.ravel(y), weights=sample_weight))
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:

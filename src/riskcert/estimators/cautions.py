@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from riskcert.data.digest import digest_data, row_keys
-from riskcert.data.observations import Observations
+from riskcert.data.observations import AGAINST, Observations
 from riskcert.data.rows import RowSource, count_rows, take
 from riskcert.errors import RiskcertError, RiskcertWarning
 
@@ -59,6 +59,32 @@ def misuse_notes(grid_size: int) -> tuple[str, ...]:
     for note in notes:
         warnings.warn(note, RiskcertWarning, stacklevel=3)
     return tuple(notes)
+
+
+def label_notes(data: Observations) -> tuple[str, ...]:
+    """A predicted label that no row has may be a rare class, or the same class in another code."""
+    if data.task.classes is None:
+        return ()
+    absent = data.task.labels[np.bincount(data.y, minlength=len(data.task.classes)) == 0].tolist()
+    strange = np.count_nonzero(data.side.get(AGAINST, 0) == -1)
+    notes = {
+        f"No row is labelled {absent[:10]}, so such a prediction always counts as wrong.": absent,
+        f"On {strange:,} rows the old model predicts a label that no row has, which counts as its error.": strange,
+    }
+    return tuple(note for note, applies in notes.items() if applies)
+
+
+def check_spelling(unknown: list[Any], labels: list[Any], who: str) -> None:
+    def bare(label: Any) -> str:
+        return str(label).casefold().strip(" .")
+
+    known = {bare(label): label for label in labels}
+    for label in unknown:
+        if isinstance(label, str) and isinstance(known.get(bare(label)), str):
+            raise RiskcertError(
+                f"{who} predicts {label!r}, where the data have {known[bare(label)]!r}. "
+                "Spell them the same way, or use --label-map."
+            )
 
 
 def check_unseen_by(model: Any, X: Any) -> None:

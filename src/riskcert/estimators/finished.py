@@ -45,7 +45,7 @@ class _FinishedEstimator(NamedClaims):
             return inputs.as_features(X)
         task = Task(Layout("array", ()), tuple(self.labels) or None, "object" if _is_text(self.labels) else None)
         only_labels = finished.output == "labels" and finished.scores is None and self.labels and is_polars(X)
-        if only_labels and (codes := _codes(X.to_series(0), self.labels)) is not None:
+        if only_labels and not finished.numbered and (codes := _codes(X.to_series(0), self.labels)) is not None:
             return codes[:, None]
         return finished.matrix(
             given_answers(X, with_scores=finished.output == "labels" and finished.scores is not None), task

@@ -9,7 +9,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from riskcert.estimators.base import CertifiedClassifier, CertifiedEstimator
-from riskcert.protocol.goal import Goal
+from riskcert.protocol.goal import OWN_LOSS, Goal
 from riskcert.protocol.metrics import metric_name
 from riskcert.protocol.plan import FIRST_CLAIM
 from riskcert.protocol.ranges import widened
@@ -73,7 +73,7 @@ class NamedClaims(WrapsEstimator):
 
     def _add_claims(self, names: list[str]) -> None:
         goal = replace(NamedClaims.goal(self), also=())
-        claimed = goal.names()
+        claimed = [OWN_LOSS if name is goal.loss and not isinstance(name, str) else name for name in goal.names()]
         also = [metric_name(name) for name in listed(self.also) if isinstance(name, str)]
         if more := [name for name in dict.fromkeys(names) if name not in [*claimed, *also, FIRST_CLAIM]]:
             self.claims = [*claimed, *more]

@@ -9,6 +9,7 @@ import numpy as np
 from riskcert.data.rows import count_rows, take
 from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs
+from riskcert.estimators.cautions import check_spelling
 from riskcert.estimators.finished import Finished, FinishedClassifier, FinishedRegressor
 from riskcert.estimators.goals import listed
 from riskcert.estimators.parameters import check_choice
@@ -18,6 +19,7 @@ from riskcert.learners.finished.model import FUNCTION, PREDICTIONS, FinishedMode
 
 _ROWS_TRIED = 64
 _MOST_SPARE_LABELS = 1000
+_MEANT = {"claim": "Use claims=.", "require": "Use plan=Plan(requirements=...).", "seed": "Use random_state=."}
 
 
 def predictions_estimator(
@@ -109,6 +111,8 @@ def finished_estimator(
         order = _placed(own, found) if own else sorted({*found, *_alike(seen, found)}) if width else []
     counts_from_zero = own == list(range(len(order))) and finished.kind != PREDICTIONS
     finished.classes, finished.numbered = order, gives_labels and counts_from_zero and order != own
+    if classes is not None and gives_labels and not set(seen) <= set(order):
+        finished.numbered |= set(seen) <= {*range(len(order)), *map(str, range(len(order)))}
     return with_model(finished, _labels(found, order if finished.numbered else [*order, *seen]), True, parameters)
 
 
@@ -130,6 +134,8 @@ def _alike(labels: list[Any], found: list[Any]) -> list[Any]:
 
 def _the_other(positive: Any, labels: list[Any]) -> Any:
     others = set(labels) - {positive} or ({0} if positive == 1 else set())
+    if len(others) == 2 and positive not in labels:
+        raise RiskcertError(f"The positive class {positive!r} is not one of the labels {sorted(others)}.")
     if len(others) != 1:
         raise RiskcertError(
             f"One column of scores sets {positive!r} against one other class, but the labels are {labels[:10]}. "
@@ -161,6 +167,7 @@ def _labels(found: list[Any], predicted: list[Any]) -> list[Any]:
             f"The predictions, such as {spare[0]!r:.40}, are no labels. "
             "Pass probabilities as scores (--scores), or use task='regression' (--task)."
         )
+    check_spelling(spare, found, "The model")
     if _alike(spare, found) != spare or len(spare) == len(set(predicted)) > 1:
         raise RiskcertError(
             f"The model predicts {spare[:5]}, but the labels are {found[:5]}. Spell them the same way, or say which "
@@ -175,7 +182,9 @@ def with_model(
     kind = "classifier" if classification else "regressor"
     known = (FinishedClassifier if classification else FinishedRegressor)._get_param_names()
     if unknown := parameters.keys() - set(known):
-        raise RiskcertError(f"certify takes no {min(unknown)}= for a {kind}. If it is no {kind}, say so with task=.")
+        name, other = min(unknown), (FinishedRegressor if classification else FinishedClassifier)._get_param_names()
+        remedy = f"If it is no {kind}, say so with task=." if name in other else _MEANT.get(name, "See help(certify).")
+        raise RiskcertError(f"certify takes no {name}= for a {kind}. {remedy}")
     if classification:
         return FinishedClassifier(finished, labels=labels, **parameters)
     return FinishedRegressor(finished, **parameters)

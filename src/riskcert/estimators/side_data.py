@@ -12,6 +12,7 @@ from riskcert.data.rows import count_rows, is_pandas, is_polars, take
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs
+from riskcert.estimators.cautions import check_spelling, check_unseen_by
 from riskcert.protocol.learner import VERSION
 from riskcert.protocol.sample import CHUNK_ROWS
 from riskcert.protocol.seeds import random_keys, run_key
@@ -117,6 +118,8 @@ def predictions_by_tag(predict: Callable[[Any], Any], X: Any, y: np.ndarray) -> 
 
 def _old_predictions(against: Any, X: Any, data: Observations) -> np.ndarray:
     task, predict = data.task, getattr(against, "predict", against)
+    if hasattr(against, "fitted_"):
+        check_unseen_by(against, X)
     if callable(predict):
         try:
             against = predictions_by_tag(predict, X, data.y)
@@ -127,14 +130,22 @@ def _old_predictions(against: Any, X: Any, data: Observations) -> np.ndarray:
                 f"The old model could not predict ({type(error).__name__}: {str(error).strip():.300}). "
                 "Pass a fitted model of these columns, or its predictions."
             ) from error
-    predictions = inputs.as_targets(against, X, classification=task.is_classification)
+    try:
+        predictions = inputs.as_targets(against, X, classification=task.is_classification)
+    except RiskcertError as error:
+        raise RiskcertError(
+            f"The old model's predictions must fit the target (y) in kind and number: {error}"
+        ) from None
     if not task.is_classification:
         return task.encode(predictions)
     # A label that the data lack is wrong on every row.
     known = np.isin(predictions, task.labels)
-    if not known.any():
+    unknown = np.unique(predictions[~known]).tolist()
+    check_spelling(unknown, task.labels.tolist(), "The old model")
+    # Predicting a strange label in place of one of the data's would flatter the new model.
+    if unknown and not np.isin(task.labels, predictions).all():
         raise RiskcertError(
-            f"The old model predicts {predictions.tolist()[0]!r:.40} and the like, which are not labels of the target."
+            f"The old model predicts {unknown[:5]!s:.200}, which are not labels of the target. Spell them the same way."
         )
     encoded = np.full(len(known), -1, dtype=np.int64)
     encoded[known] = task.encode(predictions[known])

@@ -1,6 +1,7 @@
 """The versions of the libraries that a certificate's figures came from."""
 
 import contextlib
+import functools
 import importlib.metadata
 import platform
 import sys
@@ -20,6 +21,8 @@ _READERS = {
     "skops": ("skops",),
 }
 
+_installed = functools.cache(importlib.metadata.version)
+
 
 def library_versions(estimator: BaseEstimator, recipe: Mapping[str, Any]) -> dict[str, str]:
     """The versions of Python, of our own dependencies that compute, and of the packages that the model comes from."""
@@ -33,7 +36,7 @@ def library_versions(estimator: BaseEstimator, recipe: Mapping[str, Any]) -> dic
     versions = {"python": platform.python_version()}
     for package in (*_ALWAYS_RECORDED, *sorted(packages)):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[package] = importlib.metadata.version(package)
+            versions[package] = _installed(package)
     return versions
 
 

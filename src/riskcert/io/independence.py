@@ -54,7 +54,7 @@ def independence_warnings(dataset: Dataset) -> list[str]:
     if len(dataset.X) < _MIN_ROWS or not dataset.X.shape[1]:
         return []
     # One named column of numbers is a model's score, and different rows often get the same.
-    scores = len(dataset.reading.get("features") or ()) == 1 + len(outputs) and _is_one_number(dataset.X)
+    scores = len(set(dataset.reading.get("features") or ()) - outputs) == 1 and _is_one_number(dataset.X)
     y, groups = (None if part is None else part[:_MOST_ROWS] for part in (dataset.y, dataset.groups))
     head = replace(dataset, X=dataset.X[:_MOST_ROWS], y=y, groups=groups)
     where = f"In the first {_MOST_ROWS:,} rows: " if len(dataset.X) > _MOST_ROWS else ""

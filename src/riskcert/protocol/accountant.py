@@ -132,7 +132,8 @@ class Accountant:
             if self.counts_errors(estimand) and (plain or self.version == 1):
                 # Errors left count as picks (Campi and Garatti 2023, Theorem 17).
                 return [("p2l", {"n": tally.units + k, "k": k + tally.errors, "delta": share.delta}), *found]
-            return [_stable(tally, k, share, stakes), *found]
+            # A threshold's choice reads the kind of stop, which the compression bound of its cost has not paid for.
+            return [_stable(tally, k, share, stakes), *([] if estimand.is_conditional else found)]
         return found
 
     def _compression(self, estimand: Estimand, tally: Tally, evidence: Compressed, budget: Budget) -> Bound:

@@ -18,6 +18,7 @@ from riskcert.protocol.metrics import CLASSES, METRICS, NUMBERS, TARGET_COSTS, T
 # These weights are part of the archive format.
 _WEIGHTS = {"claims": 19, "also": 1, "classes": 19, "subgroups": 19}
 _MOST_ESTIMANDS = 5_000
+OWN_LOSS = "loss"  # among the claims, it stands for the goal's loss
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,9 @@ class Goal:
     def names(self) -> list[Name]:
         """The metrics claimed: those asked for, or else the loss or the target, and then what a target costs."""
         target = self._target_name()
-        asked = self.claims or ([self.loss] if target in (None, "coverage") else [])
+        asked = [self.loss if name == OWN_LOSS else name for name in self.claims] or (
+            [self.loss] if target in (None, "coverage") else []
+        )
         added = [] if target is None else [target, *TARGET_COSTS[target]]
         return list(dict.fromkeys(map(_spelt, [*asked, *added])))
 

@@ -130,6 +130,8 @@ def _count_changes(found: Outputs, expected: Outputs, whole: Outputs, soft: bool
         same = np.isclose(found.prediction, expected.prediction, rtol=1e-5, atol=1e-3 * whole.prediction.std() + 1e-12)
     else:
         same = found.prediction == expected.prediction
+    if found.spread is not None and expected.spread is not None:
+        same &= np.isclose(found.spread, expected.spread, rtol=1e-2)
     if soft and found.scores is not None and expected.scores is not None:
         same &= np.isclose(found.scores, expected.scores, rtol=1e-2, atol=1e-3).all(axis=1)
     return int(np.count_nonzero(~same))

@@ -21,6 +21,7 @@ FIRST_CLAIM = "bound"  # the key of a requirement that names no metric
 # models; or in long runs, where predictions are only read and no model could see a batch.
 BY_TAG, WINDOWS, COLUMNS = "by tag", "windows", "columns"
 _COLUMN_ROWS = 1 << 18
+_INCIDENTAL = ("file", "against_file", "unlabelled_file", "out_of_core")
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Plan:
     @property
     def digest(self) -> str:
         """Of all that can shape a certificate. A file's name, and the dialect that was found by itself, cannot."""
-        reading = {name: value for name, value in (self.reading or {}).items() if name not in ("file", "out_of_core")}
+        reading = {name: value for name, value in (self.reading or {}).items() if name not in _INCIDENTAL}
         return digest_json(
             asdict(replace(self, reading=reading | {"dialect": reading.get("dialect", {}).get("flags")}))
         )

@@ -77,6 +77,8 @@ def write_report(
 def is_markdown(format: str | None, path: str | os.PathLike[str] | None) -> bool:
     if format not in (None, "html", "markdown"):
         raise RiskcertError(f"There is no format {format!r} for a report. Use html or markdown.")
+    if Path(path or "").suffix.lower() in (".pdf", ".doc", ".docx"):
+        raise RiskcertError("A report is HTML or Markdown. Write an .html file, and print it from a browser for a PDF.")
     return format == "markdown" if format else Path(path or "").suffix.lower() in (".md", ".markdown")
 
 

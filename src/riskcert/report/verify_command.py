@@ -42,11 +42,16 @@ def verify_command(certificate: Certificate, names: FileNames) -> VerifyCommand:
     only_python = certificate.groups is not None or finished.get("kind") in ("predictions", "function")
     if code or (only_python and not certificate.reading):
         return _in_python(certificate, names.archive, [*code, *["against"] * compared])
-    files = {"data": (names.data or (certificate.reading or {}).get("file"), "DATA", "the data file")}
+    recorded = {key: str(name) for key, name in (certificate.reading or {}).items() if key.endswith("file")}
+    files = {"data": (names.data or recorded.get("file"), "DATA", "the data file")}
     if parameters.get("surrogate") is not None:
-        files["unlabelled"] = (names.unlabelled, "UNLABELLED", "the file of unlabelled rows")
+        files["unlabelled"] = (
+            names.unlabelled or recorded.get("unlabelled_file"),
+            "UNLABELLED",
+            "the file of unlabelled rows",
+        )
     if compared and not str(parameters.get("old_model")).startswith(_AGAINST_COLUMN):
-        files["against"] = (names.against, "OLD", "the old model's file")
+        files["against"] = (names.against or recorded.get("against_file"), "OLD", "the old model's file")
     flags = [f"--{flag} {_quoted(name) if name else blank}" for flag, (name, blank, _) in files.items()]
     said = [f"{blank} stands for {meaning}." for name, blank, meaning in files.values() if not name]
     if finished.get("file_format") == "pickle":

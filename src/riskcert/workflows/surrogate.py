@@ -17,6 +17,7 @@ from riskcert.estimators import inputs
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.estimators.cautions import check_unseen_by
 from riskcert.estimators.finished import Finished, FinishedClassifier, FinishedRegressor
+from riskcert.estimators.goals import listed
 from riskcert.estimators.interpretation import finished_estimator
 from riskcert.estimators.side_data import predictions_by_tag
 from riskcert.io.archive import Archive, load, read_archive, save
@@ -27,6 +28,8 @@ from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.plan import Plan
 from riskcert.protocol.sample import Sample
 from riskcert.workflows.grid import with_parameters
+
+_OTHER_CLAIMS = ("also", "per_class", "by", "two_sided", "threshold", "abstain", "interval")
 
 
 def fit_on_all_rows(
@@ -65,11 +68,14 @@ def fit_on_all_rows(
     if (
         not hasattr(estimator, "select")
         or options.get("groups") is not None
+        or options.get("against") is not None
+        or any(getattr(estimator, name, None) not in (None, False, ()) for name in _OTHER_CLAIMS)
+        or set(listed(getattr(estimator, "claims", None))) - {"error", "mae"}
         or set(plan.requirements) - {"bound", "error", "mae"}
     ):
         raise RiskcertError(
             "Unlabelled rows certify the error rate or the mean absolute error of a Pick-to-Learn learner, without "
-            "groups."
+            "groups. Leave out any other claim, subgroup, threshold or old model."
         )
     half: dict[str, Any] = {"delta": estimator.delta / 2}
     surrogate: Any = with_parameters(estimator, half).fit(X, y, plan=Plan(reading=plan.reading), **options)

@@ -28,6 +28,7 @@ _SORTED = (
     "on the target. Such a certificate can be false far more often than δ. Fit the model again."
 )
 UNCHECKED_PLAN = "The certificate says that it follows a plan file. Only `verify --plan FILE` checks that."
+_DECISIVE = ("Required", "Threshold", "Abstains")
 _UNSEEN_SCOPE = "The rows came from Python, so how the file was read was not checked: "
 
 
@@ -73,8 +74,7 @@ class Verification:
         if not self.ok:
             return "\n".join([*lines, "", *remarks, f"NOT VERIFIED. Failed at: {', '.join(self.failed)}."])
         verdict = [f"Verified. {sentence}" for sentence in self.certificate.sentences()] + self.certificate.scope()
-        if (threshold := self.certificate.threshold) is not None:
-            verdict.append(f"The positive class is predicted from a score of {threshold!r}.")
+        verdict += [f"{label}: {text}" for label, text in self.certificate.facts() if label in _DECISIVE]
         unverifiable = ["No replay can show that:", *(f"- {assumption}" for assumption in self.unverifiable)]
         return "\n".join([*lines, "", *verdict, *remarks, "", *unverifiable])
 

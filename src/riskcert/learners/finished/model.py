@@ -166,13 +166,16 @@ class FinishedModel(Learner, BaseEstimator):
         values = answers.values
         if task.classes is None:
             if values.ndim != 1 or values.dtype.kind not in "biuf":
-                raise RiskcertError(f"A regressor must give one number for each row, not {values[0]!r:.60}.")
+                raise RiskcertError(
+                    f"A regressor must give one number for each row, not {values.tolist()[0]!r:.60}. "
+                    "Intervals and target ranges are not for classes."
+                )
             return values.astype(np.float64)[:, None]
         order = [task.classes.index(label) for label in self.classes]
         if self.output != "labels":
             scores = class_scores(values, self.output, order, len(task.classes))
             return np.column_stack([best_class(scores, order), scores])
-        if self.numbered and not np.isin(values, range(len(order))).all():
+        if self.numbered and not np.isin(values, np.arange(len(order)).astype(values.dtype)).all():
             raise RiskcertError(
                 f"{self.name} predicts something other than the class numbers 0 to {len(order) - 1}. "
                 "Spell the data's labels as the model does."
