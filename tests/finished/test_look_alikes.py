@@ -93,6 +93,9 @@ def test_a_model_of_ours_is_not_certified_on_its_own_rows():
     model = P2LClassifier(LogisticRegression(), prior_fraction=0.4).fit(X, Y)
     with pytest.raises(RiskcertError, match="rows that no model saw"):
         certify(model, X, Y)
+    finished = LogisticRegression().fit(*blobs(100, 1))
+    with pytest.raises(RiskcertError, match="rows that no model saw"):
+        certify(finished, X, surrogate=certify(finished, X, Y))
 
 
 def test_a_custom_loss_is_passed_in_once_and_a_declined_row_scores_nothing(tmp_path):

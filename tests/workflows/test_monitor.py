@@ -221,14 +221,22 @@ def test_batches_that_agree_by_chance_all_count():
     predicted, y = guesses(1000, generator, 0.1)
     watch = monitor(certify_predictions(y, predicted))
     with pytest.warns(RiskcertWarning, match="too few to rule out chance"):
-        [watch.update(*guesses(1, generator, 0.1)) for _ in range(40)]
+        [watch.update(*guesses(1, generator, 0.1), name="labels.csv") for _ in range(40)]
     assert (watch.rows, watch.alarm) == (40, False)
     hundred, thousand = guesses(100, generator, 0.1), guesses(1000, generator, 0.1)
-    watch.update(*hundred).update(*thousand).update([0, 1], [0, 1], name="May")
+    watch.update(*hundred).update(*thousand).update([0, 1], [0, 1], identifier="May")
     with pytest.warns(RiskcertWarning, match="not counted") as caught:
-        watch.update(*hundred).update(thousand[0][::-1], thousand[1][::-1]).update([0, 1], [0, 1], name="May")
+        watch.update(*hundred).update(thousand[0][::-1], thousand[1][::-1]).update([0, 1], [0, 1], identifier="May")
         watch.update(predicted[::-1], y[::-1])
     assert (len(caught), watch.rows) == (4, 1142)
+
+
+def test_groups_that_agree_by_chance_all_count():
+    y = np.tile(np.arange(10), 50)
+    watch = monitor(certify_predictions(y, y, groups=np.repeat(np.arange(50), 10)))
+    with pytest.warns(RiskcertWarning, match="too few to rule out chance"):
+        [watch.update(y[:10], y[:10], groups=[0] * 10) for _ in range(3)]
+    assert watch.batches == 3
 
 
 def test_the_state_is_small_shared_and_tied_to_its_certificate(model, fitted, tmp_path):

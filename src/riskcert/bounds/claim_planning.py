@@ -106,8 +106,8 @@ def rows_for_claim(
     delta : float
         Probability that any of the claims fails, in (0, 1].
     claim : str, default="error"
-        error, accuracy, recall, false_alarms, specificity, precision, npv, f1, balanced_error, auc, abstention, coverage, or
-        difference (the error rate of a new model minus that of an old one).
+        error, accuracy, recall, false_alarms, specificity, precision, npv, f1, balanced_error, auc, abstention,
+        coverage, or difference (the error rate of a new model minus that of an old one).
     expected : float, optional
         The value that you expect to measure, in the same terms. By default no errors, or no difference.
     prevalence : float, optional

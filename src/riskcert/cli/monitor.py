@@ -92,13 +92,16 @@ def _count(watch: "Monitor", path: str, arguments: argparse.Namespace) -> None:
     if any(one.claim.metric == "difference" for one in watch.claims):
         label = certificate.recipe["parameters"].get("old_model")
         columns = [OldModel(name, True) for name in rows.side]
-        old = OldModel.named(arguments.against) or next((one for one in columns if one.label == label), None)
+        old = next((one for one in columns if one.label == label), None)
+        old = OldModel.recorded(label, arguments.against) if arguments.against else old
         if old is not None and (label not in (None, old.label) or (old.is_column and old not in columns)):
             raise RiskcertError(f"The certificate's old model is {label or 'a file'}, not {old.label}. Give that one.")
         # A model file's classes are told from the labels given, and a batch may lack some.
         y = np.resize(certificate.task.labels, len(rows.X)) if certificate.task.is_classification else rows.y
         against = old and old.predictions(path, rows.reading, y, rows.side, arguments)
+    # A name alone would not do: new labels often arrive under the same one.
+    file = {"name": Path(path).name, "identifier": f"{Path(path).resolve()} {Path(path).stat().st_mtime_ns}"}
     try:
-        watch.update(rows.X, rows.y, subgroups=rows.side, groups=rows.groups, against=against, name=Path(path).name)
+        watch.update(rows.X, rows.y, subgroups=rows.side, groups=rows.groups, against=against, **file)
     except RiskcertError as error:
         raise RiskcertError(f"{path}: {error}") from None

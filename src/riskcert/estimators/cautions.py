@@ -87,10 +87,11 @@ def check_spelling(unknown: list[Any], labels: list[Any], who: str) -> None:
             )
 
 
-def check_unseen_by(model: Any, X: Any) -> None:
+def check_unseen_by(model: Any, X: Any, *, certified_too: bool = False) -> None:
     """The likeliest mistake is to certify one of riskcert's own models on the rows that it was fitted on."""
     kept = model.fitted_.kept
-    if len(known := kept.setup.prior + kept.picked):
+    known = kept.probe if certified_too and kept.probe is not None else kept.setup.prior + kept.picked
+    if len(known):
         check_other_rows(known.X, model.certificate_.task.layout.conform(X))
 
 
@@ -100,6 +101,4 @@ def check_other_rows(known: Any, X: Any) -> None:
     own = row_keys(known)
     # Where rows repeat anyway, finding them again shows nothing.
     if len(set(own)) > 0.9 * len(own) and np.isin(own, row_keys(X)).mean() > 0.5:
-        raise RiskcertError(
-            "Most of the rows that a model was trained on are among these rows. Use rows that no model saw."
-        )
+        raise RiskcertError("Most of the rows that a model has seen are among these rows. Use rows that no model saw.")

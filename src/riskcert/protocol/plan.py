@@ -115,4 +115,5 @@ class Procedure:
     def assumptions(self, sample: Sample) -> tuple[str, ...]:
         grouped = sample.groups is not None
         standard = standard_assumptions(grouped=grouped, grid_size=self.grid_size, outside_code=self.outside_code)
-        return standard + self.method.assumptions(sample.setup)
+        listed = ("The values that the subgroup columns take are part of the task.",) * bool(sample.task.subgroups)
+        return standard + listed + self.method.assumptions(sample.setup)

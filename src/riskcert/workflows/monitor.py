@@ -158,6 +158,7 @@ class Monitor:
         groups: Any = None,
         against: Any = None,
         name: str | None = None,
+        identifier: str | None = None,
     ) -> Self:
         """Count a batch of new labelled rows, in any order. One that was counted before gives a warning instead.
 
@@ -172,7 +173,9 @@ class Monitor:
         against : fitted model, function or array of predictions, optional
             The old model. Without it, the batch does not count towards a claim about the difference.
         name : str, optional
-            Such as the batch's date. It identifies a batch whose values are too few to do so.
+            What warnings call the batch.
+        identifier : str, optional
+            A text that no other batch has, such as its date. It identifies a batch whose values are too few to do so.
 
         Returns
         -------
@@ -193,7 +196,7 @@ class Monitor:
         """
         batch = Batch.of(self.model, X, y, groups, subgroups, against)
         with self._turn():
-            remarks = self._count(batch, None if name is None else str(name))
+            remarks = self._count(batch, None if identifier is None else str(identifier))
         for remark in remarks:
             warnings.warn(f"{'The batch' if name is None else name} {remark}", RiskcertWarning, stacklevel=2)
         return self
@@ -201,16 +204,16 @@ class Monitor:
     def __repr__(self) -> str:
         return f"Monitor(alarm={self.alarm}, alpha={self.alpha!r}, batches={self.batches}, rows={self.rows})"
 
-    def _count(self, batch: Batch, name: str | None) -> list[str]:
-        state, data = self._state, batch.data
-        if (number := state.ledger.repeated(batch.hashes, name)) is not None:
+    def _count(self, batch: Batch, identifier: str | None) -> list[str]:
+        state, data, (hashes, labels) = self._state, batch.data, batch.units
+        if (number := state.ledger.repeated(hashes, identifier)) is not None:
             return [f"was counted before, as batch {number}, and is not counted again."]
         if self._certified.are(batch):
             return [_CERTIFIED]
         outputs, rows, groups = batch.scored(self.model, soft=self._needs_probabilities)
         if self._certified.have_the_counts_of(rows.y, outputs.prediction):
             return [_CERTIFIED]
-        doubt = state.ledger.doubt(batch.hashes)
+        doubt = state.ledger.doubt(hashes)
         if self._certified.overlaps(batch):
             doubt = "seems to hold rows that the certificate was issued on"
         remarks = [f"{doubt}. It is counted, but the limit on false alarms needs each row to be new."] * bool(doubt)
@@ -228,8 +231,8 @@ class Monitor:
             w.losses(outputs, rows, groups) if can else [np.empty(0)]
             for w, can in zip(self._watches, possible, strict=True)
         ]
-        fee = math.log1p(state.ledger.chance + self._certified.chance)
-        state.ledger.add(batch.hashes, data.y, name)
+        fee = -math.log1p(-state.ledger.chance - self._certified.chance)
+        state.ledger.add(hashes, labels, identifier)
         state.rows += len(data.y)
         for account, parts in zip(state.accounts, losses, strict=True):
             account.add(parts, fee)

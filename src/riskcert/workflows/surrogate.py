@@ -119,11 +119,13 @@ def by_surrogate(
     original = load(surrogate) if isinstance(surrogate, str | os.PathLike) else surrogate
     if not hasattr(original, "fitted_"):
         raise RiskcertError("The surrogate must be a fitted riskcert model, or the path of its archive.")
+    if void := original.certificate_.void:
+        raise RiskcertError(f"The surrogate's certificate is void: {void[0]}")
     content = _content(original)
     model = restored(_as_archive(content))
     task = model.certificate_.task
     X, y = targets_of(model, X)
-    check_unseen_by(original, X)
+    check_unseen_by(original, X, certified_too=True)
     parameters |= {"surrogate": description(model.certificate_), **fixed_parameters(model)}
     if finished.kind == LEARNT:
         estimator = (FinishedClassifier if task.is_classification else FinishedRegressor)(finished, **parameters)

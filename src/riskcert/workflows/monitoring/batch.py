@@ -43,6 +43,16 @@ class Batch:
         hashes = row_hashes(data.X, data.y, [values for name, values in side.items() if name != AGAINST])
         return cls(replace(data, task=task, side=side, version=certificate.protocol_version), hashes, unlisted)
 
+    @property
+    def units(self) -> tuple[np.ndarray, np.ndarray]:
+        """A hash and a label for each independent draw, which is a group if there are groups."""
+        if self.data.groups is None:
+            return self.hashes, self.data.y
+        _, firsts, groups = np.unique(self.data.groups, return_index=True, return_inverse=True)
+        sums, order = np.zeros(len(firsts), np.uint64), np.argsort(firsts)
+        np.add.at(sums, groups, self.hashes)
+        return sums[order], self.data.y[firsts[order]]
+
     def scored(self, model: CertifiedEstimator, *, soft: bool) -> tuple[Outputs, Chunk, np.ndarray | None]:
         """The outputs, the rows and their groups. A row's neighbours tell the model nothing of its label."""
         data, order = self.data, np.argsort(self.hashes)

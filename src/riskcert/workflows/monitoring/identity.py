@@ -2,7 +2,7 @@
 
 Two different batches can hold the same rows by chance, if they are tiny or have little but labels and predictions.
 Passing over such a batch would bias the test. So a batch is known by its rows only while that chance is small, and the
-test pays for it: where a new batch is passed over with probability q, its mean factor is at most 1 + q.
+test pays for it: where a new batch is passed over with probability q, every factor is multiplied by 1 - q.
 """
 
 import hashlib
