@@ -42,7 +42,10 @@ KINDS = {
         lambda: SetCoveringMachine(posterior=True).fit(X, Y),
         lambda: CompressedTreeClassifier().fit(X, Y),
     ],
-    "The perceptron": [lambda: CompressedPerceptron().fit(X, Y)],
+    "The perceptron": [
+        lambda: CompressedPerceptron().fit(X, Y),
+        lambda: CompressedPerceptron(form="searched").fit(X, Y),
+    ],
     "Gibbs": [
         lambda: GibbsClassifier("stumps").fit(X, Y),
         lambda: GibbsClassifier(LogisticRegression(), n_voters=2).fit(X, Y),

@@ -117,7 +117,7 @@ def test_a_regressor_is_set_against_an_old_one():
 def test_an_old_label_that_the_data_lack_is_never_taken_for_another():
     cost = CustomLoss(lambda y, predicted: 1.0 * (y != predicted), loss_range=(0, 1), name="cost")
     with pytest.raises(RiskcertError, match="old model predicts a label"):
-        certify_predictions([0, 1] * 20, [0, 1] * 20, loss=cost, against=[0, 7] * 20)
+        certify_predictions([0, 1] * 20, [0, 1] * 20, loss=cost, against=[0, 7] + [0, 1] * 19)
 
 
 def test_sigma_is_assumed_of_each_subgroup_that_is_claimed():
@@ -165,10 +165,9 @@ def test_refusals(model, given, cause):
 def test_a_subgroup_called_class_is_not_lost_behind_a_label():
     labels = np.array(["died", "lived"])[y]
     asked = {"claims": ["recall"], "by": {"class": X[:, 1]}}
-    with pytest.raises(RiskcertError, match="Rename the column"):
-        certify_predictions(labels, labels, **asked)
+    assert certify_predictions(labels, labels, **asked).claims[-1].where == {"class column": 1, "class": "lived"}
     claims = certify_predictions(labels, labels, positive="lived", **asked).claims
-    assert [claim.where for claim in claims] == [{}, {"class": 0}, {"class": 1}]
+    assert [claim.where for claim in claims] == [{}, {"class column": 0}, {"class column": 1}]
 
 
 def test_subgroups_given_as_groups_get_a_hint():

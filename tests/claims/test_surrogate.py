@@ -69,7 +69,7 @@ def test_the_absolute_error_is_carried_too():
         ({"loss": "brier"}, UNLABELLED, "error rate"),
         ({"claims": ["recall"]}, UNLABELLED, "error rate|one claim"),
         ({"abstain": 0.3}, UNLABELLED, "error rate|answers every row"),
-        ({}, X, "neither model saw"),
+        ({}, X, "no model saw"),
     ],
 )
 def test_refusals(asked, unlabelled, cause):

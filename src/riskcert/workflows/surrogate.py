@@ -69,7 +69,7 @@ def fit_on_all_rows(
         not hasattr(estimator, "select")
         or options.get("groups") is not None
         or options.get("against") is not None
-        or any(getattr(estimator, name, None) not in (None, False, ()) for name in _OTHER_CLAIMS)
+        or any(getattr(estimator, name, None) not in (None, False, (), "auto") for name in _OTHER_CLAIMS)
         or set(listed(getattr(estimator, "claims", None))) - {"error", "mae"}
         or set(plan.requirements) - {"bound", "error", "mae"}
     ):
