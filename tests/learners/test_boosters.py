@@ -21,7 +21,7 @@ from riskcert.estimators.presets import Request, preset
 from riskcert.learners import recipes
 from riskcert.learners.booster_text import lightgbm_text, xgboost_text
 from riskcert.learners.boosters import BoostedClassifier, BoostedRegressor
-from riskcert.learners.fitted import state_digest
+from riskcert.learners.pinning import state_digest
 from riskcert.learners.stored import from_arrays, to_arrays, xgboost_json
 from riskcert.learners.stored import lightgbm_text as lightgbm_reader
 

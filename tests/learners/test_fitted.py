@@ -18,7 +18,8 @@ from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScale
 from riskcert import P2LClassifier, RiskcertError, load, save
 from riskcert.errors import CodeNeededError
 from riskcert.learners import fitted_format_1, recipes
-from riskcert.learners.fitted import fitted_parts, predicted_labels, state_digest
+from riskcert.learners.fitted import fitted_parts, predicted_labels
+from riskcert.learners.pinning import state_digest
 
 X, Y = blobs(120)
 

@@ -122,7 +122,7 @@ def given_answers(X: Any, *, with_scores: bool = False) -> Answers:
         X = X if is_frame(X) else np.asarray(X)
         first, *others = (plain_column(X, at) for at in range(X.shape[1]))
         if with_scores:
-            return Answers(as_array(first), as_array(np.column_stack(others)) if others else None)
+            return given_answers((first, np.column_stack(others))) if others else Answers(as_array(first))
         X = np.column_stack([first, *others]) if others else first
     values = as_array(X)
     if values.ndim not in (1, 2) or not len(values) or values.dtype.kind not in "biufU":

@@ -17,7 +17,8 @@ import numpy as np
 from riskcert.errors import ArchiveError, CodeNeededError
 from riskcert.learners import fitted_format_1
 from riskcert.learners.allowed import BOOSTERS, check_parameters, constant_name, known_class, known_constant, known_name
-from riskcert.learners.fitted import holdings_digest, is_fitted, state_digest
+from riskcert.learners.fitted import is_fitted
+from riskcert.learners.pinning import holdings_digest, state_digest
 from riskcert.learners.references import is_library, package_of
 
 _ARRAY_TYPES = ("bool", "object", "float32", "float64", "int32", "int64", "uint8")

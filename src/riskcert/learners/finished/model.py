@@ -18,7 +18,8 @@ from riskcert.learners.finished.adapters import Adapter, Answers, Estimator, Fun
 from riskcert.learners.finished.answers import AnswerReader, best_class, class_scores
 from riskcert.learners.finished.boosters import LightGBMModel, XGBoostModel
 from riskcert.learners.finished.formats import format_of, read_model
-from riskcert.learners.fitted import predicted_labels, state_digest
+from riskcert.learners.fitted import predicted_labels
+from riskcert.learners.pinning import state_digest
 from riskcert.learners.scikit import as_learner
 from riskcert.protocol.learner import Learner, Outputs, Predictor, Setup
 

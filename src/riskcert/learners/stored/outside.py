@@ -7,7 +7,7 @@ from typing import Any
 import joblib
 
 from riskcert.errors import CodeNeededError
-from riskcert.learners.fitted import state_digest
+from riskcert.learners.pinning import state_digest
 
 
 class OutsideParts:
