@@ -148,6 +148,7 @@ class KernelLearner(_MachineLearner):
     """
 
     _blends_trees = False
+    _grid: tuple[tuple[float, ...], tuple[float, ...]] = GAMMAS, RIDGES
 
     def __init__(
         self, *, kernel: str = "auto", gamma: float | None = None, ridge: float | None = None, max_centres: int = 3000
@@ -168,7 +169,7 @@ class KernelLearner(_MachineLearner):
             raise RiskcertError(f"kernel must be one of 'auto', 'rbf', 'matern', not {self.kernel!r}.")
 
     def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.PriorFit:
-        search = self._search(setup, SHAPES if self.kernel == "auto" else (self.kernel,), GAMMAS, RIDGES)
+        search = self._search(setup, SHAPES if self.kernel == "auto" else (self.kernel,), *self._grid)
         search = replace(search, trees=trees and self._blends_trees)
         return prior.fit_table(rows, _count_classes(setup.task), search, derive_seed(setup.seed, "kernel"))
 

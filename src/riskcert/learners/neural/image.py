@@ -22,6 +22,11 @@ from riskcert.protocol.learner import Predictor, Setup
 _embedder = lru_cache(maxsize=1)(ImageEmbedder)
 
 
+class _Head(KernelLearner):
+    # The few rows that tune favour wider kernels and larger ridges than suit the many that train.
+    _grid = (1.0,), (0.1,)
+
+
 class ImageLearner(EncoderLearner):
     """Embeds each image with a frozen Hugging Face vision encoder, and fits a `KernelLearner` on the embeddings.
 
@@ -81,14 +86,16 @@ class ImageLearner(EncoderLearner):
 
     @property
     def _head(self) -> KernelLearner:
-        return KernelLearner(kernel=self.kernel, gamma=self.gamma, ridge=self.ridge, max_centres=self.max_centres)
+        return _Head(kernel=self.kernel, gamma=self.gamma, ridge=self.ridge, max_centres=self.max_centres)
 
     def _check_parameters(self) -> None:
         self._head._check_parameters()  # before the encoder has run for minutes
 
     def loop_defaults(self, task: Task) -> dict[str, Any]:
-        # Steps cost little beside the encoder, and small batches waste fewer picks.
-        return self._head.loop_defaults(task) | ({"batch_growth": 0.01} if task.is_classification else {})
+        # Steps cost little beside the encoder, and small batches waste fewer picks. The head has little left to
+        # learn, so its curve soon flattens, which a forecast from the first rows would not see.
+        own = {"batch_growth": 0.01, "prior_fraction": 0.4} if task.is_classification else {}
+        return self._head.loop_defaults(task) | own
 
     def prepare(self, X: Any) -> np.ndarray:
         embedder = _embedder(pretrained.find(self.encoder), runtime.choose_device(self.device))
