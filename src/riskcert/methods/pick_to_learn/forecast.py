@@ -26,6 +26,7 @@ _PREFIXES = (0.25, 0.5, 0.75)
 _MOST_TRAINING_ROWS, _MOST_ROWS = 800, 2000
 _MOST_SCORES = 200_000  # rows times classes
 _ENOUGH_PRIOR_ROWS = 200_000  # more would cost much memory and time
+_BEYOND_THE_CURVE = 50_000  # prior rows. A curve through 800 says nothing there, and errors left are mostly noise
 _EXPONENTS = np.linspace(0, 1.2, 25)
 _USUAL_EXPONENT, _EXPONENT_SPREAD = 0.45, 0.4
 _LEVELS = np.linspace(-3, 3, 25)  # in standard errors
@@ -98,11 +99,15 @@ class Forecaster:
         starts = _unit_starts(setup.prior.tags)
         if len(starts) < _FEWEST_UNITS:
             return unadvised
+        if len(np.unique(setup.prior.y)) < 2:  # only picks could show a learner another target
+            return unadvised
         try:
             criteria = self.goal.criteria(setup, self.budget)
         except RiskcertError:  # more prior rows may mend it, and if not the fit says what is wrong
             return unadvised
         counts_errors = criteria.steering.is_binary and len(starts) == len(setup.prior)
+        if counts_errors and len(setup.prior) >= _BEYOND_THE_CURVE:
+            return Advice(None, Forecast(self.must_pick or not self.may_pick))
         decides = self.fallback is not None or (self.may_pick and not self.must_pick)
         places = criteria.steering.steers and (not counts_errors or (self.may_pick and self.stakes_on_errors))
         needless = not (decides or places)
