@@ -46,9 +46,9 @@ class _WatchedLearner(TorchLearner):
         return self.latest
 
 
-def _learner(model: str, **settings: Any) -> _WatchedLearner:
+def _learner(model: str, *, built_in: bool = False, **settings: Any) -> _WatchedLearner:
     learner = _WatchedLearner.paper(model, **settings)
-    return learner.set_params(module=authors_cnn, inputs="raw") if model == "cnn" else learner
+    return learner.set_params(module=authors_cnn, inputs="raw") if model == "cnn" and not built_in else learner
 
 
 def certified(run: GridRun, data: Split, progress: Callable[[Step], None]) -> Result:

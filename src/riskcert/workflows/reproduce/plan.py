@@ -60,6 +60,7 @@ GRIDS: dict[str, dict[str, Grid]] = {
             "dropout": (0.2,),
             "learning_rate": (1e-4,),
             "blocks": (8,),
+            "built_in": (True,),  # the authors' CNN learns too slowly for so few epochs
         },
         "pbb, ten classes": {"dropout": (0.2,), "prior_epochs": (4,), "epochs": (1,), "draws": (120_000,)},
     },
