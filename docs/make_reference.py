@@ -33,7 +33,7 @@ def signature(name: str, value: Any) -> str:
     parameters = [
         one.replace(annotation=one.empty) for one in inspect.signature(value).parameters.values() if one.name != "self"
     ]
-    return name + re.sub(r"<[^<>]*>", "…", str(inspect.Signature(parameters)))
+    return name + re.sub(r"<(?:[^<>]|<[^<>]*>)*>", "…", str(inspect.Signature(parameters)))
 
 
 def markdown(docstring: str) -> str:

@@ -161,7 +161,7 @@ def test_a_split_that_follows_the_prior_rows_covers():
     world.clean = (np.sin(6 * world.points).prod(axis=1) > 0).astype(int)
     model = P2LClassifier(Nearest(), delta=DELTA)
     for seed in range(TRIALS):
-        found.append(model.fit(*drawn(world, 400, seed)).certificate_)
+        found.append(model.fit(*drawn(world, 900, seed)).certificate_)
         risks.append(world.risk(model.predict(world.points)))
     assert len({certificate.n for certificate in found}) > 1
     assert_tight_coverage(risks, [certificate.bound for certificate in found], DELTA)

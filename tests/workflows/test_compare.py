@@ -131,6 +131,7 @@ def test_the_limit_is_the_test_error_of_the_model_of_all_rows_on_as_many_new_one
 )
 def test_every_entry_makes_the_models_own_first_claim(asked):
     model, sites = P2LClassifier(LogisticRegression(), delta=0.05, **asked), {"site": np.arange(200) % 2}
+    sites = sites if "by" in asked else None
     found = compare(model, X, y, test=TEST, subgroups=sites, skip=["final", "no-prior"])
     first = clone(model).set_params(prior_fraction=0.8, max_steps=0).fit(X, y, subgroups=sites).certificate_.claims[0]
     assert (found["holdout"].bound, found.quantity, found.side) == (first.bound, first.quantity, first.side)

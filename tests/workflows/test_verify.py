@@ -60,7 +60,7 @@ def claim_again(**arguments):
     def edit(document):
         claim = document["claims"][0]
         claim["arguments"] |= {name: change(claim["arguments"][name]) for name, change in arguments.items()}
-        claim["bound"] = claim["value"] = bounds.p2l(**claim["arguments"])
+        claim["bound"] = claim["value"] = bounds.BOUNDS[claim["method"]](**claim["arguments"])
 
     return edit
 

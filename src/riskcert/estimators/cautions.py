@@ -98,7 +98,7 @@ def check_unseen_by(model: Any, X: Any, *, certified_too: bool = False) -> None:
 def check_other_rows(known: Any, X: Any) -> None:
     if count_rows(known) < 8 or max(count_rows(known), count_rows(X)) > _MOST_ROWS_SEARCHED:
         return
-    own = row_keys(known)
+    own, others = row_keys(known), row_keys(X)
     # Where rows repeat anyway, finding them again shows nothing.
-    if len(set(own)) > 0.9 * len(own) and np.isin(own, row_keys(X)).mean() > 0.5:
+    if all(len(set(keys)) > 0.8 * len(keys) for keys in (own, others)) and np.isin(own, others).mean() > 0.5:
         raise RiskcertError("Most of the rows that a model has seen are among these rows. Use rows that no model saw.")

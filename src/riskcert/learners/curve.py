@@ -5,6 +5,7 @@ most data. Distances are exact and the outputs are rounded, so that every BLAS g
 """
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -88,7 +89,10 @@ def _forest_scores(points: np.ndarray, y: np.ndarray, classes: int | None, size:
     kind = ExtraTreeClassifier if classes else ExtraTreeRegressor
     tried = min(columns, math.isqrt(columns) * (2 if classes else 4))
     scores, generator = np.zeros((len(y) - size, classes or 1)), np.random.RandomState(seed)
-    with config_context(skip_parameter_validation=True):
+    with config_context(skip_parameter_validation=True), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "The number of unique classes"
+        )  # a short prefix may have a class for each row
         for _ in range(_TREES):
             tree = kind(max_features=tried, random_state=generator).fit(points[:size], y[:size], check_input=False)
             if classes:

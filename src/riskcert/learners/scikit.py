@@ -112,6 +112,7 @@ class ScikitLearner(Learner):
             if enough or (trained and supplied and users_own):
                 raise _failure(model, f"{action} rows", error, "" if trained else _starved(task, rows)) from error
             failure = _failure(model, f"{action} sample(s)", error, _starved(task, rows))
+            failure.__cause__ = error
             if supplied or (current and trained and users_own):
                 return _Placeholder(task, rows.y, failure)
             fallback = Constant.of(setup, rows.y, f"fitting it on {len(rows)} rows failed: {error}")

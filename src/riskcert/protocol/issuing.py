@@ -135,8 +135,9 @@ def _check_fallback(outcome: Outcome) -> tuple[str, ...]:
         return ()
     note = f"The certified predictor is a constant that stands in for the model, because {predictor.fallback}"
     if predictor.failure is not None:
-        # Unless the user cut the run short, it has had all the rows that it will get.
-        if outcome.stop_reason not in ("max_steps", "max_time", "interrupted") or not len(outcome.units):
+        # Unless the user cut the run short, it has had all the rows that it will get. No row mends a wrong type.
+        cut_short = outcome.stop_reason in ("max_steps", "max_time", "interrupted") and len(outcome.units)
+        if not cut_short or isinstance(predictor.failure.__cause__, TypeError):
             raise predictor.failure
         warnings.warn(note, RiskcertWarning, stacklevel=4)
     return (note,)

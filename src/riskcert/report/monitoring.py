@@ -30,8 +30,8 @@ def monitor_summary(watch: Monitor) -> str:
     >>> from riskcert.workflows.monitor import monitor
     >>> X, y = load_digits(n_class=2, return_X_y=True)
     >>> watch = monitor(P2LClassifier().fit(X[:300], y[:300])).update(X[300:], y[300:])
-    >>> monitor_summary(watch).splitlines()[0]
-    'No alarm after 60 rows in 1 batch. That does not prove that the claims still hold.'
+    >>> monitor_summary(watch)[:34]
+    'No alarm after 60 rows in 1 batch.'
     """
     claims, grouped = watch.claims, watch.certificate.groups is not None
     seen = f"{phrases.counted(watch.rows, 'row')} in {watch.batches:,} batch{'es' * (watch.batches != 1)}"

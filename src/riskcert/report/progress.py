@@ -26,9 +26,19 @@ class _Status:
 
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Callable[[Step], None]]:
-    """Use as `with progress_bar() as show: model.fit(X, y, progress=show)`.
+    """Show a run's steps: a live bar in a terminal or notebook, and a plain line every few seconds in a log file.
 
-    A terminal or notebook gets a live bar. A log file gets a plain line every few seconds.
+    Yields
+    ------
+    callable
+        To be passed to `fit` as `progress`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from riskcert import P2LClassifier, progress_bar
+    >>> with progress_bar() as show:
+    ...     model = P2LClassifier().fit(*load_iris(return_X_y=True), progress=show)
     """
     status = _Status()
     if not (sys.stderr.isatty() or "ipykernel" in sys.modules):

@@ -191,8 +191,12 @@ class KernelLearner(_MachineLearner):
 class BlendLearner(KernelLearner):
     """`KernelLearner`, with extra trees and gradient boosting blended into the model of the prior rows.
 
-    Held-out prior rows set the weights. The trees are fitted once, and picks only add kernel columns. The parameters
-    are those of `KernelLearner`.
+    Held-out prior rows set the weights. The trees are fitted once, and picks only add kernel columns.
+
+    Parameters
+    ----------
+    kernel, gamma, ridge, max_centres
+        As for `KernelLearner`.
 
     Examples
     --------
