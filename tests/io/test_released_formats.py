@@ -10,7 +10,7 @@ from riskcert.cli.main import main
 from riskcert.io.archive.contents import FORMAT_VERSION
 
 ARCHIVES = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*/*.riskcert"))
-MET = ("passed", "not needed")
+MET = ("passed", "not needed", "not repeated")
 
 
 def test_there_is_a_fixture_of_the_current_format():
@@ -19,8 +19,8 @@ def test_there_is_a_fixture_of_the_current_format():
 
 @pytest.mark.parametrize("archive", ARCHIVES, ids=lambda archive: f"{archive.parent.name}/{archive.stem}")
 def test_it_predicts_as_it_did_and_verifies(archive, tmp_path, capsys):
-    if archive.stem == "mlp":
-        pytest.importorskip("torch")
+    if library := {"mlp": "torch", "model-file": "xgboost"}.get(archive.stem):
+        pytest.importorskip(library)
     rows, predictions = str(archive.with_name("rows.csv")), tmp_path / "predictions.csv"
     assert main(["predict", str(archive), rows, "--out", str(predictions)]) == 0
     if archive.stem != "drawn-rules":  # its predictions are drawn afresh
