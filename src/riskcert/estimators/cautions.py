@@ -65,7 +65,9 @@ def label_notes(data: Observations) -> tuple[str, ...]:
     """A predicted label that no row has may be a rare class, or the same class in another code."""
     if data.task.classes is None:
         return ()
-    absent = data.task.labels[np.bincount(data.y, minlength=len(data.task.classes)) == 0].tolist()
+    classes = len(data.task.classes)
+    counted = data.y if len(np.unique(data.y[:1000])) < classes else data.y[:1000]  # the first rows mostly settle it
+    absent = data.task.labels[np.bincount(counted, minlength=classes) == 0].tolist()
     strange = np.count_nonzero(data.side.get(AGAINST, 0) == -1)
     notes = {
         f"No row is labelled {absent[:10]}, so such a prediction always counts as wrong.": absent,
