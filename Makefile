@@ -22,5 +22,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev-installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet torch==2.13.0 --editable ".[dev,torch,text,dask]"
+	$(BIN)/pip install --quiet --no-compile torch==2.13.0 --editable ".[dev,torch,text,dask]"
 	touch $@
