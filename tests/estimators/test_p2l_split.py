@@ -158,8 +158,9 @@ def test_claims_about_a_rare_class_keep_more_rows_back():
     assert per_class > plain
 
 
-def test_the_curve_of_a_large_table_is_of_a_fixed_subsample():
-    (X, y), asked = blobs(600_000, noise=0.1), []
+@pytest.mark.parametrize(("rows", "curves"), [(100_000, [forecast._MOST_ROWS]), (200_000, [])])
+def test_the_curve_of_a_large_table_is_of_a_fixed_subsample_or_none(rows, curves):
+    (X, y), asked = blobs(rows, noise=0.1), []
     task = task_of(X, y, classification=True)
     recipe = P2LClassifier(Nearest()).resolved(task, y, len(y))
     adviser = recipe.checked_method(task).split.args[0]
@@ -169,7 +170,8 @@ def test_the_curve_of_a_large_table_is_of_a_fixed_subsample():
         return adviser.models(X, *others)
 
     chosen = settle_split(replace(adviser, models=models), recipe.split(X, y, task, None))
-    assert asked == [forecast._MOST_ROWS] and chosen.n == 360_000 and not chosen.forecast.picks_pay
+    assert asked == curves and not chosen.forecast.picks_pay
+    assert curves or chosen.n == 0.6 * rows
 
 
 _ELSEWHERE = """

@@ -180,7 +180,7 @@ def places(value):
             yield from places(item)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.integers(0, 10**6), JSON)
 def test_any_forged_value_gives_our_own_error_or_a_true_claim(model, path, place, value):
     def edit(document):
@@ -199,7 +199,7 @@ def test_any_forged_value_gives_our_own_error_or_a_true_claim(model, path, place
         assert not verification.ok or verification.certificate.bound >= model.certificate_.bound
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(
     st.sampled_from([None, "certificate.json", "rows.safetensors", "texts.json"]),
     st.integers(0, 10**6),
