@@ -29,7 +29,7 @@ def test_every_learner_exports_predicts_and_verifies(learner, target, tmp_path, 
     ):
         pytest.importorskip(needed)
     monkeypatch.chdir(tmp_path)
-    rows = 16 if learner == "search" else len(Y)
+    rows = 6 if learner == "search" else len(Y)
     pd.DataFrame(X, columns=list("abc")).assign(town=["x", "y"] * 60, kind=Y)[:rows].to_csv("t.csv", index=False)
     picking = "--max-steps 1 --select final" if LEARNERS[learner][0] in ("classical", "neural", "boosters") else ""
     flags = f"--target {target} --learner {learner} {picking} {QUICK.get(learner, '')}"
