@@ -1,5 +1,7 @@
 """Ways in which a certificate could come to be about something other than the model that is used."""
 
+import os
+
 import numpy as np
 import pytest
 from archives import edited
@@ -54,6 +56,19 @@ def test_a_journal_belongs_to_one_function(tmp_path):
         resumed = certify(rule(0), X, Y, journal=tmp_path / "part").certificate_
     assert resumed.claims == first.claims
     assert "changed after an interruption" in resumed.notes[0]
+
+
+def test_a_function_that_never_answered_does_not_own_the_journal(tmp_path):
+    def rule(name):
+        return lambda rows: (rows[:, int(os.environ[name])] > 0).astype(int)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SECOND_COLUMN", "0")
+        with pytest.raises(RiskcertError, match="keeps 0 answers"):
+            certify(rule("FIRST_COLUMN"), X, Y, journal=tmp_path / "answers")
+        certify(rule("SECOND_COLUMN"), X, Y, journal=tmp_path / "answers")
+        with pytest.raises(RiskcertError, match="another function"):
+            certify(rule("FIRST_COLUMN"), X, Y, journal=tmp_path / "answers")
 
 
 def test_a_function_with_its_columns_swapped_is_another(tmp_path):

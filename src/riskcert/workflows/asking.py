@@ -72,10 +72,9 @@ def _resumed(file: JournalFile, finished: FinishedModel, rows: int) -> tuple[lis
     """The journal holds batches of answers, and the function's digest before and after each call of `certify`."""
     records = file.records()
     answers = [answer for batch in records if isinstance(batch, list) for answer in batch]
-    last = max((at for at, batch in enumerate(records) if isinstance(batch, list)), default=0)
-    digests = [record for record in records if isinstance(record, str)]
-    same = digests[:1] == [finished.digest] or finished.digest in records[last + 1 : last + 2]
-    if same or not answers:
+    batches = [at for at, batch in enumerate(records) if isinstance(batch, list)]
+    # Only the digests next to the answers count: a function that failed before its first answer gave none of them.
+    if not batches or finished.digest in [records[batches[0] - 1], *records[batches[-1] + 1 :][:1]]:
         return answers, [_CHANGED] * (_CHANGED in records)
     if len(answers) == rows:
         raise RiskcertError(f"{file.path} holds the answers of another function of that name. Name another journal.")
