@@ -154,9 +154,7 @@ def test_networks_give_their_tables_and_figure(made_up_data, tmp_path, monkeypat
     monkeypatch.setattr(importlib.import_module("riskcert.workflows.reproduce.networks"), "TEN_CLASS_BATCH", 64)
     quick = {"dropout": (0.1,), "learning_rate": (1e-3,), "max_epochs": (3,), "blocks": (1,)}
     monkeypatch.setitem(plan.GRIDS["reduced"], "cnn", quick)
-    monkeypatch.setitem(
-        plan.GRIDS["reduced"], "cnn, ten classes", quick | {"prior_fraction": (0.5,), "built_in": (True,)}
-    )
+    monkeypatch.setitem(plan.GRIDS["reduced"], "cnn, ten classes", quick | {"prior_fraction": (0.5,)})
     pbb = {"dropout": (0.1,), "epochs": (1,), "prior_epochs": (0,), "draws": (100,)}
     monkeypatch.setitem(plan.GRIDS["reduced"], "pbb, ten classes", pbb)
     assert (

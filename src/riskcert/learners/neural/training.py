@@ -100,7 +100,7 @@ class Trainer:
         whole = len(training) // self.batch_size * self.batch_size
         lowest, stale = math.inf, 0
         for _ in range(epochs):
-            order = torch.randperm(len(training), device=self.device)
+            order = self._epoch_order(len(training))
             for part in (order[:whole].view(-1, self.batch_size), order[None, whole:]):
                 if part.numel():
                     rates = [self.learning_rate] * len(part)
@@ -109,6 +109,9 @@ class Trainer:
             lowest, stale = (loss, 0) if loss < lowest else (lowest, stale + 1)
             if stale >= patience:
                 break
+
+    def _epoch_order(self, count: int) -> Tensor:
+        return torch.randperm(count, device=self.device)
 
     def _shuffled(self, count: int, steps: int, size: int) -> Tensor:
         """Row numbers for `steps` full batches, from one shuffle after another."""

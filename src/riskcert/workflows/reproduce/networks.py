@@ -1,7 +1,5 @@
 """The paper's runs on MNIST: Pick-to-Learn on its two networks, their baselines, and PAC-Bayes with Backprop."""
 
-import copy
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -13,48 +11,28 @@ from riskcert.data.rows import Rows
 from riskcert.estimators import inputs
 from riskcert.estimators.p2l import P2LClassifier
 from riskcert.learners.neural import runtime
-from riskcert.learners.neural.learner import TorchLearner
 from riskcert.learners.neural.predictor import TorchPredictor
 from riskcert.learners.neural.training import Trainer
 from riskcert.protocol.learner import Predictor, Setup
-from riskcert.protocol.losses import LEAST_PROBABILITY, classification_loss
+from riskcert.protocol.losses import classification_loss
 from riskcert.protocol.method import Step
 from riskcert.protocol.sample import Sample, set_aside
 from riskcert.protocol.seeds import derive_seed
-from riskcert.workflows.reproduce.authors_cnn import authors_cnn
+from riskcert.workflows.reproduce.authors_learner import LARGEST_CROSS_ENTROPY, AuthorsLearner, clipped_cross_entropy
 from riskcert.workflows.reproduce.data import VALIDATION_FRACTION, Split
 from riskcert.workflows.reproduce.paper import DELTA
 from riskcert.workflows.reproduce.plan import GridRun
 from riskcert.workflows.reproduce.store import Result
 
 TEN_CLASS_BATCH = 32
-_LARGEST_CROSS_ENTROPY = -math.log(LEAST_PROBABILITY)
 _NEVER = 10**9  # as a patience, it stops nothing but asks for a full pass whenever the picks have grown by a quarter
-
-
-class _WatchedLearner(TorchLearner):
-    """Shows its latest predictor, since Tables 2 and 7 test one from the middle of the run."""
-
-    latest: Predictor | None = None
-
-    def start(self, setup: Setup) -> Predictor:
-        """The authors pretrain for all the epochs of their grid, with no early stop."""
-        return TorchLearner.start(copy.copy(self).set_params(patience=max(1, self.pretrain_epochs)), setup)
-
-    def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
-        self.latest = super().update(setup, previous, picked, added)
-        return self.latest
-
-
-def _learner(model: str, *, built_in: bool = False, **settings: Any) -> _WatchedLearner:
-    learner = _WatchedLearner.paper(model, **settings)
-    return learner.set_params(module=authors_cnn, inputs="raw") if model == "cnn" and not built_in else learner
 
 
 def certified(run: GridRun, data: Split, progress: Callable[[Step], None]) -> Result:
     settings = dict(run.settings)
     blocks, prior_fraction = settings.pop("blocks"), settings.pop("prior_fraction", 0.0)
-    learner, is_pair = _learner(run.model, **settings), run.dataset != "mnist"
+    is_pair = run.dataset != "mnist"
+    learner = AuthorsLearner.of(run.model, training_loss=None if is_pair else clipped_cross_entropy, **settings)
     n = len(data.y) - sum(set_aside(len(data.y), part) for part in (prior_fraction, VALIDATION_FRACTION))
     curve: list[tuple[int, float]] = []
     least: dict[str, Any] = {}
@@ -87,10 +65,10 @@ def certified(run: GridRun, data: Split, progress: Callable[[Step], None]) -> Re
             held_out["certificate"] = least["bound"] if certificate.message["replayed"] else 1.0
             return result | {"curve": curve, "least_kl": held_out | _paper_bounds(n, least["k"], least["errors"])}
     entropy = certificate.claims[1]
-    scaled = min(1.0, entropy.empirical_loss / _LARGEST_CROSS_ENTROPY)
+    scaled = min(1.0, entropy.empirical_loss / LARGEST_CROSS_ENTROPY)
     result["cross_entropy"] |= {
         "train_loss": entropy.empirical_loss,
-        "kl_bound": _LARGEST_CROSS_ENTROPY * bounds.kl(n=n, k=k, mean_loss=scaled, delta=DELTA),
+        "kl_bound": LARGEST_CROSS_ENTROPY * bounds.kl(n=n, k=k, mean_loss=scaled, delta=DELTA),
         "k": k,
         "certificate": entropy.bound,
     }
@@ -102,7 +80,7 @@ def baseline(run: GridRun, data: Split) -> Result:
     task = inputs.task_of(data.X, data.y, classification=True)
     sample = Sample(data.X, task.encode(data.y), task, seed=run.seed, validation_fraction=VALIDATION_FRACTION)
     training = sample.rows(sample.certified_units())
-    learner = _learner(run.model, pretrain_epochs=0, **run.settings)
+    learner = AuthorsLearner.of(run.model, pretrain_epochs=0, **run.settings)
     with learner.session(learner.environment()):
         predictor = learner.start(replace(sample.setup, prior=training))
         assert isinstance(predictor, TorchPredictor)

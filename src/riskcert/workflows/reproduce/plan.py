@@ -53,14 +53,13 @@ GRIDS: dict[str, dict[str, Grid]] = {
         "forest": {"max_depth": (10,), "n_estimators": (50,), "patience": (10,)},
         "mlp": _REDUCED_PAIR_GRID,
         "cnn": {**_REDUCED_PAIR_GRID, "blocks": (16,)},  # a full pass of this network is slow
-        "cnn, ten classes": {
+        "cnn, ten classes": {  # the paper's best setting, with the shorter of its two pretrainings
             "prior_fraction": (0.5,),
-            "pretrain_epochs": (4,),
+            "pretrain_epochs": (50,),
             "pretrain_learning_rate": (1e-3,),
-            "dropout": (0.2,),
+            "dropout": (0.1,),
             "learning_rate": (1e-4,),
-            "blocks": (8,),
-            "built_in": (True,),  # the authors' CNN learns too slowly for so few epochs
+            "blocks": (1,),
         },
         "pbb, ten classes": {"dropout": (0.2,), "prior_epochs": (4,), "epochs": (1,), "draws": (120_000,)},
     },

@@ -13,7 +13,7 @@ from riskcert.workflows.reproduce.plan import GridRun
 
 Result = dict[str, Any]
 # In every file's name. Raise it when a run of the same settings computes something else, so that none is mixed in.
-_RECIPES = 2
+_RECIPES = 3
 
 
 class Store:
