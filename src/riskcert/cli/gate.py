@@ -11,7 +11,7 @@ from riskcert.errors import RiskcertError
 if TYPE_CHECKING:
     from riskcert.protocol.certificate import Certificate
 
-_FIRST_CLAIM = "bound"
+_FIRST_CLAIM = "bound"  # as in protocol.plan, which --help should not have to import
 
 
 def add_result_arguments(parser: argparse.ArgumentParser) -> None:

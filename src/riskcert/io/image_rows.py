@@ -16,11 +16,11 @@ from PIL import Image
 from riskcert.errors import RiskcertError
 from riskcert.io.sources import Dataset, ReadOptions, idx, images
 from riskcert.io.sources.arrays import array_dataset, array_like, carried_test_set
-from riskcert.io.sources.files import visible
+from riskcert.io.sources.image_folders import Listing, is_image, read_folder
 from riskcert.io.sources.raw import RawArrays
 from riskcert.io.sources.read import _naming
 from riskcert.io.sources.record import check_reading
-from riskcert.io.sources.wording import counted, listed
+from riskcert.io.sources.wording import counted
 from riskcert.learners.neural.hub import IMAGE_ENCODER
 from riskcert.learners.neural.waiting import counter
 
@@ -138,44 +138,23 @@ def holds_image_files(path: str | os.PathLike[str]) -> bool:
     """Whether this is an image, or any folder but one of IDX files."""
     with _naming(path):
         path = Path(path)
-        return not idx.idx_sets(path) if path.is_dir() else _is_image(path)
-
-
-def _is_image(file: Path) -> bool:
-    return file.suffix.lower() in images.SUFFIXES
+        return not idx.idx_sets(path) if path.is_dir() else is_image(path)
 
 
 def _read(path: Path, frame: Frame, bits: int | None, rules: int, *, with_test: bool = True) -> RawArrays:
-    if not path.is_dir():
-        path.stat()  # a missing file is named as such, and not as damaged
-        return _load(path.parent, [path], frame, bits, rules)
-    folders = {entry.name.lower(): entry for entry in visible(path) if entry.is_dir()}
-    split = "train" in folders and set(folders) <= {"train", "test", "val", "valid", "validation"}
-    files = list(images._walk(folders["train"], 8, rules)) if split else []
-    # Where "train" has no subfolders of images it is a class, as beside "car".
-    if not any(_is_image(file) and file.parent != folders["train"] for file in files):
-        return _load(path, list(images._walk(path, 8, rules)), frame, bits, rules)
-    raw = _load(folders["train"], files, frame, bits, rules)
-    held_out = next((folders[name] for name in sorted(folders) if name != "train" and with_test), None)
-    test = held_out and _load(held_out, list(images._walk(held_out, 8, rules)), frame, raw.bits or 16, rules)
-    raw.test = test if test and test.y is not None else None
-    tested = f", and {held_out.name!r} is the test set" if held_out and raw.test else " alone"
-    raw.notes.append(f"Read the subfolder 'train'{tested}.")
-    return raw
+    def load(listing: Listing, training: RawArrays | None) -> RawArrays:
+        return _load(listing, frame, (training.bits or 16) if training else bits, rules)
+
+    return read_folder(path, rules, load, with_test=with_test)
 
 
-def _load(folder: Path, found: list[Path], frame: Frame, bits: int | None, rules: int) -> RawArrays:
-    files = {file: images._printable(file.relative_to(folder).as_posix()) for file in found if _is_image(file)}
+def _load(listing: Listing, frame: Frame, bits: int | None, rules: int) -> RawArrays:
+    files = (*listing.images.values(),)
     if not files:
         raise RiskcertError("It holds no images. Put them in one subfolder for each class.")
-    loose = [name for name in files.values() if "/" not in name]
-    if loose and len(loose) < len(files):
-        raise RiskcertError(f"Images lie beside the class subfolders: {listed(loose)}. Move each into its class.")
-    bits, notes = _survey(files, bits, rules)
+    y, survey = listing.labels(), images.Survey.of(listing, bits, rules)
     with tempfile.TemporaryFile(prefix="riskcert-") as rows, counter("Reading", len(files), "image") as bar:
-        for file, name in files.items():
-            with images._opened(file, name, rules) as image:
-                pixels = frame.fitted(images._pixels(image, images._upright_size(image), True, bits))
+        for pixels in map(frame.fitted, images.decoded(listing, None, True, survey.bits, rules)):
             try:
                 rows.write(pixels.tobytes())
                 rows.flush()
@@ -188,25 +167,6 @@ def _load(folder: Path, found: list[Path], frame: Frame, bits: int | None, rules
         # As a plain array it is embedded once; an np.memmap is taken to be too large for that, and redone at each step.
         X = np.asarray(np.memmap(rows, np.uint8, "c", shape=(len(files), frame.height, frame.width, 3)))
     how = "Scaled and cropped" if frame.crop else "Scaled"
-    notes.append(f"{how} {counted(len(X), 'image')} to {frame.width} x {frame.height} pixels, as the encoder asks.")
-    if others := [images._printable(file.name) for file in found if file not in files]:
-        notes.append(f"Ignored {counted(len(others), 'file')} in no known image format: {listed(others)}.")
-    y = None if loose else np.array([name.partition("/")[0] for name in files.values()])
-    return RawArrays(
-        X, y, {"format": "images"}, notes=notes, files=(*files.values(),), bits=None if bits == 16 else bits
-    )
-
-
-def _survey(files: Mapping[Path, str], bits: int | None, rules: int) -> tuple[int, list[str]]:
-    """The bits that deep images use, and notes. It finds a file that is no image before the others are decoded."""
-    brightest, paged, notes = -1, [], []
-    for file, name in files.items():
-        with images._opened(file, name, rules) as image:
-            paged += [name] if image.format != "MPO" and getattr(image, "is_animated", False) else []
-            brightest = max(brightest, int(np.asarray(image).max())) if image.mode.startswith("I") else brightest
-    bits = bits or next((bits for bits in (8, 10, 12, 14) if 0 <= brightest < 1 << bits), 16)
-    if paged:
-        notes.append(f"Read only the first page or frame of {listed(paged)}. Save the others as images of their own.")
-    if brightest >= 0 and (bits < 16 or brightest < 1 << 14):
-        notes.append(f"The 16-bit images reach {brightest:,}, and {(1 << bits) - 1:,} or more was read as white.")
-    return bits, notes
+    scaled = f"{how} {counted(len(X), 'image')} to {frame.width} x {frame.height} pixels, as the encoder asks."
+    notes, bits = [*survey.notes, scaled, *listing.notes()], None if survey.bits == 16 else survey.bits
+    return RawArrays(X, y, {"format": "images"}, notes=notes, files=files, bits=bits)

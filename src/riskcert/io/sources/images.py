@@ -1,11 +1,11 @@
 """Read one image, a folder of images, or one subfolder of images for each class."""
 
-import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -13,12 +13,12 @@ from PIL import Image, ImageOps
 from riskcert.errors import RiskcertError
 from riskcert.io.sources import limits
 from riskcert.io.sources.dataset import ReadOptions
-from riskcert.io.sources.files import damaged, visible
+from riskcert.io.sources.files import damaged
+from riskcert.io.sources.image_folders import Listing, read_folder
 from riskcert.io.sources.raw import RawArrays
 from riskcert.io.sources.record import Reading
 from riskcert.io.sources.wording import counted, listed
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm")
 # Pillow hands some other formats to outside programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _GREY = ("1", "L", "LA", "I;16", "I;16B", "I;16L", "I", "F")
@@ -43,53 +43,50 @@ def read_images(path: Path, options: ReadOptions, reading: Reading | None) -> Ra
     if reading is not None:
         form = replace(form, shape=reading.get("shape"), bits=reading.get("bits") or 16)
     form = replace(form, bits=16) if options.rules == 1 else form
-    if path.is_file():
-        return _load(path.parent, [path], None, form)
-    folders = {entry.name.lower(): entry for entry in visible(path) if entry.is_dir()}
-    if "train" in folders and set(folders) <= {"train", "test", "val", "valid", "validation"}:
-        raw = _read_folder(folders["train"], form)
-        if raw.y is not None:  # otherwise "train" is a class, as beside "car"
-            held_out = next((folders[name] for name in sorted(folders) if name != "train"), None)
-            test = held_out and _read_folder(held_out, _Form(None, raw.X.shape[1:], raw.bits or 16, form.rules))
-            raw.test = test if test and test.y is not None else None
-            tested = f", and {held_out.name!r} is the test set" if held_out and raw.test else " alone"
-            raw.notes.append(f"Read the subfolder 'train'{tested}.")
-            return raw
-    return _read_folder(path, form)
+
+    def load(listing: Listing, training: RawArrays | None) -> RawArrays:
+        return _load(listing, _Form(None, training.X.shape[1:], training.bits or 16, form.rules) if training else form)
+
+    return read_folder(path, form.rules, load)
 
 
-def _read_folder(folder: Path, form: _Form) -> RawArrays:
-    files = list(_walk(folder, 8, form.rules))
-    images = [file for file in files if file.suffix.lower() in SUFFIXES]
-    if not images:
-        names = [file.relative_to(folder).as_posix() for file in files]
-        raise RiskcertError(
-            "A folder must hold IDX files, Parquet parts or one subfolder of images for each class. "
-            + (f"To read one of its files ({listed(names)}), name that file." if files else "This one is empty.")
-        )
-    parts = [file.relative_to(folder).parts for file in images]
-    loose = [names[0] for names in parts if len(names) == 1]
-    if loose and len(loose) < len(images):
-        raise RiskcertError(f"Images lie beside the class subfolders: {listed(loose)}. Move each into its class.")
-    labels = None if loose else np.array([_printable(names[0]) for names in parts])
-    raw = _load(folder, images, labels, form)
-    if others := [_printable(file.name) for file in files if file.suffix.lower() not in SUFFIXES]:
-        raw.notes.append(f"Ignored {counted(len(others), 'file')} in no known image format: {listed(others)}.")
-    return raw
+@dataclass(frozen=True)
+class Survey:
+    """What a first look at every image shows. It finds a file that is no image before the others are decoded."""
+
+    sizes: list[Size]
+    colour: bool
+    bits: int  # that the 16-bit images use
+    notes: list[str]
+    dim: bool  # the notes say that the 16-bit images use few of their bits
+
+    @classmethod
+    def of(cls, listing: Listing, bits: int | None, rules: int) -> Self:
+        sizes, paged, colour, brightest = [], [], False, -1
+        for file, name in listing.images.items():
+            with _opened(file, name, rules) as image:
+                sizes.append(_upright_size(image))
+                colour = colour or image.mode not in _GREY
+                paged += [name] if image.format != "MPO" and getattr(image, "is_animated", False) else []
+                if image.mode.startswith("I"):
+                    brightest = max(brightest, int(np.asarray(image).max()))
+        bits = bits or next((bits for bits in (8, 10, 12, 14) if 0 <= brightest < 1 << bits), 16)
+        notes, dim = [], brightest >= 0 and (bits < 16 or brightest < 1 << 14)
+        if paged:
+            notes.append(
+                f"Read only the first page or frame of {listed(paged)}. Save the others as images of their own."
+            )
+        if dim:
+            notes.append(f"The 16-bit images reach {brightest:,}, and {(1 << bits) - 1:,} or more was read as white.")
+        return cls(sizes, colour, bits, notes, dim)
 
 
-def _printable(name: str) -> str:
-    return unicodedata.normalize("NFC", name.encode(errors="surrogateescape").decode(errors="replace"))
-
-
-def _walk(folder: Path, depth: int, rules: int) -> Iterator[Path]:
-    if not depth:
-        raise RiskcertError("Its subfolders are nested past the limit of 8. Look for a link that forms a loop.")
-    for entry in visible(folder, rules):
-        if entry.is_dir():
-            yield from _walk(entry, depth - 1, rules)
-        else:
-            yield entry
+def decoded(listing: Listing, size: Size | None, colour: bool, bits: int, rules: int) -> Iterator[np.ndarray]:
+    """Each image upright, as bytes; at its own size unless one is given."""
+    for file, name in listing.images.items():
+        with _opened(file, name, rules) as image:
+            pixels = _pixels(image, size or _upright_size(image), colour, bits)
+        yield pixels
 
 
 @contextmanager
@@ -113,18 +110,15 @@ def _opened(file: Path, name: str, rules: int) -> Iterator[Image.Image]:
         raise RiskcertError(f"{name}: {error}") from None
 
 
-def _load(folder: Path, files: list[Path], y: np.ndarray | None, form: _Form) -> RawArrays:
-    names = tuple(_printable(file.relative_to(folder).as_posix()) for file in files)
-    size, shape = form.size, form.shape
-    sizes, paged, colour, brightest = [], [], False, -1
-    for file, name in zip(files, names, strict=True):
-        with _opened(file, name, form.rules) as image:
-            sizes.append(_upright_size(image))
-            colour = colour or image.mode not in _GREY
-            paged += [name] if image.format != "MPO" and getattr(image, "is_animated", False) else []
-            if image.mode.startswith("I"):
-                brightest = max(brightest, int(np.asarray(image).max()))
-    bits = form.bits or next((bits for bits in (8, 10, 12, 14) if 0 <= brightest < 1 << bits), 16)
+def _load(listing: Listing, form: _Form) -> RawArrays:
+    if not listing.images:
+        others = listing.others
+        raise RiskcertError(
+            "A folder must hold IDX files, Parquet parts or one subfolder of images for each class. "
+            + (f"To read one of its files ({listed(others)}), name that file." if others else "This one is empty.")
+        )
+    y, names, survey = listing.labels(), (*listing.images.values(),), Survey.of(listing, form.bits, form.rules)
+    size, shape, sizes, colour, bits = form.size, form.shape, survey.sizes, survey.colour, survey.bits
     if shape is not None and len(shape) >= 2 and tuple(shape[2:]) in ((), (3,)):
         size, colour = (shape[1], shape[0]), len(shape) == 3
     elif size is None:
@@ -136,23 +130,20 @@ def _load(folder: Path, files: list[Path], y: np.ndarray | None, form: _Form) ->
             )
     if min(size) < 1:
         raise RiskcertError("--image-size needs a width and a height of at least 1.")
-    if (total := len(files) * size[0] * size[1] * (3 if colour else 1)) > limits.MAX_BYTES:
+    if (total := len(names) * size[0] * size[1] * (3 if colour else 1)) > limits.MAX_BYTES:
         raise RiskcertError(
             f"The images take {total:,} bytes in memory, and the limit is {limits.MAX_BYTES:,}. "
             "Scale them down with --image-size WIDTH HEIGHT."
         )
-    X = np.empty((len(files), size[1], size[0], *([3] if colour else [])), np.uint8)
-    for at, (file, name) in enumerate(zip(files, names, strict=True)):
-        with _opened(file, name, form.rules) as image:
-            X[at] = _pixels(image, size, colour, bits)
+    X = np.empty((len(names), size[1], size[0], *([3] if colour else [])), np.uint8)
+    for at, pixels in enumerate(decoded(listing, size, colour, bits, form.rules)):
+        X[at] = pixels
     scaled = sum(other != size for other in sizes)
     notes = [f"Scaled {counted(scaled, 'image')} to {size[0]} x {size[1]} pixels."] if scaled else []
-    if paged:
-        notes.append(f"Read only the first page or frame of {listed(paged)}. Save the others as images of their own.")
-    if brightest >= 0 and (bits < 16 or brightest < 1 << 14):
-        notes.append(f"The 16-bit images reach {brightest:,}, and {(1 << bits) - 1:,} or more was read as white.")
-    elif X.max() < 16:
+    notes += survey.notes
+    if not survey.dim and X.max() < 16:
         notes.append("Every image is nearly black. If they use few of their bits, scale them to the full range.")
+    notes += listing.notes()
     return RawArrays(X, y, {"format": "images"}, notes=notes, files=names, bits=bits if bits < 16 else None)
 
 
