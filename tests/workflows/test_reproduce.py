@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from riskcert import RiskcertError, bounds
+from riskcert import P2LClassifier, RiskcertError, bounds
 from riskcert.cli.main import main
 from riskcert.learners.scikit import ScikitLearner
 from riskcert.workflows.reproduce import data, plan, reproduce, store, trees
@@ -112,6 +112,40 @@ def test_the_authors_cnn_drops_channels_and_reads_pixels_from_0_to_1():
         "Linear", "ReLU", "Dropout", "Linear",
     ]  # fmt: skip
     assert torch.equal(network[0](torch.full((3, 28, 28), 255.0)), torch.ones(3, 1, 28, 28))
+
+
+def test_the_authors_epochs_keep_one_order_as_the_picks_grow():
+    torch = pytest.importorskip("torch")
+    from riskcert.workflows.reproduce.authors_learner import AuthorsLearner
+
+    epochs = []
+
+    def note_batch(module, rows):
+        if module.training:
+            epochs.append(rows[0][:, 0].tolist())
+
+    def linear():
+        module = torch.nn.Linear(1, 2)
+        module.register_forward_pre_hook(note_batch)
+        return module
+
+    X, y = np.arange(60.0)[:, None], np.arange(60) % 2
+    learner = AuthorsLearner.paper("mlp", max_epochs=2).set_params(module=linear, module_params=None)
+    P2LClassifier(learner, prior_fraction=0, select="final", max_steps=8).fit(X, y)
+    last = max(epochs, key=len)
+    assert len(last) == 8
+    assert all(epoch == [row for row in last if row in epoch] for epoch in epochs)
+
+
+def test_a_row_past_the_clip_gives_no_gradient():
+    torch = pytest.importorskip("torch")
+    from riskcert.workflows.reproduce.authors_learner import clipped_cross_entropy
+
+    logits = torch.tensor([[0.0, 0.0], [0.0, 20.0]], requires_grad=True)
+    loss = clipped_cross_entropy(logits, torch.tensor([0, 0]))
+    loss.backward()
+    assert loss.item() == pytest.approx((np.log(2) + np.log(1e5)) / 2)
+    assert logits.grad.tolist() == [[-0.25, 0.25], [0, 0]]
 
 
 def test_it_resumes_and_redoes_only_what_is_missing_or_damaged(made_up_data, tmp_path):
