@@ -1,5 +1,6 @@
 """Taking and joining rows, whatever holds them: an array, a sparse matrix, a data frame or a lazy source."""
 
+import copy
 import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -51,6 +52,11 @@ def take(X: Any, positions: np.ndarray) -> Any:
     if isinstance(X, np.ndarray):
         return np.ascontiguousarray(np.take(X, positions, axis=0) if X.flags.c_contiguous else X[positions])
     return X[positions]
+
+
+def private_copy(X: Any) -> Any:
+    """For code that may write to its rows. What one model fills in must not stay in the rows that score another."""
+    return X.copy() if is_pandas(X) or scipy.sparse.issparse(X) else copy.copy(X)
 
 
 def _own_categories(column: Any) -> Any:

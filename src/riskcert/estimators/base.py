@@ -228,7 +228,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
 
     @property
     def predictor_(self) -> Predictor:
-        """The certified predictor. For a scikit-learn estimator, its `model` is the fitted estimator."""
+        """What `predict` runs, before its clipping or threshold. A scikit-learn estimator's fit is its `model`."""
         return self.fitted_.predictor
 
     def predict(self, X: Any) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
-from riskcert.data.rows import Rows, count_rows, is_pandas, take
+from riskcert.data.rows import Rows, count_rows, is_pandas, private_copy, take
 from riskcert.data.task import Task
 from riskcert.errors import ArchiveError, RiskcertError
 from riskcert.learners import fitted_format_1, stored
@@ -78,7 +78,7 @@ class ScikitLearner(Learner):
     def start(self, setup: Setup) -> Predictor:
         if _is_finished(self.estimator, self._admitted_parts(setup)):
             return self._storable(setup, ScikitPredictor(self._copy(self.estimator), setup.task))
-        return self.fit(setup, setup.prior.take(np.arange(len(setup.prior))))
+        return self.fit(setup, setup.prior)
 
     def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
         return self.fit(setup, setup.prior + picked)
@@ -98,11 +98,11 @@ class ScikitLearner(Learner):
         trained = False
         try:
             with _quiet():
-                model.fit(rows.X, y)
+                model.fit(private_copy(rows.X), y)
                 trained = True
                 # Some estimators, such as nearest neighbours, only find out when predicting that they lack rows.
                 if 0 < len(rows) < _ENOUGH_ROWS and not hasattr(_last_step(model), "estimators_"):
-                    model.predict(take(rows.X, np.arange(1)))
+                    model.predict(private_copy(take(rows.X, np.arange(1))))
         except Exception as error:
             classes_seen = task.classes is None or len(np.unique(rows.y)) == len(task.classes)
             enough = len(rows) >= _ENOUGH_ROWS * (1 if classes_seen else 20)
@@ -272,11 +272,10 @@ class ScikitPredictor(Predictor):
         return self.task.encode(prediction) if self.present is None else self.present[prediction.astype(np.intp)]
 
     def _call(self, method: str, X: Any) -> np.ndarray:
-        if self.categories:
-            # A batch has its own categories, and their codes must be those that the model was fitted with.
-            X = X.copy()
-            for name, categories in self.categories.items():
-                X[name] = X[name].cat.set_categories(categories)
+        X = private_copy(X)
+        # A batch has its own categories, and their codes must be those that the model was fitted with.
+        for name, categories in self.categories.items():
+            X[name] = X[name].cat.set_categories(categories)
         try:
             # A threaded forest adds up its trees in varying order, which changes the last bits.
             with _quiet(), joblib.parallel_config(backend="sequential"):

@@ -196,4 +196,4 @@ def _missed(tolerance: float, outputs: Outputs, y: np.ndarray) -> np.ndarray:
 
 
 def _call_custom(function: Callable[[Any, Any], Any], task: Task, soft: bool, outputs: Outputs, y: np.ndarray) -> Any:
-    return function(task.decode(y.copy()), outputs.scores if soft else task.decode(outputs.prediction.copy()))
+    return function(task.decode(y.copy()), np.array(outputs.scores) if soft else task.decode(outputs.prediction.copy()))

@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from riskcert.data.digest import digest_data
-from riskcert.data.rows import Rows, RowSource, take
+from riskcert.data.rows import Rows, RowSource, private_copy, take
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.protocol.learner import VERSION, Forecast, Runtime, Setup
@@ -49,7 +49,10 @@ class Chunk:
         return random_keys(self.key, "tag", self.units)
 
     def features(self) -> Any:
-        return self.X.take(self.positions) if isinstance(self.X, RowSource) else self.X
+        if isinstance(self.X, RowSource):
+            return self.X.take(self.positions)
+        # The rows may serve later steps too. An array is read-only by then, which a frame cannot be.
+        return self.X if isinstance(self.X, np.ndarray) else private_copy(self.X)
 
 
 @dataclass(frozen=True, eq=False)
@@ -251,7 +254,7 @@ class Sample:
         chunk = Chunk(units, self.key, starts, positions, self.y[positions], X, side)
         if self._cache is not None:
             if isinstance(X, np.ndarray):
-                X.flags.writeable = False  # a transformer with copy=False would spoil later steps
+                X.flags.writeable = False
             chunk.memo = {}
             self._cache[index, block, blocks] = chunk
         return chunk

@@ -9,7 +9,7 @@ import joblib
 import numpy as np
 
 from riskcert.data.columns import column_names, plain_column
-from riskcert.data.rows import is_polars
+from riskcert.data.rows import is_polars, private_copy
 from riskcert.errors import RiskcertError, import_extra
 from riskcert.learners.finished.boosters import LightGBMModel, XGBoostModel
 from riskcert.learners.finished.columns import input_column, is_frame, numeric_matrix, position_of
@@ -84,7 +84,7 @@ class Estimator(Adapter):
         # A threaded forest adds up its trees in varying order, which changes the last bits.
         with joblib.parallel_config(backend="sequential"):
             method = {"probabilities": "predict_proba", "margins": "decision_function"}.get(str(self.score_kind))
-            scores = as_array(getattr(self.model, method)(X)) if method and scored else None
+            scores = as_array(getattr(self.model, method)(private_copy(X))) if method and scored else None
             return Answers(as_array(self.model.predict(X)), scores)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from riskcert.data.digest import digest_arrays
-from riskcert.data.rows import Rows, count_rows
+from riskcert.data.rows import Rows, count_rows, private_copy
 from riskcert.data.task import Task
 from riskcert.errors import ArchiveError, CodeNeededError, RiskcertError
 from riskcert.learners import stored
@@ -148,7 +148,7 @@ class FinishedModel(Learner, BaseEstimator):
             )
             raise CodeNeededError(f"The archive does not hold the {self.kind} {self.name!r}. Pass it in: {how}.")
         try:
-            answers = self._adapter.ask(X)
+            answers = self._adapter.ask(private_copy(X))
         except RiskcertError:
             raise
         except Exception as error:

@@ -9,7 +9,7 @@ import joblib
 import numpy as np
 
 from riskcert import bounds
-from riskcert.data.rows import Rows
+from riskcert.data.rows import Rows, private_copy
 from riskcert.errors import RiskcertError
 from riskcert.methods.compression import messages, stored
 from riskcert.methods.compression.refit import Refit
@@ -29,7 +29,7 @@ class FittedVoters(Voters):
     members: list[int]  # of the pool
 
     def on(self, X: Any) -> Callable[[int], np.ndarray]:
-        return lambda voter: checked_outputs(self.predictors[voter], X, None).prediction
+        return lambda voter: checked_outputs(self.predictors[voter], private_copy(X), None).prediction
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {"members": stored.of_table([[member] for member in self.members], 1)}
