@@ -19,7 +19,17 @@ from sklearn.tree import DecisionTreeClassifier
 from soundness import assert_round_trip, sorted_by_target
 from threadpoolctl import ThreadpoolController
 
-from riskcert import CustomLoss, P2LClassifier, P2LRegressor, RiskcertError, RiskcertWarning, load, save, verify
+from riskcert import (
+    CustomLoss,
+    P2LClassifier,
+    P2LRegressor,
+    RiskcertError,
+    RiskcertWarning,
+    certify_predictions,
+    load,
+    save,
+    verify,
+)
 from riskcert.cli.main import main
 from riskcert.data.observations import Observations
 from riskcert.estimators.inputs import task_of
@@ -82,15 +92,15 @@ def test_a_fixed_map_may_not_read_other_rows():
         P2LClassifier(Centred(), max_steps=0).fit(X, Y)
 
 
-def test_sorted_labels_and_little_else_need_a_fresh_key():
-    y = np.sort(Y)
+@pytest.mark.parametrize(("rows", "prior_fraction"), [(200, 0.5), (40, 0.5), (12, 0)])
+def test_sorted_labels_and_little_else_need_a_fresh_key(rows, prior_fraction):
+    same, y = np.zeros((rows, 1)), np.sort(Y[:rows])
+    model = P2LClassifier(Nearest(), prior_fraction=prior_fraction, max_steps=1)
     with pytest.warns(RiskcertWarning, match="--seed fresh"):
-        P2LClassifier(Nearest(), prior_fraction=0.5, max_steps=0).fit(np.zeros((200, 1)), y)
-    assert (
-        not P2LClassifier(Nearest(), prior_fraction=0.5, max_steps=0, random_state=None)
-        .fit(np.zeros((200, 1)), y)
-        .certificate_.notes
-    )
+        model.fit(same, y)
+    assert not model.fit(X[:rows], y).certificate_.notes
+    assert not model.set_params(random_state=None).fit(same, y).certificate_.notes
+    assert not certify_predictions(y, y).notes
 
 
 @pytest.mark.parametrize("classification", [True, False])
@@ -231,6 +241,18 @@ def test_one_journal_serves_one_run(tmp_path):
     assert [json.loads(line) for line in (tmp_path / "run.jsonl").read_text().splitlines()] == [
         {"riskcert_journal": "other"}
     ]
+
+
+def test_a_journal_is_refused_for_other_subgroups(tmp_path):
+    model, journal = P2LClassifier(SVC(), select="final", max_steps=1, by=["site"]), tmp_path / "run.jsonl"
+    model.fit(X, Y, subgroups={"site": np.arange(200) % 12}, journal=journal)
+    with pytest.raises(RiskcertError, match="not the journal of this run"):
+        model.fit(X, Y, subgroups={"site": np.arange(200) % 2}, journal=journal)
+
+
+def test_a_hold_out_takes_the_stable_bound_when_asked_by_name():
+    found = [P2LRegressor(Ridge(), max_steps=0, bound=name).fit(*line(200)).certificate_ for name in ("auto", "stable")]
+    assert (found[1].method, found[1].bound) == ("stable", found[0].bound)
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no full device")

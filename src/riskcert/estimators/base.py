@@ -50,6 +50,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
     grid_size: int
     prior_fraction: Any
     random_state: Any
+    _trains = True
 
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if name not in _INTERNAL]
@@ -119,13 +120,14 @@ class CertifiedEstimator(BaseEstimator, ABC):
         True
         """
         plan, resolved, data = self._planned(X, y, groups, subgroups, against, plan or Plan())
-        cautions = misuse_notes(self.grid_size) + shuffle_notes(data, self.random_state, self.prior_fraction)
+        cautions = misuse_notes(self.grid_size) + (shuffle_notes(data, self.random_state) if self._trains else ())
         cautions += label_notes(data)
         procedure, versions = resolved._procedure(data.task, plan.recipe), library_versions(resolved, plan.recipe)
         controls = Controls(progress or Controls().progress, None, chunk_map)
         with contextlib.ExitStack() as stack:
             if journal is not None:
-                run = digest_json([plan.recipe, data.digest, procedure.method.runtime.environment(), versions])
+                side = [data.side_digest] if data.side else []  # subgroups can move the split
+                run = digest_json([plan.recipe, data.digest, procedure.method.runtime.environment(), versions, *side])
                 controls = replace(controls, journal=stack.enter_context(JournalFile(journal, run)))
             return self.adopt(*issue(plan, procedure, data, controls, (*notes, *cautions), versions))
 

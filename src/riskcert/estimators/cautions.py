@@ -21,22 +21,22 @@ _SEARCHED = (
     "Set grid_size to the number of settings, use riskcert.sweep, or put the search inside the certified estimator."
 )
 _FEW_DATA_SETS = (
-    "The rows take very few different values and are sorted, so few different files are possible, and a split that "
+    "The rows take very few different values and are sorted, so few different files are possible, and a shuffle that "
     "follows from the file is not as good as random. Draw it afresh with random_state=None or --seed fresh."
 )
 _FEW_KINDS_OF_ROW, _ROWS_TRIED = 8, 48
 _MOST_ROWS_SEARCHED = 200_000
 
 
-def shuffle_notes(data: Observations, seed: Any, prior_fraction: Any) -> tuple[str, ...]:
-    """Warn where hashing the data cannot stand in for a fresh shuffle."""
-    changes = np.count_nonzero(data.y[1:] != data.y[:-1]) if len(data.y) > _ROWS_TRIED else len(data.y)
-    if seed is None or not prior_fraction or changes > _FEW_KINDS_OF_ROW or isinstance(data.X, RowSource):
+def shuffle_notes(data: Observations, seed: Any) -> tuple[str, ...]:
+    """Warn where hashing the data cannot stand in for a fresh key, which is behind the tags and voters too."""
+    few = min(_FEW_KINDS_OF_ROW, len(data.y) // 3)  # in a tiny file, few kinds of row are no sign that rows repeat
+    if seed is None or np.count_nonzero(data.y[1:] != data.y[:-1]) > few or isinstance(data.X, RowSource):
         return ()
     kinds = set()
     for row in np.linspace(0, len(data.y) - 1, _ROWS_TRIED).astype(np.int64)[:, None]:
         kinds.add(digest_data(take(data.X, row), data.y[row]))
-        if len(kinds) > _FEW_KINDS_OF_ROW or len(data.y) <= _ROWS_TRIED:
+        if len(kinds) > few:
             return ()
     warnings.warn(_FEW_DATA_SETS, RiskcertWarning, stacklevel=3)
     return (_FEW_DATA_SETS,)

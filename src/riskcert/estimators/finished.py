@@ -31,6 +31,7 @@ from riskcert.protocol.tally import rounded_up
 
 class _FinishedEstimator(NamedClaims):
     prior_fraction = 0.0
+    _trains = False
     estimator: FinishedModel
     labels: Sequence[Any] = ()
     surrogate: str | None

@@ -58,7 +58,7 @@ class PickToLearn(GoalMethod):
 
     def _holdout(self, sample: Sample) -> Holdout | None:
         """The plain hold-out, with all of δ, where it is settled beforehand that there will be no picks."""
-        alone = self.rules.max_steps == 0 and set(self.shares) == {"holdout"} and self.bound == "auto"
+        alone = self.rules.max_steps == 0 and set(self.shares) == {"holdout"} and self.bound in ("auto", "stable")
         planned = sample.version > 1 and (alone or not sample.forecast.picks_pay)
         return Holdout(self.runtime, self.goal, self.budget) if planned else None
 
