@@ -106,6 +106,24 @@ def test_scaling_in_place_changes_nothing(container):
     np.testing.assert_array_equal(in_place.predict(fresh), finished[0].predict(fresh))
 
 
+class FillsRecords(Fills):
+    def fit(self, X, y=None):
+        return super().fit(pd.DataFrame(list(np.ravel(X)), columns=["a"]))
+
+    def transform(self, X):
+        records = [dict(record) if self.copy else record for record in np.ravel(X)]
+        return [[record.setdefault("a", self.mean_)] for record in records]
+
+
+@pytest.mark.parametrize("container", [np.array, lambda records: pd.DataFrame({"record": records})])
+def test_filling_records_in_place_changes_nothing(container):
+    X, y = gappy()
+    records = [{} if np.isnan(a) else {"a": a} for a in X["a"]]
+    copying, in_place = (MODELS["picks"](FillsRecords(copy)).fit(container(records), y) for copy in (True, False))
+    assert outcome(in_place) == outcome(copying)
+    assert {} in records
+
+
 def test_a_loss_that_overwrites_the_probabilities_leaves_other_claims_alone():
     def flatters(y, probabilities):
         probabilities[:] = np.eye(2)[y]

@@ -56,6 +56,8 @@ def test_a_journal_belongs_to_one_function(tmp_path):
         resumed = certify(rule(0), X, Y, journal=tmp_path / "part").certificate_
     assert resumed.claims == first.claims
     assert "changed after an interruption" in resumed.notes[0]
+    with pytest.raises(RiskcertError, match="another function"):
+        certify(rule(0, works=False), X, Y, journal=tmp_path / "part")
 
 
 def test_a_function_that_never_answered_does_not_own_the_journal(tmp_path):

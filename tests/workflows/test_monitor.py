@@ -231,6 +231,16 @@ def test_batches_that_agree_by_chance_all_count():
     assert (len(caught), watch.rows) == (4, 1142)
 
 
+def test_batches_with_their_alerts_first_all_count():
+    generator = np.random.default_rng(0)
+    watch = monitor(certify_predictions(*guesses(1000, generator, 0.1)))
+    with pytest.warns(RiskcertWarning, match="too few to rule out chance"):
+        for _ in range(150):
+            predicted = np.sort(generator.random(2000) < 0.002)[::-1].astype(int)
+            watch.update(predicted, predicted * generator.integers(2, size=2000))
+    assert watch.batches == 150
+
+
 def test_groups_that_agree_by_chance_all_count():
     y = np.tile(np.arange(10), 50)
     watch = monitor(certify_predictions(y, y, groups=np.repeat(np.arange(50), 10)))

@@ -56,7 +56,24 @@ def take(X: Any, positions: np.ndarray) -> Any:
 
 def private_copy(X: Any) -> Any:
     """For code that may write to its rows. What one model fills in must not stay in the rows that score another."""
-    return X.copy() if is_pandas(X) or scipy.sparse.issparse(X) else copy.copy(X)
+    if is_pandas(X):
+        X = X.copy()
+        for at in np.flatnonzero([dtype.name == "object" for dtype in X.dtypes]).tolist():
+            if _holds_containers(cells := X.iloc[:, at].to_numpy()):
+                X.isetitem(at, copy.deepcopy(cells))
+        return X
+    if isinstance(X, np.ndarray) and _holds_containers(X):
+        return copy.deepcopy(X)
+    return X.copy() if scipy.sparse.issparse(X) else copy.copy(X)
+
+
+def _holds_containers(cells: np.ndarray) -> bool:
+    return cells.dtype.kind == "O" and not set(map(type, cells.ravel())) <= {str, int, float, bool, type(None)}
+
+
+def take_as_given(X: Any, positions: np.ndarray) -> Any:
+    """A copy of these rows with their index and categories, for a model that learns nothing here and may read both."""
+    return private_copy(X.iloc[positions] if is_pandas(X) else take(X, positions))
 
 
 def _own_categories(column: Any) -> Any:

@@ -7,6 +7,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -304,11 +305,16 @@ class CertifiedEstimator(BaseEstimator, ABC):
     @contextlib.contextmanager
     def _prepared_chunks(self, X: Any) -> Iterator[Iterator[Any]]:
         check_is_fitted(self, "certificate_")
-        X = self.certificate_.task.layout.conform(self._features(X), type(self).__name__)
+        X = self._features(X)
+        cut = self._cutter(X, self.certificate_.task.layout.conform(X, type(self).__name__))
         runtime, rows = self.fitted_.runtime, count_rows(X)
         spans = (np.arange(start, min(rows, start + CHUNK_ROWS)) for start in range(0, rows, CHUNK_ROWS))
         with runtime.session(self.certificate_.environment):
-            yield (runtime.prepare(take(X, span)) for span in spans)
+            yield (runtime.prepare(cut(span)) for span in spans)
+
+    def _cutter(self, given: Any, conformed: Any) -> Callable[[np.ndarray], Any]:
+        """What takes some of these rows in the form that the predictor was scored on."""
+        return partial(take, conformed)
 
 
 class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):

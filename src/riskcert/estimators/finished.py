@@ -2,16 +2,17 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from riskcert.data.columns import plain_column
 from riskcert.data.layout import Layout
-from riskcert.data.rows import is_polars
+from riskcert.data.rows import is_pandas, is_polars, take_as_given
 from riskcert.data.task import Task, few_codes
 from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs
@@ -51,6 +52,12 @@ class _FinishedEstimator(NamedClaims):
         return finished.matrix(
             given_answers(X, with_scores=finished.output == "labels" and finished.scores is not None), task
         )
+
+    def _cutter(self, given: Any, conformed: Any) -> Callable[[np.ndarray], Any]:
+        names = list(conformed.columns) if is_pandas(conformed) and is_pandas(given) else None
+        if self.estimator.kind == FUNCTION and names and set(names) <= set(given.columns):
+            return partial(take_as_given, given[names])
+        return super()._cutter(given, conformed)
 
     def method(self, task: Task, budget: Budget) -> Method:
         finished = self.estimator

@@ -44,7 +44,7 @@ class DatasetRows(RowSource):
 
     def take(self, positions: np.ndarray) -> np.ndarray:
         items = (self.dataset[position] for position in positions.tolist() or [0])
-        rows = np.stack([as_array(item[0] if isinstance(item, tuple | list) else item) for item in items])
+        rows = np.stack([as_array(item[0] if isinstance(item, tuple | list) else item).copy() for item in items])
         return rows[: len(positions)]
 
     def targets(self) -> np.ndarray | None:

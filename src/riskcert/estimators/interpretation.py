@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,12 @@ def finished_estimator(
             answers = Answers(predictions_by_tag(lambda rows: finished.ask(rows).values, X, y), answers.scores)
     finished.scores = finished.scores or finished.score_kind
     finished.output = _output_of(finished, answers.values, found) if output == "auto" else output
-    gives_labels = finished.output == "labels"
+    gives_labels, threshold = finished.output == "labels", parameters.get("threshold")
+    if "logits" in (finished.output, finished.scores) and isinstance(threshold, Real) and not 0 < float(threshold) < 1:
+        raise RiskcertError(
+            f"Logits are turned into probabilities, so the threshold must lie between 0 and 1, not at {threshold}. "
+            "For a threshold on the scores as they are, use output='margins' (--output)."
+        )
     if gives_labels and answers.values.ndim != 1:
         raise RiskcertError(
             f"Predictions must be one label for each row, not an array of shape {answers.values.shape}."
@@ -125,6 +131,14 @@ def _output_of(finished: FinishedModel, values: np.ndarray, found: list[Any]) ->
         return "labels"
     if values.ndim == 1 and finished.kind == FUNCTION and not could_be_a_score:
         return "labels"
+    if finished.usual_output == "logits" and values.dtype.kind == "f" and 0 <= values.min() <= values.max() <= 1:
+        if values.ndim == 1:  # read as a logit, a sigmoid's output is always positive
+            raise RiskcertError(
+                "The model's outputs lie between 0 and 1, so they may be probabilities or logits. "
+                "Say which with output='probabilities' or 'logits' (--output)."
+            )
+        if np.allclose(values.sum(axis=-1), 1, atol=1e-2):
+            return "probabilities"
     return finished.usual_output
 
 

@@ -1,6 +1,7 @@
 """Brings the user's data together, with the columns that claims read and no model sees."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 from riskcert.data.columns import column_names, plain_column, plain_values
 from riskcert.data.digest import digest_data
 from riskcert.data.observations import AGAINST, Observations, subgroup_key
-from riskcert.data.rows import count_rows, is_pandas, is_polars, take
+from riskcert.data.rows import count_rows, is_pandas, is_polars, take_as_given
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs
 from riskcert.estimators.cautions import check_spelling, check_unseen_by
+from riskcert.learners.finished.adapters import Estimator, adapter_for
 from riskcert.protocol.learner import VERSION
 from riskcert.protocol.sample import CHUNK_ROWS
 from riskcert.protocol.seeds import random_keys, run_key
@@ -112,17 +114,27 @@ def in_random_order(X: Any, y: np.ndarray) -> np.ndarray:
 
 def predictions_by_tag(predict: Callable[[Any], Any], X: Any, y: np.ndarray) -> np.ndarray:
     order = in_random_order(X, y)
-    batches = [inputs.as_array(predict(take(X, part))) for part in np.array_split(order, -(-len(order) // CHUNK_ROWS))]
+    parts = np.array_split(order, -(-len(order) // CHUNK_ROWS))
+    batches = [inputs.as_array(predict(take_as_given(X, part))).copy() for part in parts]  # it may reuse its buffer
     return np.concatenate(batches)[np.argsort(order)]
 
 
+def _predict_of(model: Any) -> Callable[[Any], Any]:
+    """An old model finds its columns as a certified one does. A garbled one would flatter the new model."""
+    if hasattr(model, "certificate_"):
+        return model.predict
+    adapter = adapter_for(model)
+    ask = partial(adapter.ask, scored=False) if isinstance(adapter, Estimator) else adapter.ask
+    return lambda rows: ask(rows).values
+
+
 def _old_predictions(against: Any, X: Any, data: Observations) -> np.ndarray:
-    task, predict = data.task, getattr(against, "predict", against)
-    if hasattr(against, "fitted_"):
+    task = data.task
+    if hasattr(against, "certificate_"):
         check_unseen_by(against, X)
-    if callable(predict):
+    if callable(getattr(against, "predict", against)):
         try:
-            against = predictions_by_tag(predict, X, data.y)
+            against = predictions_by_tag(_predict_of(against), X, data.y)
         except RiskcertError:
             raise
         except Exception as error:

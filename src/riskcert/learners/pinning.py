@@ -8,6 +8,8 @@ import hashlib
 import inspect
 import os
 import re
+import site
+import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -57,6 +59,19 @@ def state_digest(value: Any) -> str:
     """
     # Code of other packages is known by its name alone, but the models that it refers to count.
     return _Digests().of([value, fitted_parts(value, scratch=False)], frozenset(), 0).hex()
+
+
+def local_digest(value: Any) -> str:
+    """Like `state_digest`, but it follows all code that is not installed, so it holds for this machine only."""
+    installed = (*site.getsitepackages(), site.getusersitepackages())
+    own = {
+        package_of(module)
+        for module in list(sys.modules.values())
+        if isinstance(module, ModuleType)
+        and not is_library(module)
+        and not str(vars(module).get("__file__") or installed[0]).startswith(installed)
+    }
+    return state_digest(value) + _Digests().of(value, frozenset(own), 0).hex()
 
 
 def holdings_digest(estimator: Any) -> str:

@@ -279,7 +279,7 @@ class ScikitPredictor(Predictor):
         try:
             # A threaded forest adds up its trees in varying order, which changes the last bits.
             with _quiet(), joblib.parallel_config(backend="sequential"):
-                return np.asarray(getattr(self.model, method)(X))
+                return np.array(getattr(self.model, method)(X))
         except Exception as error:
             raise _failure(self.model, "predict", error) from error
 

@@ -141,7 +141,10 @@ def _edge(test: _Test, predictor: Predictor, scores: np.ndarray, unpicked: np.nd
         edge = -_order_statistic(test, -scores, unpicked)
         return edge - noise(edge)
     edge = _order_statistic(test, scores, unpicked)  # flag scores above it; with ties, "at least" would be wrong
-    return math.nextafter(edge + noise(edge), math.inf)
+    # Compared with single-precision scores, a threshold is rounded to that precision, and must not fall on the tie.
+    with np.errstate(over="ignore"):
+        single = float(np.nextafter(np.float32(edge), np.float32(np.inf))) if float(np.float32(edge)) == edge else edge
+    return max(single, math.nextafter(edge + noise(edge), math.inf))
 
 
 def _on_scale(predictor: Predictor, probabilities: np.ndarray) -> np.ndarray:

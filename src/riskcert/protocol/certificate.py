@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
+import numpy as np
+
 from riskcert.data.digest import digest_json
 from riskcert.data.layout import Column, Layout
 from riskcert.data.task import Task
@@ -101,7 +103,9 @@ class Certificate:
     def threshold(self) -> float | None:
         fixed = self.recipe["parameters"].get("threshold")
         chosen = (claim.decision["threshold"] for claim in self.claims if "threshold" in claim.decision)
-        return float(fixed) if isinstance(fixed, int | float) else next(chosen, None)
+        value = fixed if isinstance(fixed, int | float) else next(chosen, None)
+        # NumPy would round a Python float to the precision of the scores that it is compared with.
+        return None if value is None else np.float64(value)
 
     @property
     def plan(self) -> Plan:

@@ -51,8 +51,8 @@ class Chunk:
     def features(self) -> Any:
         if isinstance(self.X, RowSource):
             return self.X.take(self.positions)
-        # The rows may serve later steps too. An array is read-only by then, which a frame cannot be.
-        return self.X if isinstance(self.X, np.ndarray) else private_copy(self.X)
+        # The rows may serve later steps too. An array of numbers is read-only by then, which others cannot be.
+        return self.X if isinstance(self.X, np.ndarray) and self.X.dtype.kind != "O" else private_copy(self.X)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from riskcert.protocol.claim import SUM, Claim
 from riskcert.protocol.metrics import METRICS, Among, metric_name
 from riskcert.protocol.sample import set_aside
 from riskcert.report import phrases
-from riskcert.report.models import is_finished
+from riskcert.report.models import finished_model, is_finished
 from riskcert.report.phrases import amount, counted
 
 if TYPE_CHECKING:
@@ -131,14 +131,18 @@ def _measured(claim: Claim, unit: str) -> str:
 def _decision(certificate: "Certificate") -> Facts:
     chosen = next((claim for claim in certificate.claims if claim.decision), None)
     why = f" It was chosen to certify the {phrases.quantity(chosen)} at {phrases.limit(chosen)}." if chosen else ""
+    # Scores can be tied at a threshold, so a rounded one would be another predictor.
+    model = finished_model(certificate.recipe)
+    logits = "logits" in (model.get("output"), model.get("scores"))
+    why = " The score is the probability that the logits give, not a logit." * logits + why
     if certificate.threshold is not None:
         positive, classes = certificate.recipe["parameters"].get("positive"), certificate.task.classes or (0, 1)
         label = positive if positive in classes else classes[-1]
-        return [("Threshold", f"Class {label!r} is predicted from a score of {certificate.threshold:.6g} up.{why}")]
+        return [("Threshold", f"Class {label!r} is predicted from a score of {certificate.threshold} up.{why}")]
     if chosen and (least := chosen.decision.get("least_confidence")) is not None:
-        return [("Abstains", f"A row is declined where its likeliest class scores below {least:.6g}.{why}")]
+        return [("Abstains", f"A row is declined where its likeliest class scores below {least}.{why}")]
     if chosen and (width := chosen.decision.get("half_width")) is not None:
-        reach = f"The prediction ± {amount(width, False)}"
+        reach = f"The prediction ± {amount(width, False, up=True)}"
         return [("Intervals", f"{reach}, times the row's own spread if the model gives one.{why}")]
     return []
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from riskcert.data.digest import digest_data, digest_json
-from riskcert.data.rows import take
+from riskcert.data.rows import take_as_given
 from riskcert.errors import RiskcertError, RiskcertWarning
 from riskcert.estimators.finished import Finished, given_answers
 from riskcert.estimators.journal import JournalFile
@@ -42,13 +42,13 @@ def ask_once(
     with contextlib.ExitStack() as stack:
         run = digest_json([finished.name, digest_data(X, order)])
         file = None if journal is None else stack.enter_context(JournalFile(journal, run))
-        answers, notes = ([], []) if file is None else _resumed(file, finished, len(order))
+        answers, notes = ([], []) if file is None else _resumed(file, finished.local_digest(), len(order))
         if file is not None:
-            file.record(finished.digest)
-            stack.callback(lambda: file.record(finished.present_digest()))
+            file.record(finished.local_digest())
+            stack.callback(lambda: file.record(finished.local_digest()))
         for start in _with_progress(range(len(answers), len(order), batch_size), f"Asking {finished.name}"):
             try:
-                batch = finished.ask(take(X, order[start : start + batch_size])).values.tolist()
+                batch = finished.ask(take_as_given(X, order[start : start + batch_size])).values.tolist()
             except RiskcertError as error:
                 kept = (
                     f"The journal keeps {len(answers):,} answers; call again to go on."
@@ -68,19 +68,25 @@ def ask_once(
     return Answers(given_answers(as_array(answers)).values[np.argsort(order)]), notes
 
 
-def _resumed(file: JournalFile, finished: FinishedModel, rows: int) -> tuple[list[Any], list[str]]:
+def _resumed(file: JournalFile, digest: str, rows: int) -> tuple[list[Any], list[str]]:
     """The journal holds batches of answers, and the function's digest before and after each call of `certify`."""
     records = file.records()
     answers = [answer for batch in records if isinstance(batch, list) for answer in batch]
     batches = [at for at, batch in enumerate(records) if isinstance(batch, list)]
-    # Only the digests next to the answers count: a function that failed before its first answer gave none of them.
-    if not batches or finished.digest in [records[batches[0] - 1], *records[batches[-1] + 1 :][:1]]:
-        return answers, [_CHANGED] * (_CHANGED in records)
+    if not batches:
+        return [], []
+    # No digest shows a change in a hosted model or the environment, so the reader is told in any case.
+    reused = f"{len(answers):,} of the {rows:,} answers come from the journal of an earlier call."
+    # The journal belongs to the function that answered last, as it was before its first answer or after its last.
+    change = max((at for at in range(batches[-1]) if records[at] == _CHANGED), default=0)
+    first = next(at for at in batches if at > change)
+    if digest in [records[first - 1], *records[batches[-1] + 1 :][:1]]:
+        return answers, [_CHANGED] * (_CHANGED in records) + [reused]
     if len(answers) == rows:
         raise RiskcertError(f"{file.path} holds the answers of another function of that name. Name another journal.")
     warnings.warn(f"{_CHANGED} If they would differ, name another journal.", RiskcertWarning, stacklevel=4)
     file.record(_CHANGED)
-    return answers, [_CHANGED]
+    return answers, [_CHANGED, reused]
 
 
 def _with_progress(starts: range, description: str) -> Iterable[int]:

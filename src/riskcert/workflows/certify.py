@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from riskcert.data.rows import count_rows, take, take_as_given
 from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs
 from riskcert.estimators.base import CertifiedEstimator
@@ -17,11 +18,14 @@ from riskcert.estimators.finished import Finished, given_answers
 from riskcert.estimators.interpretation import finished_estimator, predictions_estimator, with_model
 from riskcert.estimators.parameters import check_choice, check_whole
 from riskcert.io.model_files import open_model_file
-from riskcert.learners.finished.model import FUNCTION, FinishedModel
+from riskcert.learners.finished.adapters import adapter_for
+from riskcert.learners.finished.model import FUNCTION, OBJECT, FinishedModel
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.losses import REGRESSION_LOSSES
 from riskcert.protocol.plan import Plan
 from riskcert.workflows.asking import ask_once, rehearse
+
+_ROWS_COMPARED = 2048
 
 
 def certify(
@@ -54,8 +58,8 @@ def certify(
         A certified model of the same task. The claim is its bound plus the two models' disagreement; the δs add.
     task : {"auto", "classification", "regression"}
     output : {"auto", "labels", "probabilities", "logits", "margins"}
-        What a classifier without `predict` returns. By default a module's real numbers are logits, and others' are
-        probabilities.
+        What a classifier without `predict` returns. By default the real numbers of a module or a bare ONNX graph are
+        logits, and others' are probabilities.
     classes : sequence, optional
         The label of each of the model's scores or class numbers. By default, the labels in sorted order.
     batch_size, journal
@@ -98,8 +102,8 @@ def certify(
             raise RiskcertError(
                 "With a surrogate the rows are unlabelled. Leave out y and groups, or certify on the labels."
             )
-        estimator, X, y = by_surrogate(finished, surrogate, X, output=output, classes=classes, **parameters)
-        return estimator.fit(X, y, plan=plan)
+        estimator, rows, y = by_surrogate(finished, surrogate, X, output=output, classes=classes, **parameters)
+        return _checked_against(model, estimator.fit(rows, y, plan=plan), inputs.as_features(X))
     X = inputs.as_features(X)
     if isinstance(model, CertifiedEstimator):
         check_unseen_by(model, X)
@@ -108,7 +112,8 @@ def certify(
     subgroups = _with_subgroups(parameters, subgroups)
     if finished.kind != FUNCTION:
         estimator = finished_estimator(finished, X, y, classification, output, classes, parameters)
-        return estimator.fit(X, y, groups=groups, subgroups=subgroups, against=against, plan=plan)
+        estimator.fit(X, y, groups=groups, subgroups=subgroups, against=against, plan=plan)
+        return _checked_against(model, estimator, X)
     rehearsal = with_model(FinishedModel(FUNCTION), [], classification, parameters)
     check_whole("batch_size", batch_size, 1)
     rehearse(rehearsal, X, y, groups, subgroups, against, plan)
@@ -176,6 +181,29 @@ def certify_predictions(
     )
     estimator = predictions_estimator(answers, predicted is not None, y, classification, output, classes, parameters)
     return estimator.fit(X, y, groups=groups, subgroups=subgroups, against=against, plan=plan).certificate_
+
+
+def _checked_against(model: Any, certified: Finished, X: Any) -> Finished:
+    """What was scored is a copy of the model, on rows in the archive's form. It must do as the user's own call does."""
+    finished = certified.estimator
+    if not finished.has_predict:
+        return certified
+    rows = take_as_given(X, np.unique(np.linspace(0, count_rows(X) - 1, _ROWS_COMPARED).astype(np.int64)))
+    with finished.session(certified.certificate_.environment):
+        scored = finished.ask(take(certified.certificate_.task.layout.conform(rows), np.arange(count_rows(rows))))
+        own = (adapter_for(model) if finished.kind == OBJECT else finished).ask(rows)
+    differ = np.zeros(count_rows(rows), dtype=bool)
+    for mine, theirs in ((scored.values, own.values), (scored.scores, own.scores)):
+        if mine is not None and theirs is not None:
+            same = np.isclose(mine, theirs, 1e-4, 1e-4 * np.std(theirs)) if mine.dtype.kind == "f" else mine == theirs
+            differ |= ~same.reshape(len(differ), -1).all(axis=1)
+    if np.count_nonzero(differ) > 1:  # one may be a tie that rounding broke the other way
+        raise RiskcertError(
+            f"The model answers otherwise on {np.count_nonzero(differ):,} of {len(differ):,} rows once they are in the "
+            "form that riskcert stores: gaps as NaN, unordered categories sorted, and no index. "
+            "Certify its predict function, which gets the rows as they are, or a column of its predictions."
+        )
+    return certified
 
 
 def _check_fitted(model: Any) -> None:

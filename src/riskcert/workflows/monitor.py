@@ -205,7 +205,7 @@ class Monitor:
         return f"Monitor(alarm={self.alarm}, alpha={self.alpha!r}, batches={self.batches}, rows={self.rows})"
 
     def _count(self, batch: Batch, identifier: str | None) -> list[str]:
-        state, data, (hashes, labels) = self._state, batch.data, batch.units
+        state, data, hashes = self._state, batch.data, batch.units
         if (number := state.ledger.repeated(hashes, identifier)) is not None:
             return [f"was counted before, as batch {number}, and is not counted again."]
         if self._certified.are(batch):
@@ -232,7 +232,7 @@ class Monitor:
             for w, can in zip(self._watches, possible, strict=True)
         ]
         fee = -math.log1p(-state.ledger.chance - self._certified.chance)
-        state.ledger.add(hashes, labels, identifier)
+        state.ledger.add(hashes, identifier)
         state.rows += len(data.y)
         for account, parts in zip(state.accounts, losses, strict=True):
             account.add(parts, fee)

@@ -117,7 +117,7 @@ def by_surrogate(
             f"A surrogate gives one claim, of its own loss, so {min(extra)} does not apply. Leave it out."
         )
     original = load(surrogate) if isinstance(surrogate, str | os.PathLike) else surrogate
-    if not hasattr(original, "fitted_"):
+    if not hasattr(original, "certificate_"):
         raise RiskcertError("The surrogate must be a fitted riskcert model, or the path of its archive.")
     if void := original.certificate_.void:
         raise RiskcertError(f"The surrogate's certificate is void: {void[0]}")

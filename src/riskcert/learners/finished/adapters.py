@@ -84,7 +84,7 @@ class Estimator(Adapter):
         # A threaded forest adds up its trees in varying order, which changes the last bits.
         with joblib.parallel_config(backend="sequential"):
             method = {"probabilities": "predict_proba", "margins": "decision_function"}.get(str(self.score_kind))
-            scores = as_array(getattr(self.model, method)(private_copy(X))) if method and scored else None
+            scores = as_array(getattr(self.model, method)(private_copy(X))).copy() if method and scored else None
             return Answers(as_array(self.model.predict(X)), scores)
 
 
@@ -107,8 +107,8 @@ class Module(Adapter):
         if first is not None:
             tensor = tensor.to(first.device, first.dtype if tensor.is_floating_point() or not embeds else torch.int64)
         with torch.no_grad():
-            answers = [self.model(batch) for batch in tensor.split(256)]
-        return Answers(np.concatenate([as_array(getattr(answer, "logits", answer)) for answer in answers]))
+            answers = map(self.model, tensor.split(256))
+            return Answers(np.concatenate([as_array(getattr(one, "logits", one)).copy() for one in answers]))
 
 
 class Onnx(Adapter):
@@ -156,7 +156,7 @@ class Onnx(Adapter):
 
 def adapter_for(model: Any, *, from_file: bool = False) -> Adapter:
     if is_instance(model, "xgboost.Booster"):
-        return Adapter(XGBoostModel(model))
+        return Adapter(XGBoostModel(model, from_file=from_file))
     if is_instance(model, "lightgbm.Booster"):
         return Adapter(LightGBMModel(model))
     if is_instance(model, "onnxruntime.InferenceSession"):

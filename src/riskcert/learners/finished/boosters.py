@@ -6,20 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data.columns import column_names
+from riskcert.data.layout import Layout
 from riskcert.errors import RiskcertError, import_extra
-from riskcert.learners.finished.columns import numeric_matrix
+from riskcert.learners.finished.columns import is_frame, numeric_matrix, position_of
 
 
 class XGBoostModel:
-    def __init__(self, booster: Any) -> None:
+    def __init__(self, booster: Any, *, from_file: bool) -> None:
         learner = json.loads(booster.save_raw("json"))["learner"]
         self.booster, self.names, self.width = booster, booster.feature_names, booster.num_features()
         self.objective = learner["objective"]["name"]
         self.output = "margins" if self.objective == "binary:logitraw" else "probabilities"
         encodings = learner["gradient_booster"].get("model", {}).get("cats", {}).get("enc", [])
         self.categories = {at: _names(encoding) for at, encoding in enumerate(encodings) if encoding.get("values")}
-        # As XGBoost's own estimators do, where training stopped early.
-        self.rounds = (0, int(best) + 1) if (best := booster.attr("best_iteration")) else (0, 0)
+        # After early stopping, XGBoost's estimators predict with the best round, and a bare booster with all of them.
+        best = booster.attr("best_iteration") if from_file and booster.attr("scikit_learn") else None
+        self.rounds = (0, int(best) + 1) if best else (0, 0)
 
     def __call__(self, X: Any) -> np.ndarray:
         matrix = numeric_matrix(X, self.names, self.width, self.categories)
@@ -48,10 +51,29 @@ class LightGBMModel:
     def __init__(self, booster: Any) -> None:
         self.booster, names, self.width = booster, booster.feature_name(), booster.num_feature()
         self.names = None if names == [f"Column_{at}" for at in range(self.width)] else names
-        listed = booster.model_to_string(1).partition("[categorical_feature: ")[2].partition("]")[0]
-        positions = [int(at) for at in listed.split(",") if at.isdigit()]
-        known = booster.pandas_categorical or []
-        self.categories = dict(zip(positions, known, strict=True)) if len(known) == len(positions) else {}
+        text = booster.model_to_string(1)
+        listed = text.partition("[categorical_feature: ")[2].partition("]")[0]
+        # A stored copy has no such list. There a number has a range, [low:high], and a category has its codes.
+        infos = text.partition("\nfeature_infos=")[2].partition("\n")[0].split()
+        self.positions = [int(at) for at in listed.split(",") if at.isdigit()] or [
+            at for at, info in enumerate(infos) if info != "none" and not info.startswith("[")
+        ]
 
     def __call__(self, X: Any) -> np.ndarray:
-        return np.asarray(self.booster.predict(numeric_matrix(X, self.names, self.width, self.categories)))
+        return np.asarray(self.booster.predict(numeric_matrix(X, self.names, self.width, self._categories(X))))
+
+    def _categories(self, X: Any) -> dict[int, list[Any]]:
+        """LightGBM keeps the levels of a frame's category columns in order, but not which columns they were."""
+        known = self.booster.pandas_categorical or []
+        if not known or not is_frame(X):
+            return {}
+        sources = [position_of(name, column_names(X)) for name in self.names] if self.names else range(X.shape[1])
+        columns = Layout.of(X).columns
+        typed = [at for at, source in enumerate(sources) if source is not None and columns[source].dtype == "category"]
+        for positions in (typed, self.positions):
+            if len(positions) == len(known):
+                return dict(zip(positions, known, strict=True))
+        raise RiskcertError(
+            f"The model was trained on {len(known)} category columns, and does not record which they were. Pass a "
+            "pandas frame in which they have that type, or certify a column of its predictions."
+        )

@@ -19,7 +19,7 @@ from riskcert.learners.finished.answers import AnswerReader, best_class, class_s
 from riskcert.learners.finished.boosters import LightGBMModel, XGBoostModel
 from riskcert.learners.finished.formats import format_of, read_model
 from riskcert.learners.fitted import predicted_labels
-from riskcert.learners.pinning import state_digest
+from riskcert.learners.pinning import local_digest, state_digest
 from riskcert.learners.scikit import as_learner
 from riskcert.protocol.learner import Learner, Outputs, Predictor, Setup
 
@@ -107,6 +107,9 @@ class FinishedModel(Learner, BaseEstimator):
 
     def present_digest(self) -> str:
         return state_digest(None if self._adapter is None else self._adapter.model)
+
+    def local_digest(self) -> str:
+        return local_digest(None if self._adapter is None else self._adapter.model)
 
     @property
     def is_attached(self) -> bool:

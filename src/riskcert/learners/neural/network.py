@@ -97,7 +97,7 @@ def score(module: nn.Module, rows: Tensor, batch_size: int) -> Tensor:
         for batch in rows.split(batch_size):
             padding = batch[-1:].expand(batch_size - len(batch), *batch.shape[1:])
             # The copy also keeps a module that works in place away from the caller's rows.
-            parts.append(forward(module, torch.cat([batch, padding]))[: len(batch)])
+            parts.append(forward(module, torch.cat([batch, padding]))[: len(batch)].clone())
     return torch.cat(parts)
 
 

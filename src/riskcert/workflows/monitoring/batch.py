@@ -1,12 +1,12 @@
 """A labelled batch in the terms of a certificate, with the model's outputs, in an order that its values alone fix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from riskcert.data.observations import AGAINST, Observations, subgroup_key
-from riskcert.data.rows import take
 from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs, side_data
 from riskcert.estimators.base import CertifiedEstimator
@@ -20,6 +20,7 @@ class Batch:
     data: Observations
     hashes: np.ndarray
     unlisted: list[tuple[str, Any]]  # subgroups that the certificate says nothing of
+    cut: Callable[[np.ndarray], Any]  # takes rows for the predictor
 
     @classmethod
     def of(cls, model: CertifiedEstimator, X: Any, y: Any, groups: Any, subgroups: Any, against: Any) -> "Batch":
@@ -41,17 +42,18 @@ class Batch:
             side[subgroup_key(name)] = indices[side[subgroup_key(name)]]
             unlisted += [(name, value) for value in values if value not in listed]
         hashes = row_hashes(data.X, data.y, [values for name, values in side.items() if name != AGAINST])
-        return cls(replace(data, task=task, side=side, version=certificate.protocol_version), hashes, unlisted)
+        data = replace(data, task=task, side=side, version=certificate.protocol_version)
+        return cls(data, hashes, unlisted, model._cutter(X, data.X))
 
     @property
-    def units(self) -> tuple[np.ndarray, np.ndarray]:
-        """A hash and a label for each independent draw, which is a group if there are groups."""
+    def units(self) -> np.ndarray:
+        """A hash for each independent draw, which is a group if there are groups."""
         if self.data.groups is None:
-            return self.hashes, self.data.y
+            return self.hashes
         _, firsts, groups = np.unique(self.data.groups, return_index=True, return_inverse=True)
         sums, order = np.zeros(len(firsts), np.uint64), np.argsort(firsts)
         np.add.at(sums, groups, self.hashes)
-        return sums[order], self.data.y[firsts[order]]
+        return sums[order]
 
     def scored(self, model: CertifiedEstimator, *, soft: bool) -> tuple[Outputs, Chunk, np.ndarray | None]:
         """The outputs, the rows and their groups. A row's neighbours tell the model nothing of its label."""
@@ -62,6 +64,6 @@ class Batch:
         groups = None if data.groups is None else data.groups[order]
         shipped, parts = model.fitted_, np.array_split(order, -(-len(order) // CHUNK_ROWS))
         with shipped.runtime.session(model.certificate_.environment):
-            prepared = (shipped.runtime.prepare(take(data.X, part)) for part in parts)
+            prepared = (shipped.runtime.prepare(self.cut(part)) for part in parts)
             outputs = [shipped.decision.outputs(shipped.predictor, X, scored=soft) for X in prepared]
         return Outputs.joined(outputs), rows, groups

@@ -16,6 +16,7 @@ import numpy as np
 import scipy.sparse
 from scipy.special import gammaln, xlogy
 
+from riskcert.bounds import log_choose
 from riskcert.data.columns import plain_column
 from riskcert.data.layout import Layout
 from riskcert.data.rows import take
@@ -100,10 +101,10 @@ class Ledger:
                 return f"seems to hold the rows of batch {number} again"
         return None
 
-    def add(self, hashes: np.ndarray, y: np.ndarray, name: str | None) -> None:
+    def add(self, hashes: np.ndarray, name: str | None) -> None:
         self.batches += 1
         by_rows, by_order, *by_name = _keys(hashes, name)
-        of_rows, of_order = _chances(hashes, y)
+        of_rows, of_order = _chances(hashes)
         if of_rows <= _BY_ORDER or (of_rows <= BY_ROWS and self.chance + of_rows <= _IN_ALL):
             keys, self.chance = [by_rows], self.chance + of_rows
         else:
@@ -125,15 +126,11 @@ def chance_of_counts(counts: np.ndarray) -> float:
     return math.exp(gammaln(rows + 1) - gammaln(counts + 1).sum() + xlogy(counts, counts / rows).sum())
 
 
-def _chances(hashes: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+def _chances(hashes: np.ndarray) -> tuple[float, float]:
     """Upper limits on the probability of these rows in any order, and in this one."""
-    counts, labels = np.unique(hashes, return_counts=True)[1], np.unique(y, return_counts=True)[1]
-    # An order tells nothing as far as it was sorted, by label or wholly.
-    free = gammaln(labels + 1).sum() if _runs(y) == len(labels) else gammaln(len(y) + 1)
-    orders = 0.0 if _runs(hashes) == len(counts) else free - gammaln(counts + 1).sum()
+    kinds, counts = np.unique(hashes, return_counts=True)
+    # Rows may be sorted by anything. What no sorting settles is where others break the runs of the commonest row.
+    commonest = hashes == kinds[counts.argmax()]
+    runs = np.count_nonzero(np.diff(commonest, prepend=False) & commonest)
     of_rows = chance_of_counts(counts)
-    return of_rows, of_rows * math.exp(-orders)
-
-
-def _runs(values: np.ndarray) -> int:
-    return 1 + int(np.count_nonzero(values[1:] != values[:-1]))
+    return of_rows, of_rows * math.exp(-log_choose(int(counts.max()) - 1, int(runs) - 1))

@@ -1,0 +1,143 @@
+"""A certificate holds for the model as its user calls it, and at the threshold as its reader would type it."""
+
+import importlib
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from models import blobs
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from riskcert import RiskcertError, certify, certify_predictions, monitor
+
+X, Y = blobs(400)
+LIGHTGBM = {"objective": "binary", "verbose": -1, "num_threads": 1, "num_leaves": 4}
+
+
+def printed(certificate, label):
+    return float(re.search(r"(?:score of|±) ([\d.e-]+)", dict(certificate.facts())[label])[1])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(("votes", "target"), [(10, {"false_alarms": 0.1}), (3, {"recall": 0.8})])
+def test_the_printed_threshold_flags_the_same_tied_scores(votes, target, dtype):
+    scores = (np.random.default_rng(0).binomial(votes, np.where(Y, 0.9, 0.2)) / votes).astype(dtype)
+    certificate = certify_predictions(Y, scores=scores, threshold=target)
+    flagged, claim = scores >= printed(certificate, "Threshold"), certificate.claims[0]
+    assert flagged[int(claim.metric == "recall") == Y].mean() == pytest.approx(claim.measured)
+
+
+def test_single_precision_scores_meet_a_given_threshold_as_they_were_counted():
+    scores = np.where(Y, 0.7, 0.1).astype("f4")
+    certificate = certify_predictions(Y, scores=scores, threshold=0.7, claims=["recall"])
+    assert (scores >= certificate.threshold)[Y == 1].mean() == certificate.claims[0].measured
+
+
+def test_the_printed_width_covers_tied_targets():
+    certificate = certify_predictions(Y + 0.5, np.full(400, -0.02823), interval=0.9)
+    assert printed(certificate, "Intervals") == 1.529
+
+
+def test_a_threshold_on_logits_is_a_probability():
+    certificate = certify_predictions(Y, scores=X[:, 0], output="logits", threshold={"recall": 0.8})
+    assert "not a logit" in dict(certificate.facts())["Threshold"]
+    with pytest.raises(RiskcertError, match="output='margins'"):
+        certify_predictions(Y, scores=X[:, 0], output="logits", threshold=0.0)
+
+
+def test_probabilities_are_not_taken_for_logits():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(RiskcertError, match="may be probabilities or logits"):
+        certify(torch.nn.Sigmoid(), X[:, :1], Y)
+    found = certify(torch.nn.Softmax(dim=1), X[:, :2], Y).predict_proba(X[:, :2])
+    np.testing.assert_allclose(found, torch.tensor(X[:, :2]).softmax(dim=1))
+
+
+def regions(seed, levels=(10, 20, 30, 40), ordered=False):
+    generator = np.random.default_rng(seed)
+    codes = generator.integers(4, size=600)
+    frame = pd.DataFrame({"b": generator.normal(size=600), "region": pd.Categorical.from_codes(codes, levels, ordered)})
+    return frame, (generator.random(600) < np.array([0.1, 0.8, 0.2, 0.9])[codes]).astype(int)
+
+
+@pytest.mark.parametrize(("levels", "ordered"), [((10, 20, 30, 40), False), ((1, 2, 3, 4), True), ("zbya", False)])
+def test_a_lightgbm_booster_gets_its_own_category_codes(levels, ordered):
+    lightgbm = pytest.importorskip("lightgbm")
+    booster = lightgbm.train(LIGHTGBM, lightgbm.Dataset(*regions(0, list(levels), ordered)), 10)
+    frame, y = regions(1, list(levels), ordered)
+    untyped, own = frame.astype({"region": object}).infer_objects(), booster.predict(frame) > 0.5
+    np.testing.assert_array_equal(certify(booster, frame, y).predict(frame), own)
+    if ordered:
+        with pytest.raises(RiskcertError, match="does not record which"):
+            certify(booster, untyped, y)
+    else:
+        np.testing.assert_array_equal(certify(booster, untyped, y).predict(untyped), own)
+
+
+def test_an_early_stopped_xgboost_model_keeps_the_rounds_that_its_own_predict_uses(tmp_path):
+    xgboost = pytest.importorskip("xgboost")
+    model = xgboost.XGBClassifier(n_jobs=1, learning_rate=1.0, early_stopping_rounds=10)
+    booster = model.fit(*blobs(200, 1, noise=0.3), eval_set=[blobs(200, 2, noise=0.3)], verbose=False).get_booster()
+    model.save_model(tmp_path / "estimator.json")
+    booster.save_model(tmp_path / "booster.json")
+    best, last = model.predict(X), booster.predict(xgboost.DMatrix(X)) > 0.5
+    assert (best != last).any()
+    for given, own in ((booster, last), (tmp_path / "booster.json", last), (tmp_path / "estimator.json", best)):
+        np.testing.assert_array_equal(certify(given, X, Y).predict(X), own)
+
+
+def by_code(rows):
+    return (rows["region"].cat.codes % 2).to_numpy()
+
+
+def test_a_function_and_an_old_model_see_the_categories_and_index_as_given():
+    frame, y = regions(0, list("dcba"))
+    answers = pd.Series(by_code(frame))
+    model = certify(by_code, frame, y, against=lambda rows: answers[rows.index])
+    error, difference = model.certificate_.claims
+    assert (error.measured, difference.measured) == pytest.approx((np.mean(answers != y), 0), abs=1e-3)
+    np.testing.assert_array_equal(model.predict(frame[answers == 1]), 1)
+    frame, y = regions(1, list("dcba"))
+    watch = monitor(model).update(frame, y, against=by_code)
+    assert watch.claims[0].measured == pytest.approx(np.mean(by_code(frame) != y))
+
+
+def test_a_model_that_tells_none_from_nan_is_refused_and_its_function_certified():
+    frame = pd.DataFrame({"note": pd.Series(np.where(Y, None, np.where(X[:, 1] > 0, "u", "v")), dtype=object)})
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression()).fit(frame, Y)
+    with pytest.raises(RiskcertError, match="Certify its predict function"):
+        certify(model, frame, Y)
+    np.testing.assert_array_equal(certify(model.predict, frame, Y).predict(frame), Y)
+
+
+def test_a_model_is_level_with_itself_in_another_order_of_columns():
+    lightgbm = pytest.importorskip("lightgbm")
+    frame = pd.DataFrame(X, columns=list("abc"))
+    model = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1).fit(frame, Y)
+    claims = certify(model, frame[list("cba")], Y, against=model).certificate_.claims
+    assert claims[1].measured == pytest.approx(0, abs=1e-3)
+
+
+def test_an_old_model_may_reuse_its_buffer():
+    rows, buffer = np.random.default_rng(0).normal(size=(20_000, 1)), np.empty(20_000, dtype=bool)
+    y = rows[:, 0] > 0
+    certificate = certify_predictions(y, y, against=lambda part: np.greater(part[:, 0], 0, out=buffer[: len(part)]))
+    assert certificate.claims[1].measured == pytest.approx(0, abs=1e-3)
+
+
+def test_a_journal_notices_a_change_in_another_module(tmp_path, monkeypatch):
+    (tmp_path / "prompts.py").write_text("COLUMN = 0\ndef classify(rows): return (rows[:, COLUMN] > 0) * 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    prompts = importlib.import_module("prompts")
+
+    def ask(rows):
+        return prompts.classify(rows)
+
+    assert not certify(ask, X, Y, journal=tmp_path / "answers").certificate_.notes
+    assert "400 of the 400 answers" in certify(ask, X, Y, journal=tmp_path / "answers").certificate_.notes[0]
+    prompts.COLUMN = 1
+    with pytest.raises(RiskcertError, match="another function"):
+        certify(ask, X, Y, journal=tmp_path / "answers")
