@@ -128,6 +128,7 @@ def test_an_unseeded_threaded_forest_repeats_and_verifies(model, data, tmp_path)
     assert_round_trip(model, *data, tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:The rows take very few different values")
 @pytest.mark.parametrize("prior_fraction", [0, 0.5])
 @pytest.mark.parametrize("select", ["tightest", "final"])
 def test_a_fixed_predictor_with_18_percent_error_on_skewed_classes(prior_fraction, select):

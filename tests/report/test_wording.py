@@ -89,13 +89,14 @@ def test_picks_and_errors_are_shown_together():
 
 def test_the_decision_is_stated_and_plotted():
     certificate = certify_predictions(y, scores=scores, positive="yes", threshold={"recall": 0.9})
-    assert f"Class 'yes' is predicted from a score of {certificate.threshold:.6g} up" in fact(certificate, "Threshold")
+    assert f"Class 'yes' is predicted from a score of {certificate.threshold} up" in fact(certificate, "Threshold")
     at, recall = plot_threshold(certificate).axes[0].lines[0].get_xydata()[10]
     assert recall == pytest.approx(np.mean(scores[truth] >= at))
     careful = certify_predictions(y, scores=scores, positive="yes", abstain=0.05)
-    assert f"below {careful.claims[0].decision['least_confidence']:g}" in fact(careful, "Abstains")
+    assert f"below {careful.claims[0].decision['least_confidence']}" in fact(careful, "Abstains")
     wide = certify_predictions(X[:, 0], X[:, 0] + X[:, 1], interval=0.9)
-    assert f"± {wide.claims[0].decision['half_width']:.4g}" in fact(wide, "Intervals")
+    assert 1.686 < wide.claims[0].decision["half_width"] < 1.6865
+    assert "± 1.687," in fact(wide, "Intervals")
 
 
 def test_every_kind_of_claim_comes_apart():

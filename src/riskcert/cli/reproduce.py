@@ -11,7 +11,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--preset", choices=("reduced", "full"), default="reduced",
-        help="reduced (the default) has small grids and takes about 45 minutes on one core; full has the paper's grids "
+        help="reduced (the default) has small grids and takes about two hours on one core; full has the paper's grids "
         "and five seeds, and needs a GPU for days",
     )  # fmt: skip
     add("--tables", nargs="+", type=int, default=(), metavar="N", help="of 1, 2, 3, 6, 7, 8, 9 and 10; default: all")

@@ -154,6 +154,7 @@ def test_e5_models_get_their_prefix(folder, name, prefix):
 
 
 @BOTH
+@pytest.mark.filterwarnings("ignore:The rows take very few different values")
 @pytest.mark.parametrize("family", ["Roberta", "MPNet"])
 def test_long_texts_are_cut_to_the_positions_after_the_padding_row(kind, family, tmp_path):
     model = fit(kind(write_encoder(tmp_path / "encoder", 0, family)), "good " * 30)
