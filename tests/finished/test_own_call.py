@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from models import blobs
 from sklearn.linear_model import LogisticRegression
@@ -105,8 +106,9 @@ def test_a_function_and_an_old_model_see_the_categories_and_index_as_given():
     assert watch.claims[0].measured == pytest.approx(np.mean(by_code(frame) != y))
 
 
-def test_a_model_that_tells_none_from_nan_is_refused_and_its_function_certified():
-    frame = pd.DataFrame({"note": pd.Series(np.where(Y, None, np.where(X[:, 1] > 0, "u", "v")), dtype=object)})
+@pytest.mark.parametrize("text", [str, np.str_])
+def test_a_model_that_tells_none_from_nan_is_refused_and_its_function_certified(text):
+    frame = pd.DataFrame({"note": pd.Series([None if label else text("u") for label in Y], dtype=object)})
     model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression()).fit(frame, Y)
     with pytest.raises(RiskcertError, match="Certify its predict function"):
         certify(model, frame, Y)
@@ -141,3 +143,71 @@ def test_a_journal_notices_a_change_in_another_module(tmp_path, monkeypatch):
     prompts.COLUMN = 1
     with pytest.raises(RiskcertError, match="another function"):
         certify(ask, X, Y, journal=tmp_path / "answers")
+
+
+def test_a_journal_belongs_to_the_order_of_the_categories(tmp_path):
+    frame, y = regions(0, list("abcd"))
+    certify(by_code, frame, y, journal=tmp_path / "answers")
+    frame["region"] = frame["region"].cat.reorder_categories(list("dcba"))
+    with pytest.raises(RiskcertError, match="not the journal of this run"):
+        certify(by_code, frame, y, journal=tmp_path / "answers")
+
+
+def test_one_row_in_thousands_that_the_stored_form_changes_is_found():
+    frame, y = pd.DataFrame({"note": pd.Series(["u", np.nan] * 2500, dtype=object)}), np.arange(5000) % 2
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression()).fit(frame, y)
+    frame.loc[1, "note"] = None
+    with pytest.raises(RiskcertError, match="on 1 of 5,000 rows"):
+        certify(model, frame, y)
+
+
+def test_a_function_keeps_the_nan_of_a_polars_frame():
+    frame = pl.DataFrame({"x": np.where(Y, np.nan, 1.0)})
+    model = certify(lambda rows: rows["x"].is_nan().fill_null(False).cast(int).to_numpy(), frame, Y)
+    np.testing.assert_array_equal(model.predict(frame), Y)
+
+
+@pytest.mark.parametrize("levels", [["ok", "bad ", "bad", "other"], ["1", "01", "2", "3"]])
+def test_categories_that_a_file_would_merge_are_kept_apart(levels):
+    lightgbm = pytest.importorskip("lightgbm")
+    booster = lightgbm.train(LIGHTGBM, lightgbm.Dataset(*regions(0, levels)), 10)
+    frame, y = regions(1, levels)
+    np.testing.assert_array_equal(certify(booster, frame, y).predict(frame), booster.predict(frame) > 0.5)
+    with pytest.raises(RiskcertError, match="which a file does not"):
+        certify(booster, frame.astype({"region": str}), y)
+
+
+@pytest.mark.parametrize(("levels", "read"), [(["01", "02", "03", "04"], int), ([" a", " b", " c", " d"], str.strip)])
+def test_categories_that_a_file_respells_keep_their_codes(levels, read):
+    lightgbm = pytest.importorskip("lightgbm")
+    booster = lightgbm.train(LIGHTGBM, lightgbm.Dataset(*regions(0, levels)), 10)
+    frame, y = regions(1, levels)
+    table = pl.DataFrame({"b": frame["b"].to_numpy(), "region": list(map(read, frame["region"]))})
+    np.testing.assert_array_equal(certify(booster, table, y).predict(table), booster.predict(frame) > 0.5)
+
+
+def test_an_ordered_category_does_not_lend_its_levels_to_another_column():
+    lightgbm = pytest.importorskip("lightgbm")
+    frame, y = regions(0, [40, 10, 30, 20], ordered=True)
+    frame["b"] = y
+    booster = lightgbm.train(LIGHTGBM, lightgbm.Dataset(frame, y, categorical_feature=["b"]), 5)
+    with pytest.raises(RiskcertError, match="does not record which"):
+        certify(booster, frame.astype(int), y)
+
+
+@pytest.mark.parametrize(("library", "levels"), [("xgboost", list("abc")), ("lightgbm", [False, True])])
+def test_a_booster_s_estimator_takes_gaps_and_booleans_among_categories(library, levels):
+    module = pytest.importorskip(library)
+    frame = pd.DataFrame({"c": pd.Categorical.from_codes(np.where(X[:, 1] > 0, -1, Y), levels)})
+    kind, settings = ("XGB", {"enable_categorical": True}) if library == "xgboost" else ("LGBM", {"verbose": -1})
+    own = getattr(module, f"{kind}Classifier")(n_estimators=9, n_jobs=1, **settings).fit(frame, Y)
+    model = certify(own, frame, Y)
+    for rows in (frame, frame[frame["c"].isna()]):
+        np.testing.assert_array_equal(model.predict(rows), own.predict(rows))
+
+
+def test_margins_are_not_cut_at_a_half():
+    margins = LogisticRegression().fit(X, Y).decision_function
+    with pytest.raises(RiskcertError, match="no probabilities"):
+        certify(margins, X, Y)
+    np.testing.assert_array_equal(certify(margins, X, Y, output="margins").predict(X), margins(X) > 0)

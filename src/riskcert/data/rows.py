@@ -60,7 +60,8 @@ def private_copy(X: Any) -> Any:
         X = X.copy()
         for at in np.flatnonzero([dtype.name == "object" for dtype in X.dtypes]).tolist():
             if _holds_containers(cells := X.iloc[:, at].to_numpy()):
-                X.isetitem(at, copy.deepcopy(cells))
+                # Without the type, pandas would infer one and turn None into NaN.
+                X.isetitem(at, sys.modules["pandas"].Series(copy.deepcopy(cells), X.index, dtype=object))
         return X
     if isinstance(X, np.ndarray) and _holds_containers(X):
         return copy.deepcopy(X)

@@ -12,7 +12,7 @@ import numpy as np
 
 from riskcert.data.columns import plain_column
 from riskcert.data.layout import Layout
-from riskcert.data.rows import is_pandas, is_polars, take_as_given
+from riskcert.data.rows import is_polars, take_as_given
 from riskcert.data.task import Task, few_codes
 from riskcert.errors import RiskcertError
 from riskcert.estimators import inputs
@@ -54,8 +54,8 @@ class _FinishedEstimator(NamedClaims):
         )
 
     def _cutter(self, given: Any, conformed: Any) -> Callable[[np.ndarray], Any]:
-        names = list(conformed.columns) if is_pandas(conformed) and is_pandas(given) else None
-        if self.estimator.kind == FUNCTION and names and set(names) <= set(given.columns):
+        names = list(conformed.columns) if is_frame(conformed) and is_polars(conformed) == is_polars(given) else None
+        if self.estimator.kind == FUNCTION and names and is_frame(given) and set(names) <= set(given.columns):
             return partial(take_as_given, given[names])
         return super()._cutter(given, conformed)
 

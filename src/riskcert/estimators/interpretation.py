@@ -20,6 +20,7 @@ from riskcert.learners.finished.model import FUNCTION, PREDICTIONS, FinishedMode
 
 _ROWS_TRIED = 64
 _MOST_SPARE_LABELS = 1000
+_ROUNDING = 1e-6
 _MEANT = {"claim": "Use claims=.", "require": "Use plan=Plan(requirements=...).", "seed": "Use random_state=."}
 
 
@@ -43,14 +44,18 @@ def predictions_estimator(
                 f"Scores must be numbers, not texts such as {scores.flat[0]!s:.40}. Pass labels as predictions."
             )
         finished.scores = output if has_labels else None
-        outside = not 0 <= scores.min() <= scores.max() <= 1
-        if outside and output == "probabilities" and _needs_their_scale(has_labels, parameters):
-            raise RiskcertError(
-                f"The scores run from {scores.min():g} to {scores.max():g}, so they are no probabilities. "
-                "Say what they are with output='logits' or 'margins' (--output)."
-            )
+        if output == "probabilities":
+            _check_probabilities(scores, has_labels, parameters)
     output = "labels" if has_labels else output
     return finished_estimator(finished, None, y, classification, output, classes, parameters, answers)
+
+
+def _check_probabilities(scores: np.ndarray, has_labels: bool, parameters: Mapping[str, Any]) -> None:
+    if not 0 <= scores.min() <= scores.max() <= 1 + _ROUNDING and _needs_their_scale(has_labels, parameters):
+        raise RiskcertError(
+            f"The scores run from {scores.min():g} to {scores.max():g}, so they are no probabilities. "
+            "Say what they are with output='logits' or 'margins' (--output), or give a threshold."
+        )
 
 
 def _needs_their_scale(has_labels: bool, parameters: Mapping[str, Any]) -> bool:
@@ -97,6 +102,8 @@ def finished_estimator(
             f"Predictions must be one label for each row, not an array of shape {answers.values.shape}."
         )
     scores = answers.scores if gives_labels else answers.values
+    if finished.output == "probabilities" and finished.kind != PREDICTIONS and answers.values.dtype.kind == "f":
+        _check_probabilities(answers.values, answers.values.ndim == 2, parameters)  # the highest of several wins anyway
     width = None if scores is None else 2 if scores.ndim == 1 else scores.shape[1]
     if gives_labels and own is not None and width not in (None, len(own)):
         finished.scores, width = None, None  # margins of one class against another

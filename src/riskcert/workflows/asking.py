@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from riskcert.data.digest import digest_data, digest_json
-from riskcert.data.rows import take_as_given
+from riskcert.data.rows import is_pandas, take_as_given
 from riskcert.errors import RiskcertError, RiskcertWarning
 from riskcert.estimators.finished import Finished, given_answers
 from riskcert.estimators.journal import JournalFile
@@ -40,8 +40,10 @@ def ask_once(
     """The answers, and notes for the certificate."""
     order = in_random_order(X, y)
     with contextlib.ExitStack() as stack:
-        run = digest_json([finished.name, digest_data(X, order)])
-        file = None if journal is None else stack.enter_context(JournalFile(journal, run))
+        file = None
+        if journal is not None:
+            run = digest_json([finished.name, digest_data(X, order), *_seen_beside_the_values(X)])
+            file = stack.enter_context(JournalFile(journal, run))
         answers, notes = ([], []) if file is None else _resumed(file, finished.local_digest(), len(order))
         if file is not None:
             file.record(finished.local_digest())
@@ -66,6 +68,14 @@ def ask_once(
     if (after := finished.present_digest()) != finished.digest:
         finished.digest_after = after
     return Answers(given_answers(as_array(answers)).values[np.argsort(order)]), notes
+
+
+def _seen_beside_the_values(X: Any) -> list[list[str]]:
+    """A function gets a frame's index and the order of its categories too, and the data's digest covers neither."""
+    if not is_pandas(X):
+        return []
+    levels = [dtype.categories for dtype in X.dtypes if dtype.name == "category"]
+    return [list(map(str, labels)) for labels in (X.index, *levels)]
 
 
 def _resumed(file: JournalFile, digest: str, rows: int) -> tuple[list[Any], list[str]]:

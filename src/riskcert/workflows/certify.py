@@ -18,11 +18,13 @@ from riskcert.estimators.finished import Finished, given_answers
 from riskcert.estimators.interpretation import finished_estimator, predictions_estimator, with_model
 from riskcert.estimators.parameters import check_choice, check_whole
 from riskcert.io.model_files import open_model_file
-from riskcert.learners.finished.adapters import adapter_for
+from riskcert.learners.finished.adapters import Answers, adapter_for
+from riskcert.learners.finished.columns import is_frame
 from riskcert.learners.finished.model import FUNCTION, OBJECT, FinishedModel
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.losses import REGRESSION_LOSSES
 from riskcert.protocol.plan import Plan
+from riskcert.protocol.sample import CHUNK_ROWS
 from riskcert.workflows.asking import ask_once, rehearse
 
 _ROWS_COMPARED = 2048
@@ -188,22 +190,36 @@ def _checked_against(model: Any, certified: Finished, X: Any) -> Finished:
     finished = certified.estimator
     if not finished.has_predict:
         return certified
-    rows = take_as_given(X, np.unique(np.linspace(0, count_rows(X) - 1, _ROWS_COMPARED).astype(np.int64)))
+    # Only a frame changes its form, perhaps in just the few rows that a claim about a rare class rests on.
+    count = count_rows(X) if is_frame(X) else min(count_rows(X), _ROWS_COMPARED)
+    positions = np.linspace(0, count_rows(X) - 1, count).round().astype(np.int64)
+    own, layout = adapter_for(model) if finished.kind == OBJECT else finished, certified.certificate_.task.layout
+    differing = 0
     with finished.session(certified.certificate_.environment):
-        scored = finished.ask(take(certified.certificate_.task.layout.conform(rows), np.arange(count_rows(rows))))
-        own = (adapter_for(model) if finished.kind == OBJECT else finished).ask(rows)
-    differ = np.zeros(count_rows(rows), dtype=bool)
-    for mine, theirs in ((scored.values, own.values), (scored.scores, own.scores)):
-        if mine is not None and theirs is not None:
-            same = np.isclose(mine, theirs, 1e-4, 1e-4 * np.std(theirs)) if mine.dtype.kind == "f" else mine == theirs
-            differ |= ~same.reshape(len(differ), -1).all(axis=1)
-    if np.count_nonzero(differ) > 1:  # one may be a tie that rounding broke the other way
+        for part in np.array_split(positions, -(-count // CHUNK_ROWS)):
+            rows = take_as_given(X, part)
+            scored = finished.ask(take(layout.conform(rows), np.arange(len(part))))
+            differing += _rows_that_differ(scored, own.ask(rows))
+    if differing:
         raise RiskcertError(
-            f"The model answers otherwise on {np.count_nonzero(differ):,} of {len(differ):,} rows once they are in the "
+            f"The model answers otherwise on {differing:,} of {count:,} rows once they are in the "
             "form that riskcert stores: gaps as NaN, unordered categories sorted, and no index. "
             "Certify its predict function, which gets the rows as they are, or a column of its predictions."
         )
     return certified
+
+
+def _rows_that_differ(mine: Answers, theirs: Answers) -> int:
+    def differ(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        same = np.isclose(one, other, 1e-4, 1e-4 * np.std(other)) if one.dtype.kind == "f" else one == other
+        return np.asarray(~same.reshape(len(one), -1).all(axis=1))
+
+    found = differ(mine.values, theirs.values)
+    if mine.scores is not None and theirs.scores is not None:
+        moved = (mine.scores != theirs.scores).reshape(len(found), -1).any(axis=1)
+        # Where the scores moved by rounding alone, another label is a tie broken the other way.
+        found = differ(mine.scores, theirs.scores) | (found & ~moved)
+    return int(np.count_nonzero(found))
 
 
 def _check_fitted(model: Any) -> None:

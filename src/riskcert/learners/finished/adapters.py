@@ -11,7 +11,7 @@ import numpy as np
 from riskcert.data.columns import column_names, plain_column
 from riskcert.data.rows import is_polars, private_copy
 from riskcert.errors import RiskcertError, import_extra
-from riskcert.learners.finished.boosters import LightGBMModel, XGBoostModel
+from riskcert.learners.finished.boosters import LightGBMModel, XGBoostModel, with_trained_levels
 from riskcert.learners.finished.columns import input_column, is_frame, numeric_matrix, position_of
 from riskcert.learners.fitted import is_instance
 
@@ -81,6 +81,7 @@ class Estimator(Adapter):
         elif self.from_file and is_polars(X):  # it was most likely fitted on pandas or on an array
             columns = {name: plain_column(X, at) for at, name in enumerate(X.columns)}
             X = _pandas(columns) if self.names else np.column_stack(list(columns.values()))
+        X = with_trained_levels(self.model, X)
         # A threaded forest adds up its trees in varying order, which changes the last bits.
         with joblib.parallel_config(backend="sequential"):
             method = {"probabilities": "predict_proba", "margins": "decision_function"}.get(str(self.score_kind))

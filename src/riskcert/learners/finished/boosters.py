@@ -8,8 +8,10 @@ import numpy as np
 
 from riskcert.data.columns import column_names
 from riskcert.data.layout import Layout
+from riskcert.data.rows import is_pandas
 from riskcert.errors import RiskcertError, import_extra
 from riskcert.learners.finished.columns import is_frame, numeric_matrix, position_of
+from riskcert.learners.fitted import is_instance
 
 
 class XGBoostModel:
@@ -18,8 +20,7 @@ class XGBoostModel:
         self.booster, self.names, self.width = booster, booster.feature_names, booster.num_features()
         self.objective = learner["objective"]["name"]
         self.output = "margins" if self.objective == "binary:logitraw" else "probabilities"
-        encodings = learner["gradient_booster"].get("model", {}).get("cats", {}).get("enc", [])
-        self.categories = {at: _names(encoding) for at, encoding in enumerate(encodings) if encoding.get("values")}
+        self.categories = {at: _names(encoding) for at, encoding in _encodings(learner).items()}
         # After early stopping, XGBoost's estimators predict with the best round, and a bare booster with all of them.
         best = booster.attr("best_iteration") if from_file and booster.attr("scikit_learn") else None
         self.rounds = (0, int(best) + 1) if best else (0, 0)
@@ -31,6 +32,11 @@ class XGBoostModel:
         )
         answers = self.booster.predict(rows, validate_features=False, iteration_range=self.rounds)
         return np.asarray(answers.astype(np.int64) if self.objective == "multi:softmax" else answers)
+
+
+def _encodings(learner: dict[str, Any]) -> dict[int, dict[str, Any]]:
+    encodings = learner["gradient_booster"].get("model", {}).get("cats", {}).get("enc", [])
+    return {at: encoding for at, encoding in enumerate(encodings) if encoding.get("values")}
 
 
 def _names(encoding: dict[str, Any]) -> list[Any]:
@@ -54,9 +60,9 @@ class LightGBMModel:
         text = booster.model_to_string(1)
         listed = text.partition("[categorical_feature: ")[2].partition("]")[0]
         # A stored copy has no such list. There a number has a range, [low:high], and a category has its codes.
-        infos = text.partition("\nfeature_infos=")[2].partition("\n")[0].split()
+        self.infos = text.partition("\nfeature_infos=")[2].partition("\n")[0].split()
         self.positions = [int(at) for at in listed.split(",") if at.isdigit()] or [
-            at for at, info in enumerate(infos) if info != "none" and not info.startswith("[")
+            at for at, info in enumerate(self.infos) if info != "none" and not info.startswith("[")
         ]
 
     def __call__(self, X: Any) -> np.ndarray:
@@ -70,10 +76,28 @@ class LightGBMModel:
         sources = [position_of(name, column_names(X)) for name in self.names] if self.names else range(X.shape[1])
         columns = Layout.of(X).columns
         typed = [at for at, source in enumerate(sources) if source is not None and columns[source].dtype == "category"]
-        for positions in (typed, self.positions):
+        # An ordered category is recorded as a number from 0, so a list of numbers could belong to such a column too.
+        ranges = {f"[0:{len(levels) - 1}]" for levels in known if not any(isinstance(one, str) for one in levels)}
+        for positions in (typed, [] if ranges & set(self.infos) else self.positions):
             if len(positions) == len(known):
                 return dict(zip(positions, known, strict=True))
         raise RiskcertError(
             f"The model was trained on {len(known)} category columns, and does not record which they were. Pass a "
             "pandas frame in which they have that type, or certify a column of its predictions."
         )
+
+
+def with_trained_levels(model: Any, X: Any) -> Any:
+    """For a booster's estimator. In the stored form of a frame, booleans are 0 and 1, and gaps alone have no levels."""
+    names = [name for name, dtype in X.dtypes.items() if dtype.name == "category"] if is_pandas(X) else []
+    if names and is_instance(model, "lightgbm.LGBMModel"):
+        for name, levels in zip(names, model.booster_.pandas_categorical or (), strict=False):
+            if levels and isinstance(levels[0], bool) and set(X[name].cat.categories) <= {0, 1}:
+                X = X.copy()
+                X[name] = X[name].cat.rename_categories(bool)
+    elif is_instance(model, "xgboost.XGBModel") and (empty := [name for name in names if X[name].cat.categories.empty]):
+        X, encodings = X.copy(), _encodings(json.loads(model.get_booster().save_raw("json"))["learner"])
+        for name in empty:
+            if encoding := encodings.get(X.columns.get_loc(name)):
+                X[name] = X[name].cat.set_categories(_names(encoding)[:1])
+    return X

@@ -1,5 +1,6 @@
 """Finds a finished model's inputs among the columns of a table."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -60,7 +61,8 @@ def numeric_matrix(X: Any, names: Sequence[str] | None, width: int | None, categ
     ]
     for at, cells in enumerate(columns):
         if at in categories:
-            codes = {_cell_key(value): float(code) for code, value in enumerate(categories[at])}
+            source = source_of(labels[at], column_names(X))[0] if is_frame(X) and names else at
+            codes = _codes(categories[at], labels[at], exact=is_pandas(X) and X.dtypes.iloc[source].name == "category")
             columns[at] = np.array([codes.get(_cell_key(cell), np.nan) for cell in cells.tolist()])
         elif cells.dtype.kind == "O":
             raise RiskcertError(
@@ -70,8 +72,31 @@ def numeric_matrix(X: Any, names: Sequence[str] | None, width: int | None, categ
     return np.column_stack(columns)
 
 
+def _codes(levels: list[Any], name: Any, *, exact: bool) -> dict[Any, float]:
+    """A column of categories is matched as the booster does. Another may come from a file, which respells them."""
+    codes = {_cell_key(level): float(code) for code, level in enumerate(levels)}
+    for code, level in enumerate(() if exact else levels):
+        if (other := codes.setdefault(_as_read(level), float(code))) != code:
+            raise RiskcertError(
+                f"The model tells {levels[int(other)]!r:.40} from {level!r:.40} in column {name!r}, which a file does "
+                "not. Pass a pandas frame in which it has the category type, or certify a column of its predictions."
+            )
+    return codes
+
+
+def _as_read(level: Any) -> Any:
+    """Without its outer spaces, and as a number if it is one."""
+    if not isinstance(level, str):
+        return _cell_key(level)
+    text = level.strip()
+    for number in (int, float):
+        with contextlib.suppress(ValueError, OverflowError):
+            return _cell_key(number(text)) or text
+    return {"false": "0", "true": "1"}.get(text.lower(), text)
+
+
 def _cell_key(cell: Any) -> Any:
     """A category that is a number may come as one or as its text."""
     if isinstance(cell, str):
-        return cell.strip()
+        return cell
     return None if cell is None or cell != cell else str(int(cell)) if float(cell).is_integer() else str(cell)
