@@ -151,7 +151,7 @@ def test_regression_with_groups_intervals_and_an_old_model(tables, run):
 def test_a_model_of_every_row(tables, run):
     file, _ = xgboost_file(*tables)
     tables[1].drop(columns="fate").to_csv("others.csv", index=False)
-    assert run("fit train.csv --target fate --learner logistic --out h.riskcert")[0] == 0
+    assert run("fit train.csv --target fate --learner logistic --missing NA --out h.riskcert")[0] == 0
     status, result, _ = run(f"certify others.csv --model {file} --surrogate h.riskcert --out f.riskcert --json")
     assert (status, result["method"], result["delta"]) == (0, "sum", 0.02)
     assert run("verify f.riskcert --data train.csv --unlabelled others.csv")[0] == 0

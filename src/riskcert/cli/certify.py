@@ -75,7 +75,7 @@ def prepare(arguments: argparse.Namespace) -> "Job":
         )
     else:
         finished = open_model_file(arguments.model, allow_pickle=arguments.allow_pickle)
-        data = read_with_side_columns(arguments, inputs=finished.input_names, finished=True)
+        data = read_with_side_columns(arguments, inputs=finished.input_names, finished=finished)
     y = inputs.as_targets(data.y, data.X, classification=None)
     found = inputs.distinct_labels(y) if y.dtype.kind != "f" else []
     classification = (
@@ -148,6 +148,7 @@ def _real(arguments: argparse.Namespace) -> bool:
 def _by_surrogate(arguments: argparse.Namespace) -> "Job":
     from riskcert.cli.data import TrainingData, read_for_model
     from riskcert.cli.job import Job
+    from riskcert.cli.model_reading import check_same_rows
     from riskcert.io.archive import load
     from riskcert.io.model_files import open_model_file
     from riskcert.workflows.surrogate import by_surrogate
@@ -158,6 +159,7 @@ def _by_surrogate(arguments: argparse.Namespace) -> "Job":
     )
     task, reading = surrogate.certificate_.task, surrogate.certificate_.reading
     rows = read_for_model(arguments.data, task, reading, read_options(arguments), labelled=False)
+    check_same_rows(finished, arguments.data, read_options(arguments), rows)
     classes = arguments.model_classes and [
         spelt_as(label, list(task.classes or ())) for label in arguments.model_classes
     ]

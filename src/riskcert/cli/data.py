@@ -1,11 +1,10 @@
 """Reads the data that a command names, for training or as a saved model expects it, and passes on the notes."""
 
 import argparse
-import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from riskcert.cli.output import note
 from riskcert.cli.reading import read_options
@@ -24,9 +23,10 @@ from riskcert.io.sources import (
     read_like,
     reading_for_columns,
 )
-from riskcert.io.sources.missing import MISSING_TEXT
-from riskcert.io.sources.record import feature_names
 from riskcert.protocol.certificate import Certificate
+
+if TYPE_CHECKING:
+    from riskcert.learners.finished.model import FinishedModel
 
 _SMALLEST_COLOUR_PHOTOGRAPH, _SMALLEST_GREY_PHOTOGRAPH = 24, 64  # pixels a side
 
@@ -44,7 +44,7 @@ class TrainingData:
 
 
 def read_training_data(
-    arguments: argparse.Namespace, *, out_of_core: bool = False, finished: bool = False, **options: Any
+    arguments: argparse.Namespace, *, out_of_core: bool = False, finished: "FinishedModel | None" = None, **options: Any
 ) -> TrainingData:
     """`options` are fields of `ReadOptions` that no flag sets."""
     if out_of_core:
@@ -57,10 +57,14 @@ def read_training_data(
             note(sentence)
         return TrainingData(X, X.targets(), None, False, X.reading | {"file": Path(arguments.data).name})
     reading = replace(read_options(arguments), **options)
-    dataset = _read_for_learner(arguments, reading)
-    dataset = _noted(as_pandas_would(arguments.data, reading, dataset) if finished else dataset)
-    check_reading_size(dataset.reading)
-    warnings = tuple(independence_warnings(dataset))
+    dataset, warnings = _read_for_learner(arguments, reading), tuple[str, ...]()
+    if finished is not None:
+        from riskcert.cli.model_reading import as_the_model_would, unknown_categories
+
+        dataset = as_the_model_would(finished, arguments.data, reading, dataset)
+        warnings = unknown_categories(finished, dataset.X)
+    check_reading_size(_noted(dataset).reading)
+    warnings = (*independence_warnings(dataset), *warnings)
     for warning in warnings:
         note(f"Warning: {warning}")
     images = dataset.kind == "images"
@@ -74,26 +78,6 @@ def read_training_data(
         warnings,
         dataset.side,
     )
-
-
-def columns_behind(inputs: list[str], path: str, options: ReadOptions) -> list[str] | None:
-    """The file's columns that a finished model reads, so that no others need be typed, certified or sent again."""
-    from riskcert.learners.finished.columns import source_of
-
-    with contextlib.suppress(RiskcertError):
-        return feature_names(read_dataset(path, replace(options, features=inputs)).reading)
-    columns = read_dataset(path, options).reading["columns"]
-    names = [entry["name"] for entry in columns or () if entry["role"] != "target"]
-    return list(dict.fromkeys(names[source_of(name, names)[0]] for name in inputs)) if columns else None
-
-
-def as_pandas_would(path: str, options: ReadOptions, dataset: Dataset) -> Dataset:
-    """A finished model most likely had its rows from pandas or polars, which leave "?" among text as a value."""
-    if options.missing is not None or not any("'?' was read as a missing" in sentence for sentence in dataset.notes):
-        return dataset
-    reading = {**dataset.reading, "missing_text": sorted(MISSING_TEXT - {"?"})}
-    again = read_like(path, reading, options, labelled=True)
-    return replace(again, reading=reading, notes=tuple(one for one in again.notes if not one.startswith("Ignored")))
 
 
 def read_test_set(arguments: argparse.Namespace, data: TrainingData, task: Task) -> Dataset | None:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from riskcert.cli.claims import declarations_of
-from riskcert.cli.data import TrainingData, columns_behind, read_training_data
+from riskcert.cli.data import TrainingData, read_training_data
 from riskcert.cli.gate import certificate_json, check_requirement, passes_gate, requirements_of
+from riskcert.cli.model_reading import columns_behind
 from riskcert.cli.old_model import OldModel
 from riskcert.cli.output import note, print_json, say
 from riskcert.cli.reading import read_options

@@ -73,7 +73,8 @@ class OldModel:
 def _ask(
     file: str, order: Sequence[str], path: str, options: ReadOptions, y: np.ndarray, allow_pickle: bool
 ) -> np.ndarray:
-    from riskcert.cli.data import as_pandas_would, columns_behind, read_as_before
+    from riskcert.cli.data import read_as_before
+    from riskcert.cli.model_reading import as_the_model_would, columns_behind, unknown_categories
     from riskcert.estimators.cautions import check_unseen_by
     from riskcert.estimators.inputs import distinct_labels, task_of
     from riskcert.estimators.interpretation import finished_estimator
@@ -93,7 +94,9 @@ def _ask(
     finished = open_model_file(file, allow_pickle=allow_pickle)
     features = columns_behind(finished.input_names, path, options) if finished.input_names else None
     options = replace(options, features=features, drop=() if features else options.drop)
-    X = as_pandas_would(path, options, read_dataset(path, options)).X
+    X = as_the_model_would(finished, path, options, read_dataset(path, options)).X
+    for warning in unknown_categories(finished, X):
+        note(f"Warning: {file}: {warning}")
     classes = y.dtype.kind not in "iuf" or finished.own_labels() is not None or finished.score_kind is not None
     own, listed = finished.own_labels(), None
     if order and (own is None or own == list(range(len(own)))):

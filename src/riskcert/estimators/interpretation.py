@@ -51,7 +51,7 @@ def predictions_estimator(
 
 
 def _check_probabilities(scores: np.ndarray, has_labels: bool, parameters: Mapping[str, Any]) -> None:
-    if not 0 <= scores.min() <= scores.max() <= 1 + _ROUNDING and _needs_their_scale(has_labels, parameters):
+    if (scores.min() < -_ROUNDING or scores.max() > 1 + _ROUNDING) and _needs_their_scale(has_labels, parameters):
         raise RiskcertError(
             f"The scores run from {scores.min():g} to {scores.max():g}, so they are no probabilities. "
             "Say what they are with output='logits' or 'margins' (--output), or give a threshold."

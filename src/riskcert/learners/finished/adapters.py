@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy as np
 from riskcert.data.columns import column_names, plain_column
 from riskcert.data.rows import is_polars, private_copy
 from riskcert.errors import RiskcertError, import_extra
-from riskcert.learners.finished.boosters import LightGBMModel, XGBoostModel, with_trained_levels
+from riskcert.learners.finished.boosters import LightGBMModel, XGBoostModel, booster_levels, with_trained_levels
 from riskcert.learners.finished.columns import input_column, is_frame, numeric_matrix, position_of
+from riskcert.learners.finished.levels import cell_key, encoder_levels, respelt
 from riskcert.learners.fitted import is_instance
 
 OUTPUTS = ("auto", "labels", "probabilities", "logits", "margins")
@@ -30,12 +32,14 @@ class Adapter:
     """A function from rows to one array."""
 
     names: list[str] | None = None  # of the columns that the model reads, if it knows them
+    levels: Mapping[Any, list[Any]] = {}  # the categories that it is known to have, by an input's name or position
     output = "probabilities"  # what real numbers from it are, for a classifier
     score_kind: str | None = None  # what `Answers.scores` are, if it gives them beside its labels
 
     def __init__(self, model: Any) -> None:
         self.model = model
         self.names, self.output = getattr(model, "names", None), getattr(model, "output", self.output)
+        self.levels = getattr(model, "levels", {})
 
     def ask(self, X: Any) -> Answers:
         return Answers(as_array(self.model(X)))
@@ -61,6 +65,8 @@ class Estimator(Adapter):
         with contextlib.suppress(AttributeError, ValueError):
             names = [str(name) for name in model.feature_names_in_]
             self.names = None if names == [f"Column_{at}" for at in range(len(names))] else names
+        self.typed_levels = booster_levels(model) if from_file else {}  # a booster wants these as the category type
+        self.levels = self.typed_levels or (encoder_levels(model) if from_file else {})
         self.score_kind = (
             "probabilities"
             if hasattr(model, "predict_proba")
@@ -70,17 +76,11 @@ class Estimator(Adapter):
         )
 
     def ask(self, X: Any, *, scored: bool = True) -> Answers:
-        if is_frame(X) and self.names and list(map(str, column_names(X))) != self.names:
+        if self.from_file and is_polars(X):  # it was most likely fitted on pandas or on an array
+            X = self._pandas(X) if self.names else np.column_stack([plain_column(X, at) for at in range(X.width)])
+        elif is_frame(X) and self.names and list(map(str, column_names(X))) != self.names:
             present = [position_of(name, column_names(X)) for name in self.names]
-            by_name = None not in present and not self.from_file
-            X = (
-                X[[X.columns[at] for at in present]]
-                if by_name
-                else _pandas({name: input_column(X, name) for name in self.names})
-            )
-        elif self.from_file and is_polars(X):  # it was most likely fitted on pandas or on an array
-            columns = {name: plain_column(X, at) for at, name in enumerate(X.columns)}
-            X = _pandas(columns) if self.names else np.column_stack(list(columns.values()))
+            X = X[[X.columns[at] for at in present]] if None not in present else self._pandas(X)
         X = with_trained_levels(self.model, X)
         # A threaded forest adds up its trees in varying order, which changes the last bits.
         with joblib.parallel_config(backend="sequential"):
@@ -88,11 +88,18 @@ class Estimator(Adapter):
             scores = as_array(getattr(self.model, method)(private_copy(X))).copy() if method and scored else None
             return Answers(as_array(self.model.predict(X)), scores)
 
-
-def _pandas(columns: dict[str, np.ndarray]) -> Any:
-    pandas = import_extra("pandas", "pandas")
-    gaps_as_nan = {name: np.where(pandas.isna(cells), np.nan, cells) for name, cells in columns.items()}
-    return pandas.DataFrame(gaps_as_nan)
+    def _pandas(self, X: Any) -> Any:
+        pandas, columns = import_extra("pandas", "pandas"), {}
+        for name in self.names or ():
+            cells, at = input_column(X, name), position_of(name, column_names(X))
+            is_text = is_polars(X) and at is not None and str(X.dtypes[at]) == "String"  # though all may be gaps
+            levels = self.levels.get(name, [])
+            if is_text or name in self.typed_levels or any(isinstance(level, bool) for level in levels):
+                cells = np.array(respelt(cells.tolist(), levels, name) if levels else cells, dtype=object)
+            column = pandas.Series(np.where(pandas.isna(cells), np.nan, cells))
+            is_typed = name in self.typed_levels
+            columns[name] = pandas.Categorical(column.where(column.isin(levels)), levels) if is_typed else column
+        return pandas.DataFrame(columns)
 
 
 class Module(Adapter):
@@ -126,7 +133,9 @@ class Onnx(Adapter):
         self.model, self.inputs = model, model.get_inputs()
         self.names = [one.name for one in self.inputs] if len(self.inputs) > 1 else None
         self.score_kind = "probabilities" if len(model.get_outputs()) > 1 else None
-        self.output = "logits"
+        self.output, known = "logits", getattr(model, "known_texts", [])
+        texts = [one.name for one in self.inputs if one.type == "tensor(string)"]
+        self.levels = {name if self.names else 0: known for name in texts if known}
 
     def ask(self, X: Any) -> Answers:
         first, feed = self.inputs[0], {}
@@ -134,7 +143,10 @@ class Onnx(Adapter):
             dtype = next((dtype for name, dtype in self._TYPES if one.type == f"tensor({name})"), object)
             if self.names or dtype is object:
                 cells = input_column(X, one.name) if self.names else plain_column(X, 0) if X.shape[1:] else X
-                rows = np.array(["" if cell is None else str(cell) for cell in cells]) if dtype is object else cells
+                known = self.levels.get(one.name if self.names else 0, []) if is_polars(X) else []
+                rows = np.asarray(cells)
+                if dtype is object:
+                    rows = np.array([cell_key(cell) or "" for cell in respelt(rows.tolist(), known, one.name)])
             else:
                 rows = numeric_matrix(
                     X, None, first.shape[1] if len(first.shape) == 2 and isinstance(first.shape[1], int) else None, {}
@@ -149,10 +161,10 @@ class Onnx(Adapter):
         values = np.concatenate([as_array(run[0]) for run in runs])
         if self.score_kind is None:
             return Answers(values)
-        rows = [
+        scores = [
             [row[label] for label in sorted(row)] if isinstance(row, dict) else row for run in runs for row in run[1]
         ]
-        return Answers(values, as_array(rows))
+        return Answers(values, as_array(scores))
 
 
 def adapter_for(model: Any, *, from_file: bool = False) -> Adapter:

@@ -1,5 +1,6 @@
 """Raw XGBoost and LightGBM boosters as functions of a table, with the columns and category codes of their training."""
 
+import contextlib
 import json
 from itertools import pairwise
 from typing import Any
@@ -24,6 +25,10 @@ class XGBoostModel:
         # After early stopping, XGBoost's estimators predict with the best round, and a bare booster with all of them.
         best = booster.attr("best_iteration") if from_file and booster.attr("scikit_learn") else None
         self.rounds = (0, int(best) + 1) if best else (0, 0)
+
+    @property
+    def levels(self) -> dict[Any, list[Any]]:
+        return {self.names[at] if self.names else at: levels for at, levels in self.categories.items()}
 
     def __call__(self, X: Any) -> np.ndarray:
         matrix = numeric_matrix(X, self.names, self.width, self.categories)
@@ -65,6 +70,17 @@ class LightGBMModel:
             at for at, info in enumerate(self.infos) if info != "none" and not info.startswith("[")
         ]
 
+    @property
+    def levels(self) -> dict[Any, list[Any]]:
+        known = self.booster.pandas_categorical or []
+        inputs = [self.names[at] if self.names else at for at in self.positions]
+        return dict(zip(inputs, known, strict=True)) if self._are_its_categories(known) else {}
+
+    def _are_its_categories(self, known: list[list[Any]]) -> bool:
+        """An ordered category is recorded as a number from 0, so a list of numbers could be such a column's too."""
+        ranges = {f"[0:{len(levels) - 1}]" for levels in known if not any(isinstance(one, str) for one in levels)}
+        return len(self.positions) == len(known) and ranges.isdisjoint(self.infos)
+
     def __call__(self, X: Any) -> np.ndarray:
         return np.asarray(self.booster.predict(numeric_matrix(X, self.names, self.width, self._categories(X))))
 
@@ -76,15 +92,20 @@ class LightGBMModel:
         sources = [position_of(name, column_names(X)) for name in self.names] if self.names else range(X.shape[1])
         columns = Layout.of(X).columns
         typed = [at for at, source in enumerate(sources) if source is not None and columns[source].dtype == "category"]
-        # An ordered category is recorded as a number from 0, so a list of numbers could belong to such a column too.
-        ranges = {f"[0:{len(levels) - 1}]" for levels in known if not any(isinstance(one, str) for one in levels)}
-        for positions in (typed, [] if ranges & set(self.infos) else self.positions):
-            if len(positions) == len(known):
-                return dict(zip(positions, known, strict=True))
+        if len(typed) == len(known) or self._are_its_categories(known):
+            return dict(zip(typed if len(typed) == len(known) else self.positions, known, strict=True))
         raise RiskcertError(
             f"The model was trained on {len(known)} category columns, and does not record which they were. Pass a "
             "pandas frame in which they have that type, or certify a column of its predictions."
         )
+
+
+def booster_levels(model: Any) -> dict[Any, list[Any]]:
+    """Those of a booster's estimator, by column."""
+    if is_instance(model, "xgboost.XGBModel"):
+        with contextlib.suppress(RiskcertError):  # the estimator itself may still take a frame with such names
+            return XGBoostModel(model.get_booster(), from_file=False).levels
+    return LightGBMModel(model.booster_).levels if is_instance(model, "lightgbm.LGBMModel") else {}
 
 
 def with_trained_levels(model: Any, X: Any) -> Any:

@@ -1,6 +1,5 @@
 """Finds a finished model's inputs among the columns of a table."""
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from riskcert.data.columns import column_names, name_key, plain_column
 from riskcert.data.rows import is_pandas, is_polars
 from riskcert.errors import RiskcertError
+from riskcert.learners.finished.levels import cell_key, respelt
 
 
 def is_frame(X: Any) -> bool:
@@ -41,7 +41,14 @@ def input_column(X: Any, name: str) -> np.ndarray:
         return cells
     if cells.dtype.kind != "O" and not np.isnan(cells).all():
         raise RiskcertError(f"The model needs the column {name!r}, which the data lack. Add or rename it.")
-    return np.array([value in (cell, str(cell).replace(" ", "_")) for cell in cells], dtype=np.float64)
+    spellings = indicated(value) if is_polars(X) else [value]
+    texts = ["nan" if cell is None or cell != cell else str(cell) for cell in cells]
+    return np.array([text in spellings or text.replace(" ", "_") == value for text in texts], dtype=np.float64)
+
+
+def indicated(value: str) -> list[str]:
+    """What a file's cell may be, for the value in an indicator's name."""
+    return [value, value.strip(), value.replace("_", " ").strip()]
 
 
 def numeric_matrix(X: Any, names: Sequence[str] | None, width: int | None, categories: Mapping[int, list[Any]]) -> Any:
@@ -62,41 +69,13 @@ def numeric_matrix(X: Any, names: Sequence[str] | None, width: int | None, categ
     for at, cells in enumerate(columns):
         if at in categories:
             source = source_of(labels[at], column_names(X))[0] if is_frame(X) and names else at
-            codes = _codes(categories[at], labels[at], exact=is_pandas(X) and X.dtypes.iloc[source].name == "category")
-            columns[at] = np.array([codes.get(_cell_key(cell), np.nan) for cell in cells.tolist()])
+            typed = is_pandas(X) and X.dtypes.iloc[source].name == "category"  # matched exactly, as the booster does
+            codes = {cell_key(level): float(code) for code, level in enumerate(categories[at])}
+            spelt = cells.tolist() if typed else respelt(cells.tolist(), categories[at], labels[at])
+            columns[at] = np.array([codes.get(cell_key(cell), np.nan) for cell in spelt])
         elif cells.dtype.kind == "O":
             raise RiskcertError(
                 f"Column {labels[at]!r} holds text, and the model does not record how that was turned into numbers. "
                 "Encode it as for training, or certify the whole pipeline, or a column of its predictions."
             )
     return np.column_stack(columns)
-
-
-def _codes(levels: list[Any], name: Any, *, exact: bool) -> dict[Any, float]:
-    """A column of categories is matched as the booster does. Another may come from a file, which respells them."""
-    codes = {_cell_key(level): float(code) for code, level in enumerate(levels)}
-    for code, level in enumerate(() if exact else levels):
-        if (other := codes.setdefault(_as_read(level), float(code))) != code:
-            raise RiskcertError(
-                f"The model tells {levels[int(other)]!r:.40} from {level!r:.40} in column {name!r}, which a file does "
-                "not. Pass a pandas frame in which it has the category type, or certify a column of its predictions."
-            )
-    return codes
-
-
-def _as_read(level: Any) -> Any:
-    """Without its outer spaces, and as a number if it is one."""
-    if not isinstance(level, str):
-        return _cell_key(level)
-    text = level.strip()
-    for number in (int, float):
-        with contextlib.suppress(ValueError, OverflowError):
-            return _cell_key(number(text)) or text
-    return {"false": "0", "true": "1"}.get(text.lower(), text)
-
-
-def _cell_key(cell: Any) -> Any:
-    """A category that is a number may come as one or as its text."""
-    if isinstance(cell, str):
-        return cell
-    return None if cell is None or cell != cell else str(int(cell)) if float(cell).is_integer() else str(cell)

@@ -9,6 +9,7 @@ import joblib
 
 from riskcert.errors import MissingExtraError, RiskcertError, import_extra
 from riskcert.learners import stored
+from riskcert.learners.finished.levels import onnx_levels
 
 _STARTS = {
     "xgboost": rb'(\xef\xbb\xbf)?\s*\{\s*"(learner|version)"|\{L\0{7}\x07(learner|version)',
@@ -74,7 +75,10 @@ def _onnx(content: bytes) -> Any:
     runtime = import_extra("onnxruntime", "onnx")
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    return runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    if any(one.type == "tensor(string)" for one in session.get_inputs()):
+        session.known_texts = onnx_levels(content)
+    return session
 
 
 def _skops(content: bytes) -> Any:

@@ -17,6 +17,7 @@ from riskcert.learners import stored
 from riskcert.learners.finished.adapters import Adapter, Answers, Estimator, Function, adapter_for
 from riskcert.learners.finished.answers import AnswerReader, best_class, class_scores
 from riskcert.learners.finished.boosters import LightGBMModel, XGBoostModel
+from riskcert.learners.finished.columns import position_of, source_of
 from riskcert.learners.finished.formats import format_of, read_model
 from riskcert.learners.fitted import predicted_labels
 from riskcert.learners.pinning import local_digest, state_digest
@@ -118,6 +119,24 @@ class FinishedModel(Learner, BaseEstimator):
     @property
     def input_names(self) -> list[str] | None:
         return None if self._adapter is None else self._adapter.names
+
+    def columns_among(self, columns: list[str]) -> list[str]:
+        """Those of a table's columns that it reads."""
+        names = self.input_names
+        return list(dict.fromkeys(columns[source_of(name, columns)[0]] for name in names)) if names else columns
+
+    def levels_of(self, columns: list[str]) -> dict[str, list[Any]]:
+        """The categories that it is known to have in a table's columns."""
+        found: dict[str, list[Any]] = {}
+        for key, levels in ({} if self._adapter is None else self._adapter.levels).items():
+            at = position_of(key, columns) if isinstance(key, str) else key
+            if at is not None and at < len(columns):
+                found[columns[at]] = list(levels)
+        for at, value in (source_of(name, columns) for name in self.input_names or ()):
+            if value not in (None, "nan"):
+                spaced = isinstance(self._adapter and self._adapter.model, LightGBMModel)
+                found.setdefault(columns[at], []).append(str(value).replace("_", " ") if spaced else value)
+        return found
 
     @property
     def has_predict(self) -> bool:
