@@ -69,6 +69,7 @@ def onnx_file(X, y):
 
 CASES = [(make, cells) for make in (encoded, indicators, xgboost_file) for cells in (PADDED, TERMS, CODES, GAPS)]
 CASES += [(make, PADDED) for make in (imputed, lightgbm_estimator, lightgbm_indicators)]
+CASES += [(make, ["a", "Jose\u0301", "b", "c\u00a0d"]) for make in (encoded, indicators)]
 CASES += [(encoded, ["True", "", "True", "False"]), (onnx_file, PADDED), (onnx_file, ["10", "20", "30", "40"])]
 
 
@@ -88,6 +89,13 @@ def test_categories_that_the_model_does_not_know_are_named(run):
     write(list("ABCD"))
     notes = run("certify t.csv --target y --allow-pickle --model model --json")[1]["notes"]
     assert any("knows none of the categories in 'c'" in note for note in notes)
+
+
+def test_a_column_of_gaps_alone_is_still_text(run):
+    encoded(*write(["a", "", "b", ""]))
+    _, y = write([""] * 4)
+    result = run("certify t.csv --target y --allow-pickle --model model --json")[1]
+    assert result["empirical_loss"] == pytest.approx(1 - y.mean())
 
 
 def test_indicators_that_a_file_would_merge_are_refused(run):

@@ -35,7 +35,8 @@ def as_the_model_would(model: FinishedModel, path: str, options: ReadOptions, da
     numbers = [name for name in _with_texts(levels) if dataset.X[name].dtype != pl.String]
     if numbers:
         written: Any = read_dataset(path, replace(options, text=(*options.text, *numbers))).X
-        options = replace(options, text=(*options.text, *(n for n in numbers if _holds_any(written[n], levels[n]))))
+        texts = [name for name in numbers if not written[name].count() or _holds_any(written[name], levels[name])]
+        options = replace(options, text=(*options.text, *texts))
         dataset = read_dataset(path, options)
     if options.missing is not None or pl.String not in dataset.X.dtypes:  # type: ignore[union-attr]
         return dataset
@@ -59,7 +60,7 @@ def check_same_rows(model: FinishedModel, path: str, options: ReadOptions, rows:
     reading = {**rows.reading, "missing_text": sorted(_gaps(rows, levels))}
     own: Any = read_like(path, reading, options, labelled=False).X
     names = [name for name in model.columns_among(X.columns) if not own[name].equals(X[name])]
-    names += [name for name in _with_texts(levels) if not _holds_any(X[name], levels[name])]
+    names += [name for name in _with_texts(levels) if X[name].count() and not _holds_any(X[name], levels[name])]
     if names:
         raise RiskcertError(
             f"The surrogate reads {listed(dict.fromkeys(names))} otherwise than the model would: it takes other cells "

@@ -8,7 +8,7 @@ import numpy as np
 from riskcert.data.columns import column_names, name_key, plain_column
 from riskcert.data.rows import is_pandas, is_polars
 from riskcert.errors import RiskcertError
-from riskcert.learners.finished.levels import cell_key, respelt
+from riskcert.learners.finished.levels import cell_key, respelt, text_as_read
 
 
 def is_frame(X: Any) -> bool:
@@ -41,14 +41,9 @@ def input_column(X: Any, name: str) -> np.ndarray:
         return cells
     if cells.dtype.kind != "O" and not np.isnan(cells).all():
         raise RiskcertError(f"The model needs the column {name!r}, which the data lack. Add or rename it.")
-    spellings = indicated(value) if is_polars(X) else [value]
+    spellings = [value, text_as_read(value), text_as_read(value.replace("_", " "))] if is_polars(X) else [value]
     texts = ["nan" if cell is None or cell != cell else str(cell) for cell in cells]
     return np.array([text in spellings or text.replace(" ", "_") == value for text in texts], dtype=np.float64)
-
-
-def indicated(value: str) -> list[str]:
-    """What a file's cell may be, for the value in an indicator's name."""
-    return [value, value.strip(), value.replace("_", " ").strip()]
 
 
 def numeric_matrix(X: Any, names: Sequence[str] | None, width: int | None, categories: Mapping[int, list[Any]]) -> Any:

@@ -5,6 +5,7 @@ category without a word, and its certificate would then be about another model.
 """
 
 import contextlib
+import unicodedata
 from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
@@ -31,11 +32,15 @@ def respelt(cells: list[Any], levels: Sequence[Any], name: Any) -> list[Any]:
     return [found[cell] for cell in cells]
 
 
+def text_as_read(text: str) -> str:
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip()
+
+
 def _as_read(level: Any) -> Any:
-    """Without its outer spaces, and as a number if it is one."""
+    """As a number, if it is one."""
     if not isinstance(level, str):
         return cell_key(level)
-    text = level.strip()
+    text = text_as_read(level)
     for number in (int, float):
         with contextlib.suppress(ValueError, OverflowError):
             return cell_key(number(text)) or text
