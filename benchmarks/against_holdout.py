@@ -29,7 +29,8 @@ BUNDLED = {"breast cancer": load_breast_cancer, "digits": load_digits}
 FIRST_NINE = (*BUNDLED, "banknote", "mushroom", "spambase", "adult", "MNIST 08", "MNIST 49", "MNIST 56")
 SETS = (*FIRST_NINE, "vowel", "MNIST 1,000", "MNIST 5,000")
 SHARES = {"20%": 0.2, "40%": 0.4, "60%": 0.6, "80%": 0.8}
-ENTRIES = ("default", "everything", *SHARES)
+WITH_PICKS = {"Final model": {"select": "final"}, "No prior rows": {"prior_fraction": 0}}
+ENTRIES = ("default", "everything", *SHARES, *WITH_PICKS)
 
 Runs = dict[tuple[str, int, str], dict[str, Any]]
 
@@ -55,8 +56,8 @@ def rows_of(name: str) -> tuple[Any, Any, Any]:
 def result(name: str, seed: int, entry: str) -> Result:
     X, y, test = rows_of(name)
     contest = PickContest(P2LClassifier(random_state=seed), X, y, None, test, 0.2)
-    if entry == "default":
-        return contest.fitted(contest.model)
+    if entry == "default" or entry in WITH_PICKS:
+        return contest.fitted(contest.model.set_params(**WITH_PICKS.get(entry, {})))
     return contest.uncertified() if entry == "everything" else contest.holdout(SHARES[entry])
 
 
@@ -95,6 +96,7 @@ def tables(done: Runs, names: list[str]) -> Iterator[list[str]]:
     yield from table(
         {entry: mean(entry, "test_loss") for entry in ("everything", "80%", "default", "40%")}, "everything"
     )
+    yield from table({"80/20": fixed[-1]} | {entry: mean(entry, "bound") for entry in WITH_PICKS}, "80/20")
     yield from ([], ["Set", "Default's share", "Best fixed share", "Runs with picks"], ["---"] * 4)
     for name, share, best in zip(names, mean("default", "training_share"), fixed.argmin(axis=0), strict=True):
         picked = sum(done[name, seed, "default"]["stop_reason"] != "no_picks" for seed in SEEDS)
