@@ -35,7 +35,7 @@ def test_every_bound_can_be_reached_by_flags(command):
     values = command(
         "--n 100 --k 0 --errors 2 --mean-loss 0.02 --c 1 --sigma 1 --lam 1 --gibbs-risk 0.1 --kl-divergence 2 "
         "--mean-size 3 --log-prior-mass -4 --draws 50 --delta-draws 0.01 --tandem-loss 0.01 --message-nats 0 "
-        "--losses 0 1 --counts 98 2 --two-sided --json"
+        "--losses 0 1 --counts 98 2 --found 2 --risk 0.1 --two-sided --json"
     )
     assert values["bounds"].keys() == bounds.BOUNDS.keys()
 
@@ -47,6 +47,13 @@ def test_a_comparison_ignores_no_picks_errors_or_message(command):
     assert "p2l" not in command("--n 1000 --k 20 --errors 5 --message-nats 3 --json")["bounds"]
     assert "p2l" not in command("--n 1000 --k 20 --mean-loss 0.4 --json")["bounds"]
     assert "For comparison only" in command("--n 1000 --k 20 --errors 5")
+
+
+def test_gaffke_takes_weights_and_is_compared_only_with_bounds_that_do(command):
+    flags = "--losses 0 1 1 --counts 80 8 3 --row-weights 1 1 20 --max-weight 20"
+    assert "at most 0.732286," in command(f"gaffke {flags}")
+    assert command(f"{flags} --json")["bounds"].keys() == {"gaffke", "stratified"}
+    assert "gaffke" not in command("--n 342 --k 10 --losses 0 --counts 332 --json")["bounds"]
 
 
 def test_rows(command):

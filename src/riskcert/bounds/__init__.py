@@ -24,11 +24,13 @@ from riskcert.bounds.cost import log_choose, log_zeta
 from riskcert.bounds.custom import comparator
 from riskcert.bounds.divergence import kl_inverse
 from riskcert.bounds.exact import BOUNDS, proves
+from riskcert.bounds.fixed_target import target, target_budget
 from riskcert.bounds.mean_loss import catoni, chernoff, kl, sub_gaussian
 from riskcert.bounds.pac_bayes import gibbs, gibbs_catoni, gibbs_consistent, pac_bayes_monte_carlo, tandem
 from riskcert.bounds.pairs import u_statistic
 from riskcert.bounds.planning import PLANNING_METHODS, rows_needed
 from riskcert.bounds.stakes import stakes_for
+from riskcert.bounds.weighted_mean import gaffke, gaffke_p_value, stratified
 from riskcert.bounds.zero_one import binomial_approximation, binomial_point, binomial_tail, holdout, p2l
 
 __all__ = [
@@ -43,6 +45,8 @@ __all__ = [
     "catoni",
     "chernoff",
     "comparator",
+    "gaffke",
+    "gaffke_p_value",
     "gibbs",
     "gibbs_catoni",
     "gibbs_consistent",
@@ -58,7 +62,10 @@ __all__ = [
     "rows_needed",
     "stable",
     "stakes_for",
+    "stratified",
     "sub_gaussian",
     "tandem",
+    "target",
+    "target_budget",
     "u_statistic",
 ]

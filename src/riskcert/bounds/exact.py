@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, Protocol
 
 from flint import arb, ctx
 
@@ -65,14 +65,17 @@ class Formula:
 class Crossing:
     """The point of [floor, 1] past which `excess` is positive, or 1 if there is none.
 
-    `excess` must not be positive between `floor` and that point. `guess` and `estimate`, a cheap stand-in for `excess`,
-    only steer the search: a poor one costs time or tightness, never validity.
+    `excess` must not be positive between `floor` and that point. The other fields only steer the search: a poor one
+    costs time or tightness, never validity. `estimate` is a cheap stand-in for `excess`, `step` is about how far off
+    `guess` may be, and `slack` is how far off the estimate's crossing may be.
     """
 
     excess: Callable[[float], arb]
     floor: float
     guess: float
     estimate: Callable[[float], float] | None = None
+    step: float = math.inf
+    slack: float = 0.0
 
     def is_at_most(self, value: float) -> bool:
         # Rounding is monotone, so a float above a rounded floor is above the exact floor too.
@@ -80,15 +83,22 @@ class Crossing:
 
     def round_up(self) -> float:
         steer = self.estimate or (lambda value: float(self.excess(value).lower()))
-        found = first_positive(steer, self.floor, self.guess)
+        found = first_positive(steer, self.floor, self.guess, self.step)
         # The margin lets a machine that sums in another order prove the same value.
-        margin = max(4 * TOLERANCE * found, math.ulp(found))
+        margin = max(4 * TOLERANCE * found, math.ulp(found), self.slack)
         while not self.is_at_most(found + margin):
             margin *= 4
         return min(found + margin, 1.0)
 
 
-Exact = Formula | Crossing
+class Exact(Protocol):
+    """An exact bound, such as a `Formula` or a `Crossing`."""
+
+    def is_at_most(self, value: float) -> bool: ...
+
+    def round_up(self) -> float: ...
+
+
 VACUOUS = Formula(arb(1))
 
 _P = ParamSpec("_P")
@@ -114,7 +124,8 @@ def bound(definition: Callable[_P, Exact]) -> Callable[_P, float]:
 def proves(method: str, value: float, arguments: Mapping[str, Any]) -> bool:
     """Whether ball arithmetic proves that `value` is at or above the exact bound `method` at these arguments.
 
-    False means "not proved": the value is too low, or too close to the exact bound to tell.
+    False means "not proved": the value is too low, or too close to the exact bound to tell. It takes one evaluation and
+    no search, so it is also the quick way to test many candidates against a limit.
 
     Parameters
     ----------

@@ -7,10 +7,16 @@ import numpy as np
 from flint import arb
 
 from riskcert.bounds.exact import Crossing
-from riskcert.bounds.wealth import STEEP, Floats, blocks, log_wealth, log_wealth_all_in, log_wealth_steep
+from riskcert.bounds.wealth import (
+    NEGLIGIBLE_NATS,
+    STEEP,
+    Floats,
+    blocks,
+    log_wealth,
+    log_wealth_all_in,
+    log_wealth_steep,
+)
 
-# Wealth is never negative, so a proof may leave out the stakes that are this many nats behind the best.
-_NEGLIGIBLE = 30
 # Floats cannot tell whether a goal of fewer nats than this is met, and then no stake is negligible either.
 _FINE_GOAL = 1e-4
 
@@ -38,7 +44,7 @@ class Gambler:
         coarse = nats > _FINE_GOAL
 
         def excess(mean: float) -> arb:
-            return self._proved(mean, _NEGLIGIBLE if coarse else np.finfo(float).max) - goal
+            return self._proved(mean, NEGLIGIBLE_NATS if coarse else np.finfo(float).max) - goal
 
         def estimate(mean: float) -> float:
             return float(np.logaddexp.reduce(self._rough(mean))) - nats

@@ -8,7 +8,9 @@ TOLERANCE = 1e-11
 _SECANT_STEPS = 12
 
 
-def first_positive(function: Callable[[float], float], floor: float, guess: float) -> float:
+def first_positive(
+    function: Callable[[float], float], floor: float, guess: float, first_step: float = math.inf
+) -> float:
     """The point of (floor, 1] where `function` turns positive, from above and within TOLERANCE, or 1 if it never does.
 
     The function is never called at either end, where the bounds' logarithms are infinite.
@@ -30,7 +32,7 @@ def first_positive(function: Callable[[float], float], floor: float, guess: floa
         else:
             low = point
         if previous is None:
-            proposal = point + (-0.05 if value > 0 else 0.05) * min(point - floor, 1 - point)
+            proposal = point + (-1 if value > 0 else 1) * min(0.05 * min(point - floor, 1 - point), first_step)
         else:
             proposal = _secant(*previous, point, value)
         previous = point, value

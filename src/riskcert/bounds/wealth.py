@@ -22,21 +22,28 @@ _BLOCK = 1024
 LOG_ERROR = 64 * ROUNDOFF
 # Above this stake a factor can be so near 0 that 1 + gain, in floats, has few correct digits.
 STEEP = 0.98
+# Wealth is never negative, so a proof may leave out the stakes that are this many nats behind the best.
+NEGLIGIBLE_NATS = 30
 
 
 def log1p(values: Floats) -> Floats:
     """ln(1 + y) for y > -1, as e·ln 2 + 2·atanh(r / (2 + r)), where 1 + y = 2^e·(1 + r) and 1 + r is within √2 of 1."""
+    if values.size and values.min() > -0.25 and values.max() < 0.25:
+        return _log1p_near_zero(values)
     shifted = 1 + values
     exponent = np.frexp(shifted * _SQRT_2)[1] - 1
     # For e = 0, y itself keeps the digits that 1 + y drops.
-    reduced = np.where(exponent == 0, values, np.ldexp(shifted, -exponent) - 1)
-    ratio = reduced / (2 + reduced)
+    return exponent * _LN_2 + _log1p_near_zero(np.where(exponent == 0, values, np.ldexp(shifted, -exponent) - 1))
+
+
+def _log1p_near_zero(values: Floats) -> Floats:
+    ratio = values / (2 + values)
     square = ratio * ratio
     series = np.full_like(values, 1 / 19)
     for odd in range(17, 0, -2):
         series *= square
         series += 1 / odd
-    return exponent * _LN_2 + 2 * ratio * series
+    return 2 * ratio * series
 
 
 def blocks(losses: Floats, counts: Floats) -> Iterator[tuple[Floats, Floats]]:
@@ -49,7 +56,7 @@ def log_wealth(losses: Floats, counts: Floats, mean: float, stakes: Floats) -> l
     """The log-wealth at each stake in [0, 1), for 0 < mean < 1."""
     # A gain takes four roundings and is at least -stake, so its logarithm's relative error grows by 1/(1 - stake).
     gains = ((np.outer(stakes / (1 - mean), mean - block), weights) for block, weights in blocks(losses, counts))
-    return _sum_logs(gains, 8 * ROUNDOFF / (1 - stakes))
+    return log_product(gains, 8 * ROUNDOFF / (1 - stakes))
 
 
 def log_wealth_steep(losses: Floats, counts: Floats, mean: float, stake: float) -> arb:
@@ -59,7 +66,7 @@ def log_wealth_steep(losses: Floats, counts: Floats, mean: float, stake: float) 
     total = arb(0)
     if safe.any():
         runs = ((block[None], weights) for block, weights in blocks(gains[safe], counts[safe]))
-        (total,) = _sum_logs(runs, np.array([8 * ROUNDOFF / (1 - STEEP)]))
+        (total,) = log_product(runs, np.array([8 * ROUNDOFF / (1 - STEEP)]))
     for loss, repeats in zip(losses[~safe].tolist(), counts[~safe].tolist(), strict=True):
         total += repeats * (1 - arb(stake) + stake * (1 - arb(loss)) / (1 - arb(mean))).log()
     return total
@@ -67,18 +74,18 @@ def log_wealth_steep(losses: Floats, counts: Floats, mean: float, stake: float) 
 
 def log_wealth_all_in(losses: Floats, counts: Floats, mean: float) -> arb:
     """The log-wealth at stake 1, where a factor is (1 - x)/(1 - μ). No loss may be 1."""
-    (kept,) = _sum_logs(((-block[None], weights) for block, weights in blocks(losses, counts)), np.zeros(1))
+    (kept,) = log_product(((-block[None], weights) for block, weights in blocks(losses, counts)), np.zeros(1))
     return kept - int(counts.sum()) * arb(-mean).log1p()
 
 
-def _sum_logs(gains: Iterator[tuple[Floats, Floats]], input_error: Floats) -> list[arb]:
+def log_product(gains: Iterator[tuple[Floats, Floats]], input_error: Floats) -> list[arb]:
     """Σ weight·ln(1 + gain) along each row. The gains' own errors move a logarithm by `input_error`, relatively."""
-    sums, magnitudes = [], []
+    sums, magnitudes, longest = [], [], _BLOCK
     for block, weights in gains:
-        logs = log1p(block)
+        logs, weights, longest = log1p(block), np.ascontiguousarray(weights), max(longest, len(weights))
         sums.append(logs @ weights)
         magnitudes.append(np.abs(logs) @ weights)
-    # A sum of _BLOCK products, in any order, is off by about _BLOCK·ROUNDOFF of their magnitudes; fsum rounds once.
+    # A sum of m products, in any order, is off by about m·ROUNDOFF of their magnitudes; fsum rounds once.
     # The factor 2 covers second-order terms, and 1e-300 covers underflow.
-    radii = (input_error + LOG_ERROR + 2 * _BLOCK * ROUNDOFF) * np.sum(magnitudes, axis=0) + 1e-300
+    radii = (input_error + LOG_ERROR + 2 * longest * ROUNDOFF) * np.sum(magnitudes, axis=0) + 1e-300
     return [arb(math.fsum(parts), radius) for parts, radius in zip(np.transpose(sums), radii.tolist(), strict=True)]

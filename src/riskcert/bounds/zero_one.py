@@ -10,7 +10,7 @@ from riskcert.bounds.search import rough_limit
 from riskcert.errors import RiskcertError
 
 
-def _tail_inversion(trials: int, errors: int, cost: arb) -> Exact:
+def tail_inversion(trials: int, errors: int, cost: arb) -> Exact:
     """The largest r with P[Bin(trials, r) ≤ errors] ≥ exp(-cost)."""
     errors = count("errors", errors, 0, trials)
     if errors == trials:
@@ -53,7 +53,7 @@ def holdout(*, n: int, errors: int, delta: float) -> Exact:
     >>> round(holdout(n=1000, errors=5, delta=0.01), 4)
     0.0131
     """
-    return _tail_inversion(count("n", n, 1), errors, confidence_nats(delta))
+    return tail_inversion(count("n", n, 1), errors, confidence_nats(delta))
 
 
 @bound
@@ -93,7 +93,7 @@ def binomial_tail(*, n: int, k: int, errors: int, delta: float, message_nats: fl
     0.1212
     """
     unpicked, cost = compression_cost(n, k, delta, message_nats)
-    return _tail_inversion(unpicked, errors, cost)
+    return tail_inversion(unpicked, errors, cost)
 
 
 @bound

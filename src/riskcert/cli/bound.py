@@ -32,6 +32,9 @@ _NUMBERS = {
     "draws": "Monte Carlo draws",
     "delta_draws": "probability that the Monte Carlo estimate fails",
     "tandem_loss": "how often two voters err together",
+    "max_weight": "for gaffke and stratified: the largest weight that a row could have (default 1)",
+    "found": "for the bound named target: picked rows plus errors left",
+    "risk": "for the bound named target: the error rate to certify, fixed before the rows were seen",
     "target": "for rows: the limit to certify, in the claim's own terms (a recall's is its lower limit)",
     "error_rate": "for rows: the error rate you expect (default 0)",
     "expected": "for rows: the value you expect to measure, in the claim's own terms (default: no errors)",
@@ -41,14 +44,18 @@ _NUMBERS = {
     "disagreement": "for rows --claim difference: the share of rows on which just one model errs (default 1)",
 }
 _LISTS = {
-    "losses": "for betting and stable: the unpicked rows' losses",
-    "counts": "for betting and stable: how many rows have each loss",
+    "losses": "for gaffke, stratified, betting and stable: the unpicked rows' losses",
+    "counts": "how many rows have each of the losses (default: one each)",
+    "row_weights": "for gaffke and stratified: the weight of the rows that have each loss (default 1)",
     "stakes": "for stable: stakes between 0 and 1, fixed before the rows were seen (default: those of betting)",
     "weights": "for stable: a weight for each stake, which sum to at most 1 (default: equal)",
 }
 # What a comparison must say of the bounds that would be false for most predictors.
 _CAVEATS = {
     "stable": "stable holds for stable schemes only, such as Pick-to-Learn or a hold-out: not for a searched subset.",
+    "gaffke": "gaffke holds on a number of held-out units that was fixed beforehand: not after picks, nor for strata.",
+    "stratified": "stratified holds on held-out rows. A row's weight is its stratum's share over that stratum's rows.",
+    "target": "target holds for Pick-to-Learn only, and only if --risk was fixed before the rows were seen.",
     "u_statistic": "u_statistic holds on hold-out rows only. For 1 - AUC, n counts the rarer class.",
 }
 
@@ -177,6 +184,8 @@ def _compare(given: dict[str, Any]) -> tuple[dict[str, Any], str]:
 def _applies(name: str, takes: list[str], given: dict[str, Any]) -> bool:
     """Whether a bound is about the situation that the flags describe: ignoring a cost would make it look too good."""
     if any(given.get(cost) and cost not in takes for cost in ("k", "message_nats")):
+        return False
+    if "losses" in takes and "row_weights" not in takes and given.keys() & {"row_weights", "max_weight"}:
         return False
     return name != "p2l" or "errors" in given or not (given.get("mean_loss") or "losses" in given)
 
