@@ -1,10 +1,7 @@
 """Self-certified learning: a trained predictor with a risk bound that anyone can check by replay."""
 
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
-
-from riskcert.moved import MovedModules
 
 if TYPE_CHECKING:
     from riskcert import bounds as bounds
@@ -112,7 +109,6 @@ EXPORTS = {
     "write_report": "report.page",
 }
 __all__ = ["bounds", *(name for name, module in EXPORTS.items() if "neural" not in module and "pbb" not in module)]
-sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> Any:
