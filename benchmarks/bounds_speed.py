@@ -1,6 +1,7 @@
 """Time for one call of each bound, beside SciPy's Clopper-Pearson limit.
 
-With --grids, compare λ grids for betting. With --stakes, compare ways to place the stakes of stable.
+With --margins, compare gaffke with stable and the t-interval. With --grids, compare λ grids for betting. With --stakes,
+compare ways to place the stakes of stable.
 """
 
 import itertools
@@ -10,17 +11,17 @@ import time
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
-from scipy.stats import beta
+from scipy.stats import beta, gmean, t
 
 from riskcert import bounds
 
 
-def milliseconds(function, repeats=20, **arguments):
+def milliseconds(function, repeats=10, **arguments):
     function(**arguments)
-    cpu, wall = time.process_time(), time.perf_counter()
+    start = time.process_time()
     for _ in range(repeats):
         function(**arguments)
-    return 1e3 * (time.process_time() - cpu) / repeats, 1e3 * (time.perf_counter() - wall) / repeats
+    return 1e3 * (time.process_time() - start) / repeats
 
 
 def cases():
@@ -30,7 +31,7 @@ def cases():
         yield label, bounds.p2l, {"n": n, "k": errors}
         yield label, bounds.binomial_tail, {"n": n, "k": 100, "errors": errors}
         yield label, bounds.kl, {"n": n, "k": 100, "mean_loss": errors / n}
-    for values in 1000, 3000, 10**5:
+    for values in 3000, 10**5:
         losses = np.random.default_rng(0).beta(1, 20, values)
         label, arguments = f"{values} distinct losses", {"n": values + 20, "k": 20, "losses": losses}
         stakes, weights = bounds.stakes_for(**arguments, delta=0.01)
@@ -38,15 +39,62 @@ def cases():
         yield label, bounds.stable, arguments
         yield f"{label}, placed stakes", bounds.stable, {**arguments, "stakes": stakes, "weights": weights}
         yield label, bounds.stakes_for, arguments
+    random = np.random.default_rng(0)
+    losses, weights, counts = random.beta(1, 20, 10**6), random.random(10**6), random.integers(0, 10**6, 4000)
+    for values in 30, 3000, 10**6:
+        yield f"{values} distinct losses", bounds.gaffke, {"losses": losses[:values]}
+    yield "1e6 losses that hardly vary", bounds.gaffke, {"losses": 0.3 + 1e-7 * losses}
+    yield "1e9 equal losses and one other", bounds.gaffke, {"losses": [0.3, 0.9], "counts": [10**9, 1]}
+    tally = {"losses": losses[:4000], "row_weights": np.outer(weights[:4000], [0.999, 1]), "counts": counts}
+    for function in bounds.gaffke, bounds.stratified:
+        yield "1e6 distinct losses and weights", function, {"losses": losses, "row_weights": weights}
+        yield "2e9 rows in 4000 weighted cells", function, tally
 
 
 def print_times():
-    baseline, _ = milliseconds(beta.isf, repeats=200, q=0.01, a=101, b=9900)
+    baseline = milliseconds(beta.isf, repeats=200, q=0.01, a=101, b=9900)
     print(f"scipy.stats.beta.isf at n = 1e4: {baseline:.2f} CPU ms\n")
-    print("| Bound | Input | CPU ms | Wall ms | CPU ratio to SciPy |\n|---|---|---|---|---|")
+    print("| Bound | Input | Bound, CPU ms | Ratio to SciPy | Proof, CPU ms |\n|---|---|---|---|---|")
     for label, function, arguments in cases():
-        cpu, wall = milliseconds(function, delta=0.01, **arguments)
-        print(f"| `{function.__name__}` | {label} | {cpu:.2f} | {wall:.2f} | {cpu / baseline:.1f} |")
+        name, given, proof = function.__name__, {**arguments, "delta": 0.01}, ""
+        cpu = milliseconds(function, **given)
+        if name in bounds.BOUNDS:
+            proof = f"{milliseconds(bounds.proves, method=name, value=function(**given), arguments=given):.2f}"
+        print(f"| `{name}` | {label} | {cpu:.2f} | {cpu / baseline:.1f} | {proof} |")
+
+
+def print_margins():
+    random = np.random.default_rng(0)
+
+    def ratings(size):
+        return random.choice(5, size, p=[0.45, 0.3, 0.12, 0.08, 0.05]) / 4
+
+    def paired_errors(size, disagreement):
+        return random.choice(3, size, p=[0.6 * disagreement, 1 - disagreement, 0.4 * disagreement]) / 2
+
+    laws = {
+        "Ratings from 1 to 5": ratings,
+        "Pass rates over 5 repeats": lambda size: random.binomial(5, random.beta(0.4, 0.9, size)) / 5,
+        "Dice scores": lambda size: random.beta(2, 14, size),
+        "Clipped absolute errors": lambda size: np.minimum(np.abs(random.standard_t(4, size)) / 8, 1),
+        "Paired ratings": lambda size: (1 + ratings(size) - ratings(size)) / 2,
+        "Paired errors, 20% disagree": lambda size: paired_errors(size, 0.2),
+        "Paired errors, 10% disagree": lambda size: paired_errors(size, 0.1),
+        "Paired errors, 3% disagree": lambda size: paired_errors(size, 0.03),
+    }
+    sizes, to_stable = (100, 500, 2000, 10_000), []
+    print("| Losses |", " | ".join(f"{size:,} rows" for size in sizes), "|\n|---|---|---|---|---|")
+    for name, draw in laws.items():
+        cells = []
+        for size in sizes:
+            margins = np.zeros(3)
+            for losses in (draw(size) for _ in range(20)):
+                limits = bounds.gaffke(losses=losses, delta=0.01), bounds.stable(n=size, k=0, losses=losses, delta=0.01)
+                margins += *(limits - losses.mean()), t.isf(0.01, size - 1) * losses.std(ddof=1) / np.sqrt(size)
+            to_stable.append(margins[0] / margins[1])
+            cells.append(f"{margins[0] / margins[1]:.2f}; {margins[0] / margins[2]:.2f}")
+        print(f"| {name} |", " | ".join(cells), "|")
+    print(f"\nGeometric mean of the ratios to stable: {gmean(to_stable):.2f}")
 
 
 def loss_laws():
@@ -128,7 +176,9 @@ def print_stakes():
 
 
 if __name__ == "__main__":
-    if "--grids" in sys.argv:
+    if "--margins" in sys.argv:
+        print_margins()
+    elif "--grids" in sys.argv:
         print_grids()
     elif "--stakes" in sys.argv:
         print_stakes()

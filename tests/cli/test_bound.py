@@ -93,6 +93,15 @@ def test_rows_for_a_claim(command):
     assert "worst case" in command("rows --claim difference --target 0.05 --expected -0.01")
 
 
+def test_rows_for_a_chance_of_certifying(command):
+    assert "chance of 80%, if the true value is 0.01" in command("rows --target 0.02 --error-rate 0.01 --power 0.8")
+    line = "rows --claim mean --range 0 200 --lower-is-better --target 50 --expected 45 --power 0.9"
+    assert "Give --sd" in command(line)
+    record = command(f"{line} --sd 20 --json")
+    assert (record["side"], record["method"]) == ("at_most", "gaffke")
+    assert record["rows"] == bounds.rows_for_claim(**record["arguments"]).rows
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -107,6 +116,7 @@ def test_rows_for_a_claim(command):
         ("rows --target 0.02 --error-rate 2", "error_rate must"),
         ("rows --claim recall", "rows needs --target"),
         ("rows --claim recall --target 0.8 --error-rate 0.1", "with --expected"),
+        ("holdout --n 10 --errors 1 --range 0 1", "does not take --range"),
         ("holdout --n 10 --errors 1 --claim recall", "does not take --claim"),
         ("stable --n 1 --k 0 --losses 0 --stakes 0.5 0.6 --weights 1 1", "sum to at most 1"),
     ],

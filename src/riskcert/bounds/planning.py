@@ -93,11 +93,12 @@ def first_size(meets: Callable[[int], bool], rate: Fraction) -> int:
         return min(math.floor(math.ceil(rate * unpicked) / rate), _MOST_ROWS) if rate else unpicked
 
     # The bound jumps up at each new error, so find the first run of equal errors that gets there, then the row in it.
-    start = _first(lambda unpicked: meets(last_with_same_errors(unpicked)))
+    start = first_meeting(lambda unpicked: meets(last_with_same_errors(unpicked)))
     return start + bisect.bisect_left(range(start, last_with_same_errors(start)), True, key=meets)
 
 
-def _first(meets: Callable[[int], bool]) -> int:
+def first_meeting(meets: Callable[[int], bool]) -> int:
+    """The least size that meets a target, if all larger ones do too."""
     low, high = 1, 1
     while not meets(high):
         if high == _MOST_ROWS:

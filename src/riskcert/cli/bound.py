@@ -37,7 +37,9 @@ _NUMBERS = {
     "risk": "for the bound named target: the error rate to certify, fixed before the rows were seen",
     "target": "for rows: the limit to certify, in the claim's own terms (a recall's is its lower limit)",
     "error_rate": "for rows: the error rate you expect (default 0)",
-    "expected": "for rows: the value you expect to measure, in the claim's own terms (default: no errors)",
+    "expected": "for rows: the value you expect, in the claim's own terms (default: no errors)",
+    "power": "for rows: the chance of certifying the target that you want, such as 0.8",
+    "sd": "for rows --claim mean or gain: the standard deviation of the values, or of their paired differences",
     "prevalence": "for rows: the share of rows that are labelled positive",
     "share": "for rows: the share of all rows that the claim is about, such as a subgroup or the predicted positives",
     "claims": "for rows: how many claims share delta equally (default 1)",
@@ -80,14 +82,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--claim",
         metavar="NAME",
         help="for rows: error (the default), accuracy, recall, false_alarms, specificity, precision, npv, f1, "
-        "balanced_error, auc, coverage or difference",
+        "balanced_error, auc, coverage, difference, mean or gain",
     )
-    parser.add_argument("--method", help="for rows: the bound to plan for (default holdout, or with --k p2l or stable)")
+    parser.add_argument(
+        "--range",
+        dest="value_range",
+        type=number,
+        nargs=2,
+        metavar=("LO", "HI"),
+        help="for rows --claim mean or gain: the range of the values (default 0 1)",
+    )
+    parser.add_argument(
+        "--lower-is-better",
+        action="store_true",
+        default=None,
+        help="for rows --claim mean: the target is an upper limit",
+    )
+    parser.add_argument("--method", help="for rows: the bound to plan for (default: the one that a certificate uses)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    names = [*_NUMBERS, *_LISTS, "two_sided", "method", "claim"]
+    names = [*_NUMBERS, *_LISTS, "two_sided", "method", "claim", "value_range", "lower_is_better"]
     given = {name: getattr(arguments, name) for name in names if getattr(arguments, name) is not None}
     given.setdefault("delta", 0.01)
     if arguments.name is None:
@@ -138,9 +154,12 @@ def _plan(given: dict[str, Any]) -> tuple[dict[str, Any], str]:
 
 def _plan_text(claim: str, need: "ClaimRows", given: dict[str, Any]) -> str:
     picked = f", {given['k']} of them picked," if given.get("k") else ""
+    outcome = f", if the value you measure is {need.expected:.15g}"
+    if "power" in given:
+        outcome = f" with a chance of {100 * given['power']:.10g}%, if the true value is {need.expected:.15g}"
     lines = [
         f"{need.rows_of_kind} {need.kind}{picked} certify {claim} {need.side.replace('_', ' ')} {given['target']} "
-        f"by {need.method} at delta {given['delta']}, if the value you measure is {need.expected:.15g}"
+        f"by {need.method} at delta {given['delta']}{outcome}"
     ]
     if need.rows is None:
         flag = "--share" if claim in ("precision", "npv") else "--prevalence"
@@ -151,6 +170,11 @@ def _plan_text(claim: str, need: "ClaimRows", given: dict[str, Any]) -> str:
         lines.append(f"Each {'side of each ' if given.get('two_sided') else ''}claim gets {need.delta:.6g} of delta.")
     if claim == "difference" and "disagreement" not in given:
         lines.append("That is the worst case. Give --disagreement, the share of rows on which just one model errs.")
+    if claim in ("mean", "gain") and "sd" not in given:
+        spread = "values" if claim == "mean" else "differences between the two models' values"
+        lines.append(f"That is the worst case. Give --sd, the standard deviation of the {spread}.")
+    if "power" not in given:
+        lines.append("A sample may measure worse than you expect. Add --power 0.8 to plan for an 80% chance.")
     return "\n".join(lines)
 
 
@@ -205,7 +229,7 @@ def _check_flags(name: str, function: Callable[..., Any], given: dict[str, Any])
 
 
 def _flags(names: Iterable[str]) -> str:
-    return ", ".join("--" + name.replace("_", "-") for name in names)
+    return ", ".join("--" + name.removeprefix("value_").replace("_", "-") for name in names)
 
 
 def _rounded_up(value: float) -> str:
