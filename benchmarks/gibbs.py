@@ -8,6 +8,7 @@ import time
 from typing import Any
 
 import numpy as np
+from rounding import up
 from sklearn.base import clone
 from sklearn.datasets import load_iris
 
@@ -50,7 +51,7 @@ def seeds(name: str) -> None:
         runs.append([gibbs.bound, theorem_4, best_alone(best), holdout(encoded_svm(), X, y), cpu])
     for seed_name, run in zip((*SEEDS, "Mean"), (*runs, np.mean(runs, axis=0)), strict=True):
         print(
-            f"| {name} | {seed_name} | {' | '.join(f'{bound:.3%}' for bound in run[:4])} | {run[4]:.1f} |", flush=True
+            f"| {name} | {seed_name} | {' | '.join(up(bound, '.3%') for bound in run[:4])} | {run[4]:.1f} |", flush=True
         )
 
 
@@ -70,8 +71,8 @@ def compare_ways(name: str, voters: str | None, X: Any, y: np.ndarray) -> None:
     cpu = time.process_time() - cpu
     vote = model.set_params(prediction="vote").fit(X, y).certificate_
     mark = " (tandem)" if vote.method == "tandem" else ""
-    figures = f"{gibbs.bound:.2%} | {vote.bound:.2%}{mark} | {best_alone(best):.2%} | {cpu:.1f}"
-    print(f"| {name} | {voters or 'SVM pool'} | {figures} |", flush=True)
+    figures = f"{up(gibbs.bound, '.2%')} | {up(vote.bound, '.2%')}{mark} | {up(best_alone(best), '.2%')}"
+    print(f"| {name} | {voters or 'SVM pool'} | {figures} | {cpu:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

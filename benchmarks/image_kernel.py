@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from rounding import up
 from scipy.stats import gmean
 
 SEEDS = (1, 2, 3, 4, 42)
@@ -38,9 +39,9 @@ def main() -> None:
     for classes, prior in [*((pair, 0.0) for pair in PAIRS), ("", 0.0), ("", 0.5)]:
         bound, error, k, cpu, wall = np.mean([fit(classes, prior, seed) for seed in SEEDS], axis=0)
         bounds.append(bound)
-        figures = f"{bound:.2%} | {error:.2%} | {k:.0f} | {cpu:.1f} | {wall:.1f}"
+        figures = f"{up(bound, '.2%')} | {error:.2%} | {k:.0f} | {cpu:.1f} | {wall:.1f}"
         print(f"| {classes or 'all ten'} | {prior:g} | {figures} |", flush=True)
-    print(f"\nGeometric mean of the pairs' bounds: {gmean(bounds[: len(PAIRS)]):.3%}")
+    print(f"\nGeometric mean of the pairs' bounds: {up(gmean(bounds[: len(PAIRS)]), '.3%')}")
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MiB")
 
 

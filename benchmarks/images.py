@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from rounding import up
 
 from riskcert import P2LClassifier
 from riskcert.learners.neural import image, pretrained, runtime
@@ -44,7 +45,7 @@ def main(seeds: list[int]) -> None:
         certificates = [recipe.set_params(random_state=seed).fit(X, y).certificate_ for seed in seeds]
         seconds, bounds = (time.process_time() - began) / len(seeds), [one.bound for one in certificates]
         print(
-            f"{name}: mean bound {np.mean(bounds):.2%} ({' '.join(f'{bound:.2%}' for bound in bounds)}), "
+            f"{name}: mean bound {up(np.mean(bounds), '.2%')} ({' '.join(up(bound, '.2%') for bound in bounds)}), "
             f"measured {np.mean([one.empirical_loss for one in certificates]):.2%}, "
             f"n {[one.n for one in certificates]}, k {[one.k for one in certificates]}, {seconds:.1f} CPU s a fit"
             + (f", {(encoding + seconds) / bare:.3f} times the forward passes" if bare else ""),

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from rounding import up
 from torch.nn import functional
 
 from riskcert import P2LClassifier, TorchLearner
@@ -101,16 +102,16 @@ def certify(name, data, prior, seed):
     one_pass = plain.timed / plain.rows * len(data.y)
     print(
         f"{name} seed {seed}: k {certificate.k} of {certificate.n}, "
-        f"{certificate.method} bound {certificate.bound:.3%}, "
+        f"{certificate.method} bound {up(certificate.bound, '.3%')}, "
         f"test error {np.mean(model.predict(data.test.X) != data.test.y):.2%}, "
-        f"cross-entropy bound {certificate.claims[1].bound:.3f}, {len(model.history_) - 1} steps; "
+        f"cross-entropy bound {up(certificate.claims[1].bound, '.3f')}, {len(model.history_) - 1} steps; "
         f"CPU {seconds[0]:.1f} s = {seconds[0] / one_pass[0]:.1f} passes, "
         f"wall {seconds[1]:.1f} s = {seconds[1] / one_pass[1]:.1f} passes",
         flush=True,
     )
     if prior:
         start = model.history_[0]
-        print(f"  before any pick: {start.errors} errors, {start.method} bound {start.bound:.3%} at its share of δ")
+        print(f"  before any pick: {start.errors} errors, {start.method} bound {up(start.bound, '.3%')}")
 
 
 def time_paper_steps(name, data, steps, seed):

@@ -8,6 +8,7 @@ import sys
 import time
 
 import numpy as np
+from rounding import up
 
 from riskcert import PBBClassifier, bounds
 from riskcert.workflows.reproduce.data import split
@@ -20,7 +21,7 @@ def main(module: str = "cnn", prior_fraction: str = "0.5", seed: str = "0") -> N
     certificate, evidence = model.certificate_, model.certificate_.claims[0].arguments
     print(f"Fit: {time.process_time() - cpu:.0f} CPU s, {time.monotonic() - wall:.0f} wall s")
     print(
-        f"Bound {certificate.bound:.2%}, cross-entropy bound {certificate.claims[1].bound:.3f}, "
+        f"Bound {up(certificate.bound, '.2%')}, cross-entropy bound {up(certificate.claims[1].bound, '.3f')}, "
         f"measured {certificate.empirical_loss:.2%}, test {model.measured_loss(data.test_X, data.test_y):.2%}, "
         f"n {certificate.n}, KL {evidence['kl_divergence']:.1f}, draws {evidence['draws']}"
     )
@@ -34,7 +35,7 @@ def main(module: str = "cnn", prior_fraction: str = "0.5", seed: str = "0") -> N
         per_row = time.process_time() - began
     print(f"A pass with weights for each row takes {per_row / plain:.1f} plain passes, and gives {len(y)} draws")
     if float(prior_fraction):
-        print(f"Hold-out of the prior's mean network: {bounds.holdout(n=len(y), errors=errors, delta=0.01):.2%}")
+        print("Hold-out of the prior's mean network:", up(bounds.holdout(n=len(y), errors=errors, delta=0.01), ".2%"))
 
 
 if __name__ == "__main__":

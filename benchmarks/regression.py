@@ -7,6 +7,7 @@ import sys
 import time
 
 import numpy as np
+from rounding import up
 
 from riskcert import P2LRegressor
 from riskcert.io.downloads import fetch
@@ -36,7 +37,7 @@ def main(names: list[str], priors: tuple[str | int, ...] = ("auto", 0)) -> None:
                     seconds = time.process_time() - cpu, time.perf_counter() - wall
                     runs.append((found.bound, found.empirical_loss, found.k, *seconds))
                 bound, measured, k, cpu, wall = np.mean(runs, axis=0)
-                figures = f"{bound:.4g} | {measured:.4g} | {k:.0f} | {cpu:.1f} | {wall:.1f}"
+                figures = f"{up(bound, '.4g')} | {measured:.4g} | {k:.0f} | {cpu:.1f} | {wall:.1f}"
                 print(f"| {name} | {loss} | {prior} | {figures} |", flush=True)
 
 

@@ -8,6 +8,7 @@ import sys
 import time
 
 import numpy as np
+from rounding import up
 
 from riskcert import P2LClassifier, TextLearner
 from riskcert.io.downloads import fetch
@@ -33,7 +34,7 @@ def main(seeds: list[int]) -> None:
             certificates.append(recipe.set_params(random_state=seed).fit(data.X, data.y).certificate_)
         bounds = [certificate.bound for certificate in certificates]
         print(
-            f"{name}: mean bound {np.mean(bounds):.2%} ({' '.join(f'{bound:.2%}' for bound in bounds)}), "
+            f"{name}: mean bound {up(np.mean(bounds), '.2%')} ({' '.join(up(bound, '.2%') for bound in bounds)}), "
             f"measured {np.mean([certificate.empirical_loss for certificate in certificates]):.2%}, "
             f"k {[certificate.k for certificate in certificates]}, "
             f"{(time.process_time() - cpu) / len(seeds):.1f} CPU s "

@@ -1,7 +1,7 @@
 """PyTorch's fused Adam kernel, called without `torch.optim.Optimizer`.
 
 That class gives the same bits. But it imports the compiler on first use, which takes longer than a small fit, and it
-refuses an embedding's sparse gradients. benchmarks/adam.py compares the two.
+refuses an embedding's sparse gradients.
 """
 
 from collections.abc import Iterable
