@@ -47,6 +47,10 @@ def write_vision_encoder(folder, seed=0, kind="Dinov2", head="Model", **preproce
     return str(folder)
 
 
+def processor_of(folder):
+    return transformers.AutoImageProcessor.from_pretrained(folder)
+
+
 def embed(learner, rows):
     with learner.session(learner.environment()):
         return learner.prepare(np.array(rows, dtype=object) if isinstance(rows[0], str) else np.asarray(rows))

@@ -5,7 +5,7 @@ The rows lie in a temporary file that is mapped as an array, so each image is de
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -25,6 +25,8 @@ from riskcert.learners.neural.hub import IMAGE_ENCODER
 from riskcert.learners.neural.waiting import counter
 
 _LONGEST_SIDE = 2048
+# Square, wide and tall, with odd and even margins to crop.
+_TEST_SHAPES = ((61, 290), (203, 150), (37, 37), (97, 131), (90, 11))
 _NO_OPTIONS = ReadOptions()
 
 
@@ -44,20 +46,36 @@ class Frame:
 
     @classmethod
     def of_encoder(cls, encoder: str) -> Self:
-        from riskcert.learners.neural import pretrained
-        from riskcert.learners.neural.image_embedder import processor_of
+        """The frame after which the encoder's own processor gives the same pixels as it does for the whole image.
 
-        source = pretrained.find(encoder, download=True)
-        processor = processor_of(source)
-        with source.loading():
-            size, resample = processor.size, int(getattr(processor, "resample", Image.Resampling.BILINEAR))
-            side, kept_share = size.get("shortest_edge"), getattr(processor, "crop_pct", None)
-            if not side:
-                return cls(int(size["width"]), int(size["height"]), False, resample)
-        # ConvNeXt's rule, which ResNet shares: scale further and crop, but stretch from 384 pixels on.
-        crop = not kept_share or side < 384
-        side = int(side / kept_share) if kept_share and crop else int(side)
-        return cls(side, side, crop, resample)
+        The processor's settings only suggest frames, since each kind of processor reads them in its own way. It
+        decides among them itself, on images of noise, where a shift of even one pixel shows.
+        """
+        from riskcert.learners.neural import pretrained, runtime
+        from riskcert.learners.neural.image_embedder import ImageEmbedder
+
+        embedder = ImageEmbedder(pretrained.find(encoder, download=True), runtime.CPU)
+        noise = [np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8) for shape in _TEST_SHAPES]
+        for frame in cls._suggested_by(embedder.processor):
+            pairs = ((embedder.inputs(image), embedder.inputs(frame.fitted(image))) for image in noise)
+            if all(_same_pixels(whole.numpy(), framed.numpy()) for whole, framed in pairs):
+                return frame
+        raise RiskcertError(
+            f"The image processor of {encoder} does not scale and crop all images to one size, so a folder cannot be "
+            "read as the encoder would see it. Give --image-size WIDTH HEIGHT (in Python, use read_dataset with "
+            "ReadOptions(image_size=...)) to stretch every image to one size first, or use another encoder."
+        )
+
+    @classmethod
+    def _suggested_by(cls, processor: Any) -> Iterator[Self]:
+        size, resample = getattr(processor, "size", None) or {}, getattr(processor, "resample", None)
+        resample = int(Image.Resampling.BILINEAR if resample is None else resample)
+        sides = [size.get("shortest_edge") or size.get(side) or 0 for side in ("width", "height")]
+        # Some processors scale past their stated size, and then keep only this share of each side. LeViT's is 7/8.
+        for kept_share in (getattr(processor, "crop_pct", None) or 1, 1, 7 / 8):
+            width, height = (int(side / kept_share) for side in sides)
+            if all(1 <= side <= _LONGEST_SIDE for side in (width, height)):
+                yield from (cls(width, height, crop, resample) for crop in (True, False))
 
     @classmethod
     def of_reading(cls, reading: Mapping[str, Any]) -> Self:
@@ -80,6 +98,11 @@ class Frame:
                 (left + self.width) * width / scaled[0], (top + self.height) * height / scaled[1],
             )  # fmt: skip
         return np.asarray(image.resize((self.width, self.height), Image.Resampling(self.resample), box))
+
+
+def _same_pixels(whole: np.ndarray, framed: np.ndarray) -> bool:
+    """Scaling only the middle of an image rounds a few pixels differently. A shift changes all of them."""
+    return whole.shape == framed.shape and np.abs(whole - framed).mean() <= 0.03 * whole.std()
 
 
 def read_photographs(
@@ -105,7 +128,7 @@ def read_photographs(
     Raises
     ------
     RiskcertError
-        If there are no images, one is damaged, or the encoder's files do not say how to scale them.
+        If there are no images, one is damaged, or the encoder does not scale all images to one size.
 
     Examples
     --------

@@ -2,13 +2,13 @@ import json
 
 import numpy as np
 import pytest
-from encoders import SIZES, embed, torch, transformers, write_encoder, write_model, write_vision_encoder
+from encoders import SIZES, embed, processor_of, torch, transformers, write_encoder, write_model, write_vision_encoder
 from PIL import Image
 from soundness import assert_round_trip
 
 from riskcert import ImageLearner, P2LClassifier, P2LRegressor, RiskcertError, load, save
+from riskcert.io.image_rows import Frame
 from riskcert.learners.neural import pretrained
-from riskcert.learners.neural.image_embedder import processor_of
 
 Y = np.arange(90) % 3
 X = (np.random.default_rng(0).integers(100, size=(90, 12, 18, 3)) + 150 * np.eye(3)[Y][:, None, None]).astype(np.uint8)
@@ -20,7 +20,7 @@ def encoder(tmp_path_factory):
 
 
 def assert_is_the_models_own(folder, pooled):
-    pixels = processor_of(pretrained.find(folder))(Image.fromarray(X[0]), return_tensors="pt")["pixel_values"]
+    pixels = processor_of(folder)(Image.fromarray(X[0]), return_tensors="pt")["pixel_values"]
     expected = pooled(transformers.AutoModel.from_pretrained(folder), pixels).detach().flatten()
     np.testing.assert_allclose(embed(ImageLearner(folder), X[:1])[0], expected / expected.norm(), atol=1e-5)
 
@@ -97,6 +97,7 @@ def test_the_default_encoder_tells_a_temple_from_a_flower():
         pretrained.find(ImageLearner().encoder)
     except RiskcertError:
         pytest.skip("the encoder cannot be downloaded")
+    assert Frame.of_encoder(ImageLearner().encoder) == Frame(256, 256, crop=True, resample=3)  # archives rest on it
     temple, flower = load_sample_images().images
     crops = [
         photo[top : top + 300, left : left + 300] for photo in (temple, flower) for top, left in ((40, 90), (99, 160))

@@ -4,15 +4,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from encoders import write_vision_encoder
+from encoders import processor_of, write_vision_encoder
 from PIL import Image
 
 from riskcert import RiskcertError
 from riskcert.cli.main import main
 from riskcert.io.image_rows import read_photographs, read_photographs_like
 from riskcert.io.sources import ReadOptions, read_dataset
-from riskcert.learners.neural import pretrained
-from riskcert.learners.neural.image_embedder import processor_of
 
 SHAPES = [(40, 40), (31, 77), (90, 23), (7, 5), (3, 200), (20, 20)]
 
@@ -37,16 +35,37 @@ def write_photographs(folder, shapes, seed=0):
         {},
         {"image_processor_type": "ViTImageProcessor", "size": {"height": 16, "width": 24}},
         {"image_processor_type": "ConvNextImageProcessor", "size": {"shortest_edge": 14}, "crop_pct": 0.875},
+        {"image_processor_type": "LevitImageProcessor", "size": {"shortest_edge": 14}, "crop_size": 14},
+        {"image_processor_type": "DeiTImageProcessor", "size": {"height": 20, "width": 20}, "crop_size": 16},
     ],
 )
 def test_a_row_is_preprocessed_as_its_whole_image_would_be(preprocessing, tmp_path):
     encoder = write_vision_encoder(tmp_path / "encoder", **preprocessing)
-    folder, processor = write_photographs(tmp_path / "photos", SHAPES), processor_of(pretrained.find(encoder))
+    folder, processor = write_photographs(tmp_path / "photos", SHAPES), processor_of(encoder)
     dataset = read_photographs(folder, encoder)
     for row, name in zip(dataset.X, dataset.files, strict=True):
         pair = [Image.fromarray(row), Image.fromarray(np.asarray(Image.open(folder / name)))]
         ours, theirs = processor(pair, do_rescale=False, do_normalize=False)["pixel_values"]
         np.testing.assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), atol=1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("Bit", {"size": {"shortest_edge": 20}, "crop_size": 16, "do_resize": False}),
+        ("Bit", {"size": {"shortest_edge": 20}, "do_center_crop": False}),
+        ("ViT", {"size": 16, "do_resize": False}),
+        ("DPT", {"size": 16, "keep_aspect_ratio": True}),
+        ("Donut", {"size": {"height": 24, "width": 16}}),
+    ],
+)
+def test_a_processor_that_would_see_other_pixels_is_refused_with_a_remedy(kind, settings, tmp_path, capsys):
+    encoder = write_vision_encoder(tmp_path / "encoder", image_processor_type=f"{kind}ImageProcessor", **settings)
+    folder = write_photographs(tmp_path / "photos", SHAPES * 2)
+    fit = ["fit", str(folder), "--learner", "image", "--param", f"estimator__encoder={encoder}"]
+    assert main(fit) == 2
+    assert "to one size" in capsys.readouterr().err
+    assert main([*fit, "--image-size", "16", "16"]) == 0
 
 
 def test_the_listing_and_the_pixels_are_the_ordinary_readers(encoder, tmp_path):

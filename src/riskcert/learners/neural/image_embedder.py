@@ -10,21 +10,6 @@ from torch import Tensor, nn
 
 from riskcert.errors import RiskcertError
 from riskcert.learners.neural.embedding import Embedder
-from riskcert.learners.neural.pretrained import Pretrained
-
-
-def processor_of(source: Pretrained) -> Any:
-    """The model's own preprocessing. It runs on Pillow even where torchvision is installed, whose pixels differ."""
-    if not (source.has("preprocessor_config.json") or source.has("processor_config.json")):
-        raise RiskcertError(
-            f"{source.name} has no preprocessor_config.json, so nothing says how to scale its images. Use a vision "
-            "model, and save its image processor beside it with processor.save_pretrained(folder)."
-        )
-    with source.loading() as transformers:
-        options = {"backend": "pil"} if hasattr(transformers, "PilBackend") else {"use_fast": False}
-        return transformers.AutoImageProcessor.from_pretrained(
-            source.folder, trust_remote_code=False, local_files_only=True, **options
-        )
 
 
 class ImageEmbedder(Embedder):
@@ -46,8 +31,18 @@ class ImageEmbedder(Embedder):
         return model
 
     @cached_property
-    def _processor(self) -> Any:
-        return processor_of(self.pretrained)
+    def processor(self) -> Any:
+        """The model's own preprocessing. It runs on Pillow even where torchvision is installed, whose pixels differ."""
+        if not (self.pretrained.has("preprocessor_config.json") or self.pretrained.has("processor_config.json")):
+            raise RiskcertError(
+                f"{self.pretrained.name} has no preprocessor_config.json, so nothing says how to scale its images. "
+                "Use a vision model, and save its image processor beside it with processor.save_pretrained(folder)."
+            )
+        with self.pretrained.loading() as transformers:
+            options = {"backend": "pil"} if hasattr(transformers, "PilBackend") else {"use_fast": False}
+            return transformers.AutoImageProcessor.from_pretrained(
+                self.pretrained.folder, trust_remote_code=False, local_files_only=True, **options
+            )
 
     @cached_property
     def _mode(self) -> str:
@@ -55,7 +50,7 @@ class ImageEmbedder(Embedder):
 
     def inputs(self, row: np.ndarray) -> Tensor:
         # Given a plain array, the processor would guess which axis holds the channels.
-        pixels, processor = _as_bytes(row), self._processor
+        pixels, processor = _as_bytes(row), self.processor
         image = Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels)
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
