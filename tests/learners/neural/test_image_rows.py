@@ -85,10 +85,11 @@ def test_the_listing_and_the_pixels_are_the_ordinary_readers(encoder, tmp_path):
 def test_the_rows_are_not_held_in_memory(tmp_path):
     encoder = write_vision_encoder(tmp_path / "encoder", image_processor_type="ViTImageProcessor", size=128)
     folder = write_photographs(tmp_path / "photos", [(9, 9)] * 100)
-    read_photographs(folder / "red" / "000.png", encoder)
+    reading = read_photographs(folder, encoder).reading
     tracemalloc.start()
     try:
-        size, (_, peak) = read_photographs(folder, encoder).X.nbytes, tracemalloc.get_traced_memory()
+        size = read_photographs_like(folder, reading, ReadOptions(), labelled=True).X.nbytes
+        _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
     assert peak < size / 4
