@@ -123,7 +123,8 @@ def _log_sum(units: Units, mean: float, theta: float, reach: float, terms: int) 
     With z = U·y/(1 + y·θ) and τ = t/U, M(θ + it)/M(θ) is Π 1/(1 + i·z·τ). The few factors with |z| > 1/2 are multiplied
     out. For the others, the series of ln(1 + i·z·τ) is summed over the units first, so that each unit is read once.
     """
-    powers, steep, size, remainder, blocks = np.zeros(_ORDER + 1), [], 0.0, 0.0, 0
+    steep: list[float] = []
+    powers, size, remainder, blocks = np.zeros(_ORDER + 1), 0.0, 0.0, 0
     for gains, counts in _with_unseen_unit(units, mean):
         scaled = gains * reach / (1 + gains * theta)
         sizes, counts = np.abs(scaled), np.ascontiguousarray(counts)
