@@ -18,7 +18,7 @@ from rounding import up
 from torch.nn import functional
 
 from riskcert import P2LClassifier, TorchLearner
-from riskcert.estimators.inputs import task_of
+from riskcert.data.inputs import task_of
 from riskcert.estimators.presets import Request, preset
 from riskcert.io.sources import ReadOptions, read_dataset
 from riskcert.learners.neural.learner import BUILT_IN

@@ -22,7 +22,7 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from riskcert import load, save
-from riskcert.estimators.inputs import task_of
+from riskcert.data.inputs import task_of
 from riskcert.estimators.presets import Request, preset
 from riskcert.learners.stored import from_arrays, to_arrays
 

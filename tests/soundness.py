@@ -7,6 +7,7 @@ from sklearn.base import clone
 from riskcert import load, save, verify
 from riskcert.io.archive import recipe_estimator
 from riskcert.learners.recipes import needs_code
+from riskcert.methods.intake import Observations
 
 
 class GridWorld:
@@ -46,6 +47,11 @@ def sorted_by_target(X, y):
     return X[order], y[order]
 
 
+def sample_of(estimator, X, y, task, groups=None, key=None):
+    """The split of a resolved estimator. `key` holds it fixed while the data change."""
+    return estimator._procedure(task).split(Observations(X, y, task, groups), key=key)
+
+
 def rebuilt_predictor(model, X, y):
     """The predictor that the model's recipe, picks and message make of these data."""
     certificate = model.certificate_
@@ -53,7 +59,9 @@ def rebuilt_predictor(model, X, y):
     estimator = recipe_estimator(certificate.recipe, code)
     method = estimator.checked_method(certificate.task)
     with method.runtime.session(certificate.environment):
-        sample = estimator.split(X, certificate.task.encode(y), certificate.task, None, model.fitted_.kept.setup.key)
+        sample = sample_of(
+            estimator, X, certificate.task.encode(y), certificate.task, None, model.fitted_.kept.setup.key
+        )
         sample = method.settle(sample.prepared(method.runtime))
         predictor = method.rebuild(sample.setup, sample.rows(model.compression_indices_), certificate.message)
         return predictor, method.runtime

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from riskcert.errors import RiskcertError as RiskcertError
     from riskcert.errors import RiskcertWarning as RiskcertWarning
     from riskcert.errors import TargetNotMetError as TargetNotMetError
+    from riskcert.estimators.custom_loss import CustomLoss as CustomLoss
     from riskcert.estimators.finished import FinishedClassifier as FinishedClassifier
     from riskcert.estimators.finished import FinishedRegressor as FinishedRegressor
     from riskcert.estimators.gibbs import GibbsClassifier as GibbsClassifier
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
     from riskcert.learners.table_encoder import TableEncoder as TableEncoder
     from riskcert.methods.gibbs.posterior import Posterior as Posterior
     from riskcert.protocol.certificate import Certificate as Certificate
-    from riskcert.protocol.losses import CustomLoss as CustomLoss
     from riskcert.protocol.plan import Plan as Plan
     from riskcert.report.monitor_plot import plot_monitor as plot_monitor
     from riskcert.report.monitoring import monitor_summary as monitor_summary
@@ -63,7 +63,7 @@ EXPORTS = {
     "CompressedPerceptron": "estimators.perceptron",
     "CompressedSVC": "estimators.svm",
     "CompressedTreeClassifier": "estimators.tree",
-    "CustomLoss": "protocol.losses",
+    "CustomLoss": "estimators.custom_loss",
     "FinishedClassifier": "estimators.finished",
     "FinishedModel": "learners.finished.model",
     "FinishedRegressor": "estimators.finished",

@@ -44,7 +44,8 @@ def test_every_claim_covers_its_true_value(issue, asked, count):
     records = defaultdict(list)
     for seed in range(6):
         certificate, predicted, scores = issue(*draw(20_000, seed), delta=0.5, **asked)
-        assert sum(Fraction(claim.delta) for claim in certificate.claims) <= 0.5
+        events = [claim for claim in certificate.claims if claim.metric not in ("accuracy", "specificity")]
+        assert sum(Fraction(claim.delta) for claim in events) <= 0.5 + 1e-15
         for at, claim in enumerate(certificate.claims):
             records[at].append((as_loss(claim, true_value(claim, predicted, scores)), as_loss(claim, claim.bound)))
     assert len(records) == count
@@ -116,7 +117,7 @@ def test_a_regressor_is_set_against_an_old_one():
 
 def test_an_old_label_that_the_data_lack_is_never_taken_for_another():
     cost = CustomLoss(lambda y, predicted: 1.0 * (y != predicted), loss_range=(0, 1), name="cost")
-    with pytest.raises(RiskcertError, match="old model predicts a label"):
+    with pytest.raises(RiskcertError, match="old model gives no label"):
         certify_predictions([0, 1] * 20, [0, 1] * 20, loss=cost, against=[0, 7] + [0, 1] * 19)
 
 
@@ -135,17 +136,17 @@ GROUPS = np.arange(200) // 2
     [
         (P2LClassifier(Shifting(), claims=["auc"], **PICKS), {}, "AUC after picks"),
         (P2LClassifier(Shifting(), claims=["auc"]), {"groups": GROUPS}, "independent rows"),
-        (P2LClassifier(Shifting(), claims=["precision"]), {"groups": GROUPS}, "independent rows"),
-        (P2LClassifier(Shifting(), by=[1]), {"groups": GROUPS}, "independent rows"),
-        (P2LClassifier(Shifting(), abstain=0.3), {"groups": GROUPS}, "independent rows"),
-        (P2LRegressor(Shifting(), interval=0.5), {"groups": GROUPS}, "independent rows"),
+        (P2LClassifier(Shifting(), claims=["precision"], **PICKS), {"groups": GROUPS}, "groups and picks"),
+        (P2LClassifier(Shifting(), by=[1], **PICKS), {"groups": GROUPS}, "groups and picks"),
+        (P2LClassifier(Shifting(), abstain=0.3, **PICKS), {"groups": GROUPS}, "groups and picks"),
+        (P2LRegressor(Shifting(), interval=0.5, target_range=(0, 1), **PICKS), {"groups": GROUPS}, "groups and picks"),
         (GibbsClassifier(), {"plan": Plan({"recall": 0.5})}, "no theorem for recall"),
         (GibbsClassifier(), {"against": y}, "no theorem for difference"),
         (P2LClassifier(Nearest(), threshold={"recall": 0.5}), {}, "finite score"),
         (P2LClassifier(Shifting(), threshold={"f1": 0.5}), {}, "one target for"),
         (P2LClassifier(Shifting(), threshold={}), {}, "one target for"),
         (P2LClassifier(Shifting(), threshold={"recall": 90}), {}, "between 0 and 1"),
-        (P2LClassifier(Shifting(), threshold=0.5, abstain=0.1), {}, "either"),
+        (P2LClassifier(Shifting(), threshold=0.5, abstain=0.1), {}, "one of a threshold"),
         (P2LClassifier(Shifting(), claims=["mae"]), {}, "no loss or metric"),
         (P2LClassifier(Shifting(), claims=[["recall"]]), {}, "no loss or metric"),
         (P2LClassifier(Shifting(), claims=["abstention"]), {}, "needs abstain"),
@@ -174,3 +175,17 @@ def test_subgroups_given_as_groups_get_a_hint():
     frame = pd.DataFrame({"sex": np.where(X[:, 1], "F", "M")})
     with pytest.warns(RiskcertWarning, match="by= or --by"):
         certify_predictions(y, y, groups=frame.sex)
+
+
+def test_the_balanced_error_of_like_classes_is_one_claim():
+    y = np.repeat(np.arange(10), 100)
+    predicted = np.where(np.arange(1000) % 10, y, (y + 1) % 10)
+    (claim,) = certify_predictions(y, predicted, claims=["balanced_error"]).claims
+    assert claim.method == "stratified" and claim.measured == pytest.approx(0.1) and 0.12 < claim.bound <= 0.142
+
+
+def test_claims_that_are_one_event_share_one_share():
+    X, y = draw(500, 0)
+    error, accuracy = certify_predictions(y, scores=score(X), plan=Plan({"accuracy": 0.5})).claims
+    assert error.delta == accuracy.delta == 0.01
+    assert accuracy.bound == pytest.approx(1 - error.bound)

@@ -10,10 +10,10 @@ from claims.world import PICKS, ROWS, Shifting, as_loss, draw, score, site, true
 from scipy.stats import binom
 from soundness import assert_tight_coverage, covers
 
-from riskcert import P2LClassifier, bounds, certify, certify_predictions
+from riskcert import P2LClassifier, certify, certify_predictions
 from riskcert.errors import TargetNotMetError
-from riskcert.methods.targets import _STARTS, _Test
 from riskcert.protocol.decision import CANDIDATES
+from riskcert.protocol.targets import _STARTS, _Test
 
 TARGETS = [
     {"threshold": {"recall": 0.8}},
@@ -74,12 +74,8 @@ def test_after_picks_the_order_statistic_pays_for_the_picks_of_its_class():
     claim, picked = model.certificate_.claims[0], np.isin(np.arange(900), model.compression_indices_)
     k, rows = int(y[picked].sum()), (y == 1) & ~picked
     missed = int(np.sum(model.predict(X)[rows] == 0))
-    limits = [
-        bounds.stable(n=y.sum(), k=k, losses=[0, 1], counts=[rows.sum() - errors, errors], delta=claim.delta)
-        for errors in (missed, missed + 1)
-    ]
     assert 0 < k < 8
-    assert limits[0] <= 0.2 < limits[1]
+    assert binom.cdf(k + missed, y.sum(), 0.2) <= claim.delta < binom.cdf(k + missed + 1, y.sum(), 0.2)
 
 
 def in_sequence(scores, y, target, delta):
@@ -162,9 +158,9 @@ def test_a_target_out_of_reach_names_the_best_within_it(metric):
     with pytest.raises(TargetNotMetError, match="best target") as error:
         certify_predictions(y, scores=score(X), threshold={metric: -step if step < 0 else 0.999})
     best = float(re.search(r"met is (0\.\d+)", str(error.value))[1])
-    assert certify_predictions(y, scores=score(X), threshold={metric: best}).bound == best
+    assert certify_predictions(y, scores=score(X), threshold={metric: best}, grid_size=2).bound == best
     with pytest.raises(TargetNotMetError):
-        certify_predictions(y, scores=score(X), threshold={metric: best + step})
+        certify_predictions(y, scores=score(X), threshold={metric: best + step}, grid_size=2)
 
 
 class SinglePrecision:

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
-from soundness import GridWorld
+from soundness import GridWorld, sample_of
 
 from riskcert import GibbsClassifier, RiskcertError, bounds
 from riskcert.methods.compression.catoni import catoni_grid
@@ -32,7 +32,7 @@ def parts(model, X, y):
     resolved.resolve(certificate.task, len(y))
     method, sample = (
         resolved.method(certificate.task, Budget.of(model.delta).one_of(model.grid_size)),
-        resolved.split(X, y, certificate.task, None),
+        sample_of(resolved, X, y, certificate.task, None),
     )
     sets = [method.family.own_units(sample, model.compression_indices_, name) for name in certificate.message["voters"]]
     return method, sample, sets, np.array(list(map(model.predictor_.voters.on(X), range(len(sets)))))
@@ -88,7 +88,7 @@ def test_the_pools_sets_and_the_values_of_c_come_from_the_key_and_n_alone():
     method = parts(model, X, Y)[0]
 
     def pool(X, y, key):
-        sample = model.split(X, y, model.certificate_.task, None, key)
+        sample = sample_of(model, X, y, model.certificate_.task, None, key)
         return [method.family.own_units(sample, None, (at,)).tolist() for at in range(5)], method.catoni(sample.setup)
 
     assert pool(X, Y, 1) == pool(*WORLD.draw(150, 9), 1) != pool(X, Y, 2)

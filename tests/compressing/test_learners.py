@@ -10,7 +10,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.svm import SVC
-from soundness import GridWorld, assert_round_trip, assert_unpicked_rows_do_not_matter
+from soundness import GridWorld, assert_round_trip, assert_unpicked_rows_do_not_matter, sample_of
 
 from riskcert import (
     CompressedPerceptron,
@@ -25,7 +25,7 @@ from riskcert import (
     verify,
 )
 from riskcert.cli.main import main
-from riskcert.estimators.inputs import task_of
+from riskcert.data.inputs import task_of
 from riskcert.estimators.presets import LEARNERS, Request, preset
 from riskcert.methods.compression import thresholds
 
@@ -139,7 +139,7 @@ def test_the_perceptron_picks_the_rows_that_a_textbook_run_updates_on(form):
     features = (features + np.random.default_rng(0).normal(0, 0.01, features.shape) + 0.3 * (2 * y[:, None] - 1)) * 3
     model = CompressedPerceptron(form=form, prior_fraction=0).fit(features, y)
     assert model.certificate_.message.get("stop", 0) == 0
-    order = np.argsort(model.split(features, y, model.certificate_.task, None).tags(np.arange(400)))
+    order = np.argsort(sample_of(model, features, y, model.certificate_.task, None).tags(np.arange(400)))
     lifted = np.c_[features - features[order[0]], np.full(400, math.sqrt(model.predictor_.kernel.squared_length))]
     weights, updated = np.zeros(3), set()
     for row in np.tile(order, 20):

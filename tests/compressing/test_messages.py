@@ -10,7 +10,7 @@ from models import Nearest
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, scale
 from sklearn.tree import DecisionTreeClassifier
-from soundness import GridWorld
+from soundness import GridWorld, sample_of
 
 from riskcert import (
     CompressedPerceptron,
@@ -20,7 +20,7 @@ from riskcert import (
     RiskcertError,
     SetCoveringMachine,
 )
-from riskcert.estimators.inputs import task_of
+from riskcert.data.inputs import task_of
 from riskcert.io.archive import recipe_estimator
 from riskcert.methods.compression import thresholds
 from riskcert.methods.compression.covering import MODEL_TYPES, CoveringRules
@@ -28,7 +28,7 @@ from riskcert.methods.compression.perceptron import PerceptronUpdates
 from riskcert.methods.compression.tree import TreeRules
 from riskcert.methods.gibbs.families import FAMILIES
 from riskcert.methods.gibbs.pool import VoterPool
-from riskcert.protocol.sample import Sample
+from riskcert.methods.sample import Sample
 
 X, Y = GridWorld(noise=0.02).draw(400, 0)
 
@@ -115,7 +115,7 @@ def certify_again(model, message, units=None, groups=None):
     certificate = model.certificate_
     code = {"estimator": model.estimator} if "external" in str(certificate.recipe) else {}
     estimator = recipe_estimator(certificate.recipe, code)
-    method, sample = estimator.checked_method(certificate.task), estimator.split(X, Y, certificate.task, groups)
+    method, sample = estimator.checked_method(certificate.task), sample_of(estimator, X, Y, certificate.task, groups)
     units = model.compression_indices_ if units is None else units
     return method.measure(sample, method.rebuild(sample.setup, sample.rows(units), message), units, message)
 
@@ -185,7 +185,7 @@ def test_every_voter_of_a_message_must_predict_row_by_row():
     scaled = make_pipeline(FunctionTransformer(scale), DecisionTreeClassifier(max_depth=1))
     task, shifted = task_of(X, Y, classification=True), X + np.array([3.0, 0.0]) * Y[:, None]
     model = GibbsClassifier(scaled, sizes=[1, 1, 1, 100], n_voters=4, prediction="best")
-    method, sample = model.checked_method(task), model.split(shifted, Y, task, None)
+    method, sample = model.checked_method(task), sample_of(model, shifted, Y, task, None)
     units = np.unique(np.concatenate([method.family.own_units(sample, None, (voter,)) for voter in range(4)]))
     message = {"voters": [[0], [1], [2], [3]], "weights": [1, 1, 1, 9], "best": 3}
     with pytest.raises(RiskcertError, match="other rows in the batch"):

@@ -3,7 +3,7 @@ import pytest
 from models import Nearest
 from sklearn.base import clone
 from sklearn.datasets import load_iris
-from soundness import GridWorld, assert_round_trip
+from soundness import GridWorld, assert_round_trip, sample_of
 
 from riskcert import (
     CompressedPerceptron,
@@ -22,7 +22,7 @@ from riskcert.data.digest import digest_arrays
 from riskcert.errors import NotReproducibleError
 from riskcert.estimators import perceptron
 from riskcert.methods.compression.stable_perceptron import Schedule, StablePerceptron
-from riskcert.protocol.method import Controls
+from riskcert.methods.method import Controls
 
 X, Y = GridWorld(noise=0).draw(300, 0)
 
@@ -30,7 +30,7 @@ X, Y = GridWorld(noise=0).draw(300, 0)
 def method_and_sample(model, X, y, groups=None, key=None):
     task = model.certificate_.task
     resolved = model.resolved(task, y, len(y))
-    return resolved.checked_method(task), resolved.split(X, y, task, groups, key)
+    return resolved.checked_method(task), sample_of(resolved, X, y, task, groups, key)
 
 
 def schedule(monkeypatch, on_prior, on_all):

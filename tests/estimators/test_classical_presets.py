@@ -4,8 +4,8 @@ import pytest
 from soundness import assert_round_trip
 
 from riskcert import BlendLearner, ImageKernelLearner
+from riskcert.data.inputs import task_of
 from riskcert.estimators import defaults
-from riskcert.estimators.inputs import task_of
 from riskcert.estimators.presets import Request, preset
 from riskcert.estimators.presets.classical import PRESETS
 

@@ -21,7 +21,7 @@ from sklearn.tree import DecisionTreeClassifier
 from soundness import assert_round_trip
 
 from riskcert import P2LClassifier, RiskcertError, RiskcertWarning, save, verify
-from riskcert.protocol import guards
+from riskcert.methods import guards
 
 X, Y = blobs(120)
 LDA = LinearDiscriminantAnalysis().fit(X, Y)

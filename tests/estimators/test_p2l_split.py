@@ -15,14 +15,15 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from soundness import assert_round_trip
+from soundness import assert_round_trip, sample_of
 
 from riskcert import P2LClassifier, P2LRegressor, bounds
-from riskcert.estimators.inputs import task_of
+from riskcert.data.inputs import task_of
+from riskcert.io.archive.old_formats import FORMAT_1
 from riskcert.methods.pick_to_learn import forecast
 from riskcert.methods.pick_to_learn.split import Advice, settle_split
-from riskcert.protocol.learner import Forecast
-from riskcert.protocol.sample import Sample
+from riskcert.methods.sample import Sample
+from riskcert.protocol.evidence import Forecast
 
 
 def islands(rows=600, seed=0):
@@ -35,7 +36,7 @@ def islands(rows=600, seed=0):
 def settled(estimator, X, y, groups=None):
     task = task_of(X, y, classification=isinstance(estimator, P2LClassifier))
     recipe = estimator.resolved(task, y, len(y))
-    return recipe.checked_method(task).settle(recipe.split(X, task.encode(y), task, groups, key=5))
+    return recipe.checked_method(task).settle(sample_of(recipe, X, task.encode(y), task, groups, key=5))
 
 
 @pytest.mark.parametrize(
@@ -72,7 +73,7 @@ def test_an_adviser_sees_only_rows_that_stay_set_aside():
     chosen = settle_split(fickle, sample)
     assert (chosen.n, len(set(seen)), chosen.forecast.picks_pay) == (30, 70, False)
     assert not chosen.is_certified(np.array(seen)).any()
-    old = Sample(X, y, sample.task, seed=0, prior_fraction=0.4, version=1)
+    old = Sample(X, y, sample.task, seed=0, prior_fraction=0.4, rules=FORMAT_1)
     assert settle_split(fickle, old) is old and old.forecast == Forecast()
 
 
@@ -169,7 +170,7 @@ def test_the_curve_of_a_large_table_is_of_a_fixed_subsample_or_none(rows, curves
         asked.append(len(X))
         return adviser.models(X, *others)
 
-    chosen = settle_split(replace(adviser, models=models), recipe.split(X, y, task, None))
+    chosen = settle_split(replace(adviser, models=models), sample_of(recipe, X, y, task, None))
     assert asked == curves and not chosen.forecast.picks_pay
     assert curves or chosen.n == 0.6 * rows
 

@@ -160,7 +160,7 @@ def test_foreign_truncated_and_newer_files(path):
     with pytest.raises(ArchiveError, match="not a riskcert archive"):
         load(write_zip(other, members_of(path) | {"../outside": b"x"}))
     with pytest.raises(ArchiveError, match="Upgrade riskcert"):
-        load(edited(path, lambda document: document.update(format_version=3)))
+        load(edited(path, lambda document: document.update(format_version=4)))
     twice = members_of(path)["certificate.json"].replace(b"{", b'{"bound": 0.001,', 1)
     with pytest.raises(ArchiveError, match="repeated"):
         load(write_zip(other, members_of(path) | {"certificate.json": twice}))

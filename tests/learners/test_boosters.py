@@ -15,8 +15,8 @@ from soundness import assert_round_trip
 
 from riskcert import P2LClassifier, TableEncoder
 from riskcert.data.digest import digest_arrays
+from riskcert.data.inputs import task_of
 from riskcert.errors import ArchiveError
-from riskcert.estimators.inputs import task_of
 from riskcert.estimators.presets import Request, preset
 from riskcert.learners import recipes
 from riskcert.learners.booster_text import lightgbm_text, xgboost_text

@@ -38,9 +38,11 @@ from riskcert.data.layout import Layout
 from riskcert.data.rows import Rows
 from riskcert.data.task import Task
 from riskcert.errors import ArchiveError, CodeNeededError
+from riskcert.io.archive.old_formats import FORMAT_1
 from riskcert.learners.scikit import ScikitLearner
 from riskcert.learners.stored import NotStorableError, derived_from_rows, from_arrays, known_values, to_arrays
 from riskcert.protocol.learner import Setup
+from riskcert.protocol.rules import CURRENT
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -159,9 +161,9 @@ def test_the_users_code_is_passed_in_again():
         from_arrays(arrays, [scaled(3)])
 
 
-def setup_of(rows, version=2):
+def setup_of(rows, rules=CURRENT):
     prior = Rows(X[:rows], Y[:rows], np.arange(rows), np.arange(rows))
-    return Setup(Task(Layout.of(X), (0, 1, 2), "int64"), 0, 10, prior, prior.take(np.arange(0)), version)
+    return Setup(Task(Layout.of(X), (0, 1, 2), "int64"), 0, 10, prior, prior.take(np.arange(0)), rules)
 
 
 @pytest.mark.parametrize("rows", [0, 90])
@@ -170,7 +172,7 @@ def test_restoring_needs_no_rows_and_format_1_stores_nothing(estimator, rows):
     predictor, empty = ScikitLearner(estimator).start(setup_of(rows)), setup_of(0)
     restored = ScikitLearner(estimator).restore(empty, empty.prior, {}, predictor.arrays())
     np.testing.assert_array_equal(restored.fingerprint(X), predictor.fingerprint(X))
-    assert ScikitLearner(estimator).start(setup_of(rows, version=1)).arrays() == {}
+    assert ScikitLearner(estimator).start(setup_of(rows, rules=FORMAT_1)).arrays() == {}
 
 
 def test_a_users_own_fitted_class_is_not_stored():

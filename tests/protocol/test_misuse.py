@@ -31,16 +31,17 @@ from riskcert import (
     verify,
 )
 from riskcert.cli.main import main
-from riskcert.data.observations import Observations
-from riskcert.estimators.inputs import task_of
+from riskcert.data.inputs import task_of
 from riskcert.estimators.journal import JournalFile
-from riskcert.protocol import guards, machine
+from riskcert.io.archive.old_formats import FORMAT_1
+from riskcert.methods import guards, machine
+from riskcert.methods.intake import Observations
+from riskcert.methods.sample import Sample
 from riskcert.protocol.goal import Goal
-from riskcert.protocol.sample import Sample
 from riskcert.workflows.verify import _order_tells_the_target
 
 X, Y = blobs(200, noise=0.1)
-FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
+FORMAT_1_FILES = Path(__file__).parents[1] / "fixtures" / "format-1"
 
 
 def test_the_split_follows_the_seed_and_the_values_in_any_container():
@@ -74,7 +75,7 @@ def test_a_batch_tells_nothing_of_the_labels(monkeypatch):
 
 def test_batches_in_file_order_are_probed():
     features, y = gappy_and_sorted(30_000)
-    sample = Sample(features, y, task_of(features, y, classification=True), seed=0, prior_fraction=0.05, version=1)
+    sample = Sample(features, y, task_of(features, y, classification=True), seed=0, prior_fraction=0.05, rules=FORMAT_1)
     estimator = P2LClassifier(make_pipeline(FunctionTransformer(fill_from_the_batch), LogisticRegression()))
     method = estimator.resolved(sample.task, y, len(y)).checked_method(sample.task)
     with pytest.raises(RiskcertError, match="other rows in the batch"):
@@ -113,7 +114,14 @@ def test_an_order_that_depends_on_the_target_is_noticed(classification):
 
 def test_verify_warns_of_a_sorted_file_in_format_1(capsys):
     assert (
-        main(["verify", str(FORMAT_1 / "sorted" / "model.riskcert"), "--data", str(FORMAT_1 / "sorted" / "rows.csv")])
+        main(
+            [
+                "verify",
+                str(FORMAT_1_FILES / "sorted" / "model.riskcert"),
+                "--data",
+                str(FORMAT_1_FILES / "sorted" / "rows.csv"),
+            ]
+        )
         == 0
     )
     assert "Fit the model again" in capsys.readouterr().out

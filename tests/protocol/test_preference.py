@@ -12,14 +12,14 @@ from sklearn.svm import SVC
 from soundness import assert_unpicked_rows_do_not_matter
 
 from riskcert import P2LClassifier, P2LRegressor
+from riskcert.data.inputs import task_of
 from riskcert.data.rows import Rows
-from riskcert.estimators.inputs import task_of
 from riskcert.methods.pick_to_learn.loop import PickLoop, PickRules
 from riskcert.methods.pick_to_learn.ranking import RANKINGS, priorities
+from riskcert.methods.sample import Sample
 from riskcert.protocol import sample as sample_module
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.goal import Goal
-from riskcert.protocol.sample import Sample
 
 
 def picks_of(learner, sample, rules, goal):

@@ -9,6 +9,7 @@ from sklearn.metrics import confusion_matrix
 from sklearn.neighbors import KNeighborsClassifier
 
 from riskcert import P2LClassifier, Plan, bounds, certify, certify_predictions, plot_bound_parts
+from riskcert.protocol.remarks import remark
 from riskcert.report import terminal
 from riskcert.report.bound_parts import bound_parts
 from riskcert.report.plots import plot_subgroups, plot_threshold
@@ -51,7 +52,7 @@ def test_a_small_subgroup_is_told_the_rows_that_would_meet_the_requirement():
     assert "to match the overall" in fact(replace(certificate, requirements={}), "Subgroup")
     easy = replace(certificate, requirements={"error": 0.9})
     assert fact(easy, "Required") == "Error rate at most 90%: met by all 4 claims."
-    assert "NOT MET" in fact(replace(easy, notes=("the certificate does not hold",)), "Required")
+    assert "NOT MET" in fact(replace(easy, note_codes=(remark("chosen_by_search"),)), "Required")
 
 
 def test_many_subgroups_become_a_table_and_two_sides_bring_the_counts():

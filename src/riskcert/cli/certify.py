@@ -53,9 +53,9 @@ def prepare(arguments: argparse.Namespace) -> "Job":
     import numpy as np
 
     from riskcert.cli.job import Job, read_with_side_columns
+    from riskcert.data import inputs
     from riskcert.data.layout import Layout
     from riskcert.data.task import Task
-    from riskcert.estimators import inputs
     from riskcert.estimators.finished import FinishedClassifier, FinishedRegressor, given_answers
     from riskcert.estimators.interpretation import finished_estimator, predictions_estimator
     from riskcert.io.model_files import open_model_file

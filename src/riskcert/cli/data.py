@@ -109,7 +109,9 @@ def with_known_labels(dataset: Dataset, task: Task, path: str) -> Dataset:
 
 def certified_rows(path: str, certificate: Certificate, options: ReadOptions) -> Dataset:
     """The file that a certificate was issued on. Labels that the task lacks are left as they are."""
-    reading = certificate.reading or _reading_for(certificate.task.layout, certificate.protocol_version)
+    reading = certificate.reading or _reading_for(
+        certificate.task.layout, (2 if certificate.rules.named_metrics else 1)
+    )
     if reading.get("out_of_core") and (Path(path).is_dir() or Path(path).suffix in (".parquet", ".pq")):
         X: Any = ParquetRows.like(path, reading, options.target)
         return Dataset(X, X.targets())

@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from riskcert.cli.data import check_output, read_test_set
     from riskcert.cli.job import Job, conclude, keep
-    from riskcert.estimators.inputs import task_of
+    from riskcert.data.inputs import task_of
     from riskcert.report.wording import amount
     from riskcert.workflows.holdout import holdout_of
 

@@ -35,7 +35,7 @@ def named_number(text: str) -> tuple[str, float]:
 
 
 def requirements_of(arguments: argparse.Namespace) -> dict[str, float]:
-    from riskcert.protocol.metrics import metric_name
+    from riskcert.protocol.catalogue import metric_name
     from riskcert.protocol.plan import Plan
 
     given = [(metric_name(name), limit) for name, limit in arguments.require or ()]

@@ -13,8 +13,8 @@ from riskcert.cli.old_model import OldModel
 from riskcert.cli.output import note, print_json, say
 from riskcert.cli.reading import read_options
 from riskcert.io.archive import save
+from riskcert.protocol.catalogue import METRICS, metric_name
 from riskcert.protocol.certificate import Certificate
-from riskcert.protocol.metrics import METRICS, metric_name
 from riskcert.protocol.plan import Plan
 from riskcert.report.terminal import rules_of, summary
 

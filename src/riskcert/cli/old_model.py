@@ -75,8 +75,8 @@ def _ask(
 ) -> np.ndarray:
     from riskcert.cli.data import read_as_before
     from riskcert.cli.model_reading import as_the_model_would, columns_behind, unknown_categories
+    from riskcert.data.inputs import distinct_labels, task_of
     from riskcert.estimators.cautions import check_unseen_by
-    from riskcert.estimators.inputs import distinct_labels, task_of
     from riskcert.estimators.interpretation import finished_estimator
     from riskcert.estimators.side_data import predictions_by_tag
     from riskcert.io.archive import load

@@ -5,13 +5,13 @@ import importlib
 
 from riskcert.cli.gate import requirements_of
 from riskcert.errors import RiskcertError
-from riskcert.estimators.parameters import check_between, check_choice, check_whole
 from riskcert.estimators.presets import LEARNERS
 from riskcert.io.archive import Archive
+from riskcert.methods.issuing import model_of
+from riskcert.protocol.catalogue import METRICS, metric_name
+from riskcert.protocol.checking import FAILED, PASSED, Level
 from riskcert.protocol.goal import Goal
-from riskcert.protocol.issuing import model_of
-from riskcert.protocol.metrics import METRICS, metric_name
-from riskcert.protocol.verifier import FAILED, PASSED, Level
+from riskcert.protocol.parameters import check_between, check_choice, check_whole
 from riskcert.report.scope import scope_sentences
 from riskcert.workflows.surrogate import surrogate_in
 
@@ -62,7 +62,7 @@ def plan_level(planned: argparse.Namespace, archive: Archive) -> Level:
         "recipe": plan.recipe == trained.recipe,
         "δ": trained is certificate
         or (certificate.delta, certificate.recipe["parameters"]["grid_size"]) == (delta, job.model.grid_size),
-        "rules": certificate.protocol_version > 1,
+        "rules": certificate.rules.split == "by_digest",
         "requirements": plan.requirements == certificate.requirements,
         "declarations": plan.declarations == certificate.declarations,
         "rows": (data.digest, data.side_digest) == (trained.data_digest, trained.side_digest),

@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
         reading,
         read_options(arguments),
         labelled=False,
-        rules=model.certificate_.protocol_version,
+        rules=2 if model.certificate_.rules.named_metrics else 1,
     )
     columns: dict[str, Any] = {} if dataset.files is None else {"file": dataset.files}
     for sentence in unseen_value_notes(_known_values(model), dataset.X):

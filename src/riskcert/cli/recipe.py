@@ -82,7 +82,7 @@ def _any_given(arguments: argparse.Namespace, *flags: str) -> bool:
 
 
 def request_for(arguments: argparse.Namespace, X: Any, y: "np.ndarray", *, images: bool) -> Request:
-    from riskcert.estimators import inputs
+    from riskcert.data import inputs
 
     classification = wants_classes(arguments, y, images=images)
     y = inputs.as_targets(y, X, classification=classification)

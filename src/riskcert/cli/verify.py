@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from riskcert.io.archive import read_archive
-    from riskcert.protocol.metrics import metric_name
+    from riskcert.protocol.catalogue import metric_name
 
     archive, requirements = read_archive(arguments.file), requirements_of(arguments)
     certificate = archive.certificate
@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
             verification, levels=(*verification.levels, plan_level(planned, archive)), warnings=others
         )
         gates.append(requirements_of(planned))
-    if verification.ok and certificate.protocol_version == 1:  # it does not record how much was clipped
+    if verification.ok and not certificate.rules.plain_means:  # a requirement can fail on figures that it lacks
         certificate = replace(certificate, claims=verification.measured)
     if arguments.json:
         levels = [asdict(level) for level in verification.levels]
@@ -91,7 +91,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _unasked(certificate: "Certificate", requirements: dict[str, float], loss: str | None) -> str | None:
     """The issuer chose the claims. A requirement must not be met by a claim of a kind that the auditor did not mean."""
     from riskcert.cli.claims import LOSSES
-    from riskcert.protocol.metrics import CUSTOM, metric_name
+    from riskcert.protocol.catalogue import CUSTOM, metric_name
 
     first = certificate.claims[0]
     if requirements and "abstention" not in requirements and not certificate.unclaimed({"abstention": 1}):
@@ -104,7 +104,7 @@ def _unasked(certificate: "Certificate", requirements: dict[str, float], loss: s
 
 
 def _is_built_in(loss: str) -> bool:
-    from riskcert.protocol.metrics import METRICS, metric_name
+    from riskcert.protocol.catalogue import METRICS, metric_name
 
     return metric_name(loss) in METRICS
 
@@ -113,7 +113,8 @@ def _verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification"
     from riskcert.cli.data import certified_rows
     from riskcert.cli.old_model import OldModel
     from riskcert.io.sources import check_labels
-    from riskcert.protocol.verifier import FAILED, Level, archive_level
+    from riskcert.methods.verifier import archive_level
+    from riskcert.protocol.checking import FAILED, Level
     from riskcert.workflows.verify import CertifiedRows, Verification, verify_archive
 
     certificate, task, code = archive.certificate, archive.certificate.task, dict[str, Any]()

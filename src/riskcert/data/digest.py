@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from riskcert.data.columns import may_round, plain_column, plain_values
 from riskcert.data.layout import Layout
-from riskcert.data.rows import count_rows, take
+from riskcert.data.rows import count_rows, is_sparse, take
 
 _CELLS_PER_SLICE = 1 << 20
 
@@ -29,7 +28,7 @@ def digest_arrays(arrays: Mapping[str, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def digest_data(X: Any, y: np.ndarray, groups: np.ndarray | None = None, version: int = 2) -> str:
+def digest_data(X: Any, y: np.ndarray, groups: np.ndarray | None = None, *, stacked: bool = True) -> str:
     """A digest of the rows in order, read a slice at a time. `y` and `groups` are numbers (indices, for labels)."""
     rows, layout = count_rows(X), Layout.of(X)
     digest = hashlib.sha256(f"{rows}:{layout.width}".encode())
@@ -38,7 +37,7 @@ def digest_data(X: Any, y: np.ndarray, groups: np.ndarray | None = None, version
         stop = min(rows, start + stride)
         parts = _parts(take(X, np.arange(start, stop)), layout)
         if (
-            version > 1
+            stacked
             and layout.container != "sparse"
             and len(parts) > 1
             and all(part.dtype.kind == "f" for part in parts)
@@ -51,7 +50,7 @@ def digest_data(X: Any, y: np.ndarray, groups: np.ndarray | None = None, version
 
 def row_keys(X: Any) -> list[int]:
     """A number for each row, the same for equal rows within one process."""
-    if scipy.sparse.issparse(X):
+    if is_sparse(X):
         return [hash((row.indices.tobytes(), row.data.tobytes())) for row in X]
     if isinstance(X, np.ndarray) and X.dtype.kind != "O":
         return [hash(row.tobytes()) for row in X]
@@ -60,7 +59,7 @@ def row_keys(X: Any) -> list[int]:
 
 
 def _parts(X: Any, layout: Layout) -> list[np.ndarray]:
-    if scipy.sparse.issparse(X):
+    if is_sparse(X):
         X.sum_duplicates()
         X.eliminate_zeros()
         return [X.indptr, X.indices, X.data]

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 
 from riskcert.data.columns import column_names, name_key, plain_cell, plain_column, plain_values
-from riskcert.data.rows import RowSource, count_rows, is_pandas, is_polars
+from riskcert.data.rows import RowSource, count_rows, is_pandas, is_polars, is_sparse
 from riskcert.errors import RiskcertError, import_extra
 
 
@@ -39,7 +38,7 @@ class Layout:
                 raise RiskcertError("Two columns of X have the same name. Rename one of them.")
             columns = tuple(_describe_column(X, position, name) for position, name in enumerate(names))
             return cls("pandas" if is_pandas(X) else "polars", (len(names),), columns=columns)
-        return cls("sparse" if scipy.sparse.issparse(X) else "array", tuple(X.shape[1:]), X.dtype.name)
+        return cls("sparse" if is_sparse(X) else "array", tuple(X.shape[1:]), X.dtype.name)
 
     def conform(self, X: Any, model: str = "the model") -> Any:
         """`X` in this layout. Columns are matched by name where both sides have names, else by position."""
@@ -55,11 +54,13 @@ class Layout:
             X = X[:, None]
         self._check_shape(tuple(X.shape[1:]), model)
         if self.columns:
-            return self._frame(X.toarray() if scipy.sparse.issparse(X) else X, list(range(len(self.columns))))
+            return self._frame(X.toarray() if is_sparse(X) else X, list(range(len(self.columns))))
         if framed:
             X = np.column_stack([plain_column(X, position) for position in range(X.shape[1])])
         if self.container == "sparse":
-            X = scipy.sparse.csr_matrix(X)
+            from scipy.sparse import csr_matrix
+
+            X = csr_matrix(X)
         return _cast(X, np.dtype(self.dtype)) if isinstance(X, np.ndarray) else X
 
     def _check_shape(self, shape: tuple[int, ...], model: str) -> None:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 
 
 class RowSource(ABC):
@@ -35,8 +34,12 @@ def is_polars(X: Any) -> bool:
     return "polars" in sys.modules and isinstance(X, sys.modules["polars"].DataFrame)
 
 
+def is_sparse(X: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+
+
 def count_rows(X: Any) -> int:
-    return int(X.shape[0]) if scipy.sparse.issparse(X) else len(X)
+    return int(X.shape[0]) if is_sparse(X) else len(X)
 
 
 def take(X: Any, positions: np.ndarray) -> Any:
@@ -65,7 +68,7 @@ def private_copy(X: Any) -> Any:
         return X
     if isinstance(X, np.ndarray) and _holds_containers(X):
         return copy.deepcopy(X)
-    return X.copy() if scipy.sparse.issparse(X) else copy.copy(X)
+    return X.copy() if is_sparse(X) else copy.copy(X)
 
 
 def _holds_containers(cells: np.ndarray) -> bool:
@@ -87,8 +90,8 @@ def _own_categories(column: Any) -> Any:
 
 def join(first: Any, second: Any) -> Any:
     """The rows of `first`, then those of `second`, as a copy."""
-    if scipy.sparse.issparse(first):
-        return scipy.sparse.vstack([first, second], format="csr")
+    if is_sparse(first):
+        return sys.modules["scipy.sparse"].vstack([first, second], format="csr")
     if is_polars(first):
         return first.vstack(second).rechunk()
     if is_pandas(first):

@@ -15,29 +15,30 @@ from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from riskcert.data import inputs
 from riskcert.data.digest import digest_json
-from riskcert.data.observations import AGAINST, Observations
+from riskcert.data.results import AGAINST
 from riskcert.data.rows import count_rows, take
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
-from riskcert.estimators import inputs, side_data
+from riskcert.estimators import side_data
 from riskcert.estimators.cautions import label_notes, misuse_notes, shuffle_notes
 from riskcert.estimators.journal import JournalFile
-from riskcert.estimators.parameters import check_between, check_whole
 from riskcert.estimators.versions import library_versions
 from riskcert.learners import recipes
+from riskcert.methods.intake import Observations, observe
+from riskcert.methods.issuing import BY_TAG, WINDOWS, Procedure, Shipped, issue
+from riskcert.methods.method import Controls, Method, Step
+from riskcert.methods.sample import CHUNK_ROWS
+from riskcert.methods.scoring import ChunkMap, decided_outputs
+from riskcert.protocol.accountant import NEEDS_HOLDOUT
 from riskcert.protocol.budget import Budget
+from riskcert.protocol.catalogue import metric_name
 from riskcert.protocol.certificate import Certificate
-from riskcert.protocol.issuing import Shipped, issue
 from riskcert.protocol.learner import Outputs, Predictor
-from riskcert.protocol.method import Controls, Method, Step
-from riskcert.protocol.metrics import metric_name
-from riskcert.protocol.plan import BY_TAG, FIRST_CLAIM, WINDOWS, Plan, Procedure
-from riskcert.protocol.sample import CHUNK_ROWS, Sample
-from riskcert.protocol.scoring import ChunkMap
-
-# These stay callable, but are for subclasses and for riskcert itself, so completion and the reference leave them out.
-_INTERNAL = ("adopt", "assumptions", "checked_method", "fit_with", "goal", "method", "resolve", "resolved", "split")
+from riskcert.protocol.parameters import check_between, check_whole
+from riskcert.protocol.plan import FIRST_CLAIM, Plan
+from riskcert.protocol.remarks import Remark
 
 
 class CertifiedEstimator(BaseEstimator, ABC):
@@ -52,9 +53,6 @@ class CertifiedEstimator(BaseEstimator, ABC):
     prior_fraction: Any
     random_state: Any
     _trains = True
-
-    def __dir__(self) -> list[str]:
-        return [name for name in super().__dir__() if name not in _INTERNAL]
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` unchanged, as scikit-learn asks."""
@@ -72,14 +70,14 @@ class CertifiedEstimator(BaseEstimator, ABC):
         X: Any,
         y: Any = None,
         *,
-        groups: Any = None,
         progress: Callable[[Step], None] | None = None,
         journal: str | os.PathLike[str] | None = None,
         chunk_map: ChunkMap = map,
         subgroups: Any = None,
         against: Any = None,
         plan: Plan | None = None,
-        notes: Sequence[str] = (),
+        notes: Sequence[Remark | str] = (),
+        **sampling: Any,
     ) -> Self:
         """Train and certify. Pass the rows as they came: any preprocessing that learns belongs inside the model.
 
@@ -87,8 +85,6 @@ class CertifiedEstimator(BaseEstimator, ABC):
         ----------
         X : array, sparse matrix, data frame, PyTorch data set or ParquetRows
         y : array of labels or numbers, optional where X holds them
-        groups : array, optional
-            Makes each group of rows, such as one patient's, one unit of the split and of the bound.
         progress : callable, optional
             Called with every step's record.
         journal : path, optional
@@ -103,6 +99,9 @@ class CertifiedEstimator(BaseEstimator, ABC):
             Requirements and declarations for the certificate.
         notes : sequence of str
             Remarks for the certificate's readers.
+        **sampling
+            How the rows were drawn: `groups` and `max_group_size`; `weights` and `max_weight`; `strata` and
+            `stratum_shares`; or `prevalence`.
 
         Returns
         -------
@@ -120,7 +119,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
         >>> P2LClassifier().fit(*load_wine(return_X_y=True)).certificate_.bound < 0.25
         True
         """
-        plan, resolved, data = self._planned(X, y, groups, subgroups, against, plan or Plan())
+        plan, resolved, data = self._planned(X, y, subgroups, against, plan or Plan(), **sampling)
         cautions = misuse_notes(self.grid_size) + (shuffle_notes(data, self.random_state) if self._trains else ())
         cautions += label_notes(data)
         procedure, versions = resolved._procedure(data.task, plan.recipe), library_versions(resolved, plan.recipe)
@@ -133,7 +132,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
             return self.adopt(*issue(plan, procedure, data, controls, (*notes, *cautions), versions))
 
     def _planned(
-        self, X: Any, y: Any, groups: Any, subgroups: Any, against: Any, plan: Plan
+        self, X: Any, y: Any, subgroups: Any, against: Any, plan: Plan, **sampling: Any
     ) -> tuple[Plan, Self, Observations]:
         """The plan with its recipe, the resolved estimator, and the data. Nothing is trained."""
         X = self._features(X)
@@ -141,15 +140,19 @@ class CertifiedEstimator(BaseEstimator, ABC):
         task = inputs.task_of(X, y, classification=is_classifier(self), labels=self._spare_labels())
         if subgroups is not None and len(subgroups) and not self._by() and against is None:
             raise RiskcertError("subgroups= only brings the columns' values. Name those to certify with by=[...] too.")
-        task = replace(task, subgroups=side_data.subgroups_of(self._by(), X, subgroups))
-        data, asked = side_data.observations(task, X, y, groups, subgroups, against), copy.copy(self)
+        data = observe(
+            task, X, y, by=self._by(), subgroups=subgroups, positive=getattr(self, "positive", None), **sampling
+        )
+        data, asked, task = side_data.with_old_model(data, X, against), copy.copy(self), data.task
+        if data.sampling.needs_holdout:
+            asked._hold_out()
         if not isinstance(plan, Plan):
             raise RiskcertError(f"plan must be a Plan, such as Plan(requirements={{'error': 0.05}}), not {plan!r:.60}.")
         plan = plan.checked()
         asked._add_claims([*plan.requirements, *(["difference"] if AGAINST in data.side else [])])
         resolved = asked.resolved(task, y, len(y) if data.groups is None else int(data.groups.max()) + 1)
         side_data.check_against(resolved, data)
-        return replace(plan, recipe=recipes.describe(resolved)), resolved, data
+        return replace(plan, recipe=recipes.describe(resolved), sampling=data.sampling), resolved, data
 
     def _features(self, X: Any) -> Any:
         return inputs.as_features(X)
@@ -157,6 +160,11 @@ class CertifiedEstimator(BaseEstimator, ABC):
     def _spare_labels(self) -> tuple[Any, ...]:
         """Labels that a finished model predicts, whether or not the data have them."""
         return ()
+
+    def _hold_out(self) -> None:
+        """Make no picks, since the rows were drawn in a way that has a theorem only for a hold-out."""
+        if self._trains:
+            raise RiskcertError(NEEDS_HOLDOUT)
 
     def _by(self) -> list[str]:
         return []
@@ -201,18 +209,11 @@ class CertifiedEstimator(BaseEstimator, ABC):
 
     def _procedure(self, task: Task, recipe: Any = None) -> Procedure:
         method, (prior, validation) = self.checked_method(task), self._fractions()
-        outside_code = recipes.needs_code(recipe or recipes.describe(self))
+        user_code = recipes.needs_code(recipe or recipes.describe(self))
         return Procedure(
             method, float(self.delta), int(self.random_state), float(prior), float(validation), int(self.grid_size),
-            outside_code, BY_TAG if outside_code else WINDOWS, self._spare_labels(),
+            user_code, BY_TAG if user_code else WINDOWS, self._spare_labels(),
         )  # fmt: skip
-
-    def split(self, X: Any, y: np.ndarray, task: Task, groups: np.ndarray | None, key: int | None = None) -> Sample:
-        """The sample of a resolved estimator. `key` holds the split fixed while the data change."""
-        return self._procedure(task).split(Observations(X, y, task, groups), key=key)
-
-    def assumptions(self, method: Method, sample: Sample) -> tuple[str, ...]:
-        return replace(self._procedure(sample.task), method=method).assumptions(sample)
 
     def adopt(self, certificate: Certificate, fitted: Shipped) -> Self:
         """Become the fitted estimator with this certificate and predictor."""
@@ -295,7 +296,7 @@ class CertifiedEstimator(BaseEstimator, ABC):
     def _outputs(self, X: Any, *, scored: bool = False) -> Outputs:
         with self._prepared_chunks(X) as chunks:
             return Outputs.joined(
-                [self.fitted_.decision.outputs(self.predictor_, chunk, scored=scored) for chunk in chunks]
+                [decided_outputs(self.predictor_, self.fitted_.decision, chunk, scored=scored) for chunk in chunks]
             )
 
     def _scores(self, X: Any) -> np.ndarray:

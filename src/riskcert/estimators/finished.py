@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data import inputs
 from riskcert.data.columns import plain_column
 from riskcert.data.layout import Layout
 from riskcert.data.rows import is_polars, take_as_given
 from riskcert.data.task import Task, few_codes
 from riskcert.errors import RiskcertError
-from riskcert.estimators import inputs
 from riskcert.estimators.goals import ClassifierGoal, NamedClaims, RegressorGoal
 from riskcert.learners.finished.adapters import Answers, as_array
 from riskcert.learners.finished.columns import is_frame
@@ -23,10 +23,10 @@ from riskcert.learners.finished.model import FILE, FUNCTION, LEARNT, PREDICTIONS
 from riskcert.methods.answered import Answered
 from riskcert.methods.disagreement import Disagreement
 from riskcert.methods.holdout import Holdout
+from riskcert.methods.issuing import BY_TAG, COLUMNS, Procedure
+from riskcert.methods.method import Method
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.certificate import claim_from_json
-from riskcert.protocol.method import Method
-from riskcert.protocol.plan import BY_TAG, COLUMNS, Procedure
 from riskcert.protocol.tally import rounded_up
 
 
@@ -104,7 +104,7 @@ class _FinishedEstimator(NamedClaims):
                 delta,
             )
         return replace(
-            procedure, delta=delta, outside_code=False, chunks=COLUMNS if self.estimator.kind == PREDICTIONS else BY_TAG
+            procedure, delta=delta, user_code=False, chunks=COLUMNS if self.estimator.kind == PREDICTIONS else BY_TAG
         )
 
 

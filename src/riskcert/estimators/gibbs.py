@@ -11,7 +11,6 @@ from sklearn.utils import Tags, get_tags
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedClassifier
-from riskcert.estimators.parameters import check_between, check_choice, check_whole
 from riskcert.learners.scikit import as_learner
 from riskcert.learners.table_encoder import TableEncoder
 from riskcert.methods.compression.refit import Refit
@@ -20,8 +19,9 @@ from riskcert.methods.gibbs.method import SHARES, Gibbs
 from riskcert.methods.gibbs.pool import VoterPool
 from riskcert.methods.gibbs.search.choice import choose_posterior
 from riskcert.methods.gibbs.voters import Family
+from riskcert.methods.method import Method
 from riskcert.protocol.budget import Budget
-from riskcert.protocol.method import Method
+from riskcert.protocol.parameters import check_between, check_choice, check_whole
 
 _AUTOMATIC_SIZES = (0.15, 0.2, 0.25, 0.3, 0.4)
 _LARGEST_AUTOMATIC_SET = 3000

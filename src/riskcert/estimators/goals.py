@@ -9,8 +9,8 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from riskcert.estimators.base import CertifiedClassifier, CertifiedEstimator
+from riskcert.protocol.catalogue import metric_name
 from riskcert.protocol.goal import OWN_LOSS, Goal
-from riskcert.protocol.metrics import metric_name
 from riskcert.protocol.plan import FIRST_CLAIM
 from riskcert.protocol.ranges import widened
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data import inputs
 from riskcert.data.rows import count_rows, take
 from riskcert.errors import RiskcertError
-from riskcert.estimators import inputs
 from riskcert.estimators.cautions import check_spelling
 from riskcert.estimators.finished import Finished, FinishedClassifier, FinishedRegressor
 from riskcert.estimators.goals import listed
-from riskcert.estimators.parameters import check_choice
 from riskcert.estimators.side_data import predictions_by_tag
 from riskcert.learners.finished.adapters import OUTPUTS, Answers
 from riskcert.learners.finished.model import FUNCTION, PREDICTIONS, FinishedModel
+from riskcert.protocol.parameters import check_choice
 
 _ROWS_TRIED = 64
 _MOST_SPARE_LABELS = 1000

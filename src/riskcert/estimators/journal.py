@@ -10,7 +10,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from riskcert.errors import RiskcertError
-from riskcert.protocol.method import Step
+from riskcert.methods.method import Step
 
 
 class JournalFile:

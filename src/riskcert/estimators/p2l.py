@@ -11,10 +11,10 @@ from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators import defaults
 from riskcert.estimators.goals import ClassifierGoal, NamedClaims, RegressorGoal
-from riskcert.estimators.parameters import check_between, check_choice, check_whole
 from riskcert.learners.curve import prefix_outputs
 from riskcert.learners.fitted import predicted_labels
 from riskcert.learners.scikit import as_learner
+from riskcert.methods.method import Method
 from riskcert.methods.pick_to_learn.forecast import Forecaster
 from riskcert.methods.pick_to_learn.loop import PickRules
 from riskcert.methods.pick_to_learn.method import PickToLearn
@@ -23,7 +23,7 @@ from riskcert.methods.pick_to_learn.run import StopRules
 from riskcert.methods.pick_to_learn.split import FRACTIONS, goal_for_adviser, settle_split
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.learner import Learner
-from riskcert.protocol.method import Method
+from riskcert.protocol.parameters import check_between, check_choice, check_whole
 
 _MOST_BLOCKS = 4096
 
@@ -46,6 +46,11 @@ class _PickToLearnEstimator(NamedClaims):
     def _spare_labels(self) -> tuple[Any, ...]:
         labels = predicted_labels(self.estimator) if self.trained_on_other_data and is_classifier(self) else None
         return () if labels is None else tuple(labels.tolist())
+
+    def _hold_out(self) -> None:
+        if self.max_steps not in (None, 0) or self.select != "tightest" or self.prior_fraction == 0:
+            super()._hold_out()
+        self.max_steps = 0
 
     def _learner(self) -> Learner:
         return as_learner(self.estimator, trained_on_other_data=self.trained_on_other_data)

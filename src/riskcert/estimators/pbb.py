@@ -8,12 +8,12 @@ from sklearn.utils import Tags
 
 from riskcert.data.task import Task
 from riskcert.estimators.base import CertifiedClassifier
-from riskcert.estimators.parameters import check_between, check_choice, check_whole
 from riskcert.learners.neural.pbb import BackpropLearner, PriorMeans
 from riskcert.learners.neural.pbb_training import OBJECTIVES, PosteriorTraining
+from riskcert.methods.method import Method
 from riskcert.methods.pac_bayes import SAMPLINGS, PacBayes, enough_row_draws
 from riskcert.protocol.budget import Budget
-from riskcert.protocol.method import Method
+from riskcert.protocol.parameters import check_between, check_choice, check_whole
 
 _PAPERS_PASSES = 5_000
 # The fewest training steps: from a learnt prior there is little left to learn.

@@ -4,15 +4,15 @@ from functools import partial
 
 from riskcert.data.task import Task
 from riskcert.estimators.compressing import CompressingClassifier
-from riskcert.estimators.parameters import check_between, check_choice, check_whole
 from riskcert.methods.compression.method import Compression
 from riskcert.methods.compression.perceptron import PerceptronUpdates
 from riskcert.methods.compression.schedule import choose_schedule
 from riskcert.methods.compression.search.perceptron import search_updates
 from riskcert.methods.compression.stable_perceptron import StablePerceptron
+from riskcert.methods.method import Method
 from riskcert.protocol.accountant import COMPRESSION_BOUNDS
 from riskcert.protocol.budget import Budget
-from riskcert.protocol.method import Method
+from riskcert.protocol.parameters import check_between, check_choice, check_whole
 
 _MOST_UPDATES = 100_000  # verifying an archive repeats them
 

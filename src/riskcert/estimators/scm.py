@@ -10,12 +10,12 @@ from sklearn.utils import Tags
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators.compressing import RuleClassifier
-from riskcert.estimators.parameters import check_between, check_choice, check_whole
 from riskcert.methods.compression.covering import MODEL_TYPES, CoveringRules
 from riskcert.methods.compression.row_messages import MessagePosterior, RowCompression
 from riskcert.methods.compression.search.covering import search_cover
+from riskcert.methods.method import Method
 from riskcert.protocol.budget import Budget
-from riskcert.protocol.method import Method
+from riskcert.protocol.parameters import check_between, check_choice, check_whole
 
 _MOST_RULES = 1000  # which keeps the rounding of a product over rules within what `MessagePosterior` allows for
 

@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
+from riskcert.data import inputs
 from riskcert.data.rows import count_rows
-from riskcert.estimators import inputs
-from riskcert.estimators.parameters import check_between, check_whole
 from riskcert.estimators.subset import SubsetClassifier, SubsetRegressor, row_positions, subset_estimator
 from riskcert.learners.scikit import as_learner
 from riskcert.methods.compression.search.subsets import SubsetSearch
+from riskcert.protocol.parameters import check_between, check_whole
 
 
 def search_subset(

@@ -1,115 +1,32 @@
 """Brings the user's data together, with the columns that claims read and no model sees."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from riskcert.data.columns import column_names, plain_column, plain_values
+from riskcert.data import inputs
 from riskcert.data.digest import digest_data
-from riskcert.data.observations import AGAINST, Observations, subgroup_key
-from riskcert.data.rows import count_rows, is_pandas, is_polars, take_as_given
-from riskcert.data.task import Task
+from riskcert.data.results import AGAINST
+from riskcert.data.rows import take_as_given
 from riskcert.errors import RiskcertError
-from riskcert.estimators import inputs
 from riskcert.estimators.cautions import check_spelling, check_unseen_by
 from riskcert.learners.finished.adapters import Estimator, adapter_for
-from riskcert.protocol.learner import VERSION
-from riskcert.protocol.sample import CHUNK_ROWS
+from riskcert.methods.intake import Observations
+from riskcert.methods.sample import CHUNK_ROWS
 from riskcert.protocol.seeds import random_keys, run_key
 
-_MOST_SUBGROUPS = 200
 
-
-def observations(task: Task, X: Any, y: np.ndarray, groups: Any, subgroups: Any, against: Any) -> Observations:
-    """`X` and `y` as `inputs` gives them, and the rest as the user does."""
-    side = {subgroup_key(name): _indices(name, _column(name, X, subgroups), values) for name, values in task.subgroups}
-    data = Observations(task.layout.conform(X), task.encode(y), task, inputs.as_groups(groups, len(y)), side)
-    if against is not None:
-        side[AGAINST] = _old_predictions(against, X, data)
-    return data
-
-
-def subgroups_of(names: Sequence[str], X: Any, given: Any) -> tuple[tuple[str, tuple[Any, ...]], ...]:
-    """Each column's values, in order. Like the label set, they count as part of the task."""
-    found = []
-    for name in dict.fromkeys(names):
-        values = {_value(cell) for cell in _distinct(_column(name, X, given))[0]}
-        if len(values) > _MOST_SUBGROUPS:
-            raise RiskcertError(
-                f"Column {name!r} has {len(values):,} values, past the limit of {_MOST_SUBGROUPS} subgroups. "
-                "Put them into bands first. For the rows of one patient or user, use groups= or --group."
-            )
-        found.append(
-            (
-                name,
-                tuple(
-                    sorted(
-                        values,
-                        key=lambda value: (
-                            value is None,
-                            isinstance(value, str),
-                            value or 0 if not isinstance(value, str) else value,
-                        ),
-                    )
-                ),
-            )
-        )
-    return tuple(found)
-
-
-def _column(name: str, X: Any, given: Any) -> np.ndarray:
-    for source in (given, X):
-        if isinstance(source, Mapping) and name in source:
-            column = plain_values(inputs.as_array(source[name]))
-        elif (is_pandas(source) or is_polars(source)) and name in column_names(source):
-            column = plain_column(source, column_names(source).index(name))
-        elif (
-            isinstance(source, np.ndarray)
-            and source.ndim == 2
-            and isinstance(name, int)
-            and 0 <= name < source.shape[1]
-        ):
-            column = plain_column(source, name)
-        else:
-            continue
-        if column.shape != (count_rows(X),):
-            raise RiskcertError(
-                f"The subgroup column {name!r} must have one value for each of the {count_rows(X):,} rows."
-            )
-        return column
-    raise RiskcertError(
-        f"The subgroup column {name!r} is not in X. Add it there, or pass subgroups={{{name!r}: values}}."
-    )
-
-
-def _distinct(column: np.ndarray) -> tuple[list[Any], np.ndarray]:
-    if column.dtype.kind != "O":
-        values, inverse = np.unique(column, return_inverse=True)
-        return values.tolist(), inverse
-    numbers: dict[Any, int] = {}
-    inverse = np.fromiter((numbers.setdefault(cell, len(numbers)) for cell in column), np.int64, len(column))
-    return list(numbers), inverse
-
-
-def _value(cell: Any) -> Any:
-    if isinstance(cell, float):
-        return None if cell != cell else int(cell) if cell.is_integer() else cell if abs(cell) < np.inf else str(cell)
-    return cell
-
-
-def _indices(name: str, column: np.ndarray, values: tuple[Any, ...]) -> np.ndarray:
-    distinct, inverse = _distinct(column)
-    if {_value(cell) for cell in distinct} != set(values) or len(set(values)) < len(values):
-        raise RiskcertError(f"The values of the subgroup column {name!r} are not those that the certificate lists.")
-    return np.array([values.index(_value(cell)) for cell in distinct], dtype=np.int64)[inverse]
+def with_old_model(data: Observations, X: Any, against: Any) -> Observations:
+    return data if against is None else replace(data, side={**data.side, AGAINST: _old_predictions(against, X, data)})
 
 
 def in_random_order(X: Any, y: np.ndarray) -> np.ndarray:
     """The rows' positions, shuffled by the data's own digest, so that a row's neighbours tell nothing of its label."""
     numbers = y if y.dtype.kind in "biuf" else np.unique(y, return_inverse=True)[1]
-    return np.argsort(random_keys(run_key(0, digest_data(X, numbers), VERSION), "tag", np.arange(len(y))))
+    return np.argsort(random_keys(run_key(0, digest_data(X, numbers)), "tag", np.arange(len(y))))
 
 
 def predictions_by_tag(predict: Callable[[Any], Any], X: Any, y: np.ndarray) -> np.ndarray:

@@ -13,9 +13,9 @@ from riskcert.learners.scikit import as_learner
 from riskcert.methods.compression.method import Compression, Search, SearchSpace
 from riskcert.methods.compression.refit import Refit
 from riskcert.methods.compression.search.subsets import SubsetSearch
+from riskcert.methods.method import Method
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.losses import REGRESSION_LOSSES
-from riskcert.protocol.method import Method
 
 
 class _SubsetEstimator(WrapsEstimator):

@@ -4,12 +4,12 @@ from functools import partial
 
 from riskcert.data.task import Task
 from riskcert.estimators.compressing import RuleClassifier
-from riskcert.estimators.parameters import check_between, check_whole
 from riskcert.methods.compression.row_messages import RowCompression
 from riskcert.methods.compression.search.tree import search_tree
 from riskcert.methods.compression.tree import TreeRules
+from riskcert.methods.method import Method
 from riskcert.protocol.budget import Budget
-from riskcert.protocol.method import Method
+from riskcert.protocol.parameters import check_between, check_whole
 
 _MOST_LEAVES = 4096
 

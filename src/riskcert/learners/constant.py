@@ -50,7 +50,7 @@ class Constant(Predictor):
     @classmethod
     def of(cls, setup: Setup, y: np.ndarray, why: str = "it has no rows to learn from") -> Self:
         """A constant that is stored wherever the archive's format stores predictors."""
-        return cls(setup.task, y, why, stored=setup.version > 1)
+        return cls(setup.task, y, why, stored=setup.rules.stored_models)
 
     def outputs(self, X: Any, memo: dict[Any, Any] | None = None) -> Outputs:
         rows = count_rows(X)

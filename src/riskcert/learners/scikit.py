@@ -67,7 +67,7 @@ class ScikitLearner(Learner):
         self.estimator, self.trained_on_other_data = estimator, trained_on_other_data
         self.fitted = fitted_parts(estimator)
         self.pretrained = _is_finished(estimator, self.fitted)
-        self._templates: dict[tuple[int, int], Any] = {}
+        self._templates: dict[tuple[int, object], Any] = {}
         self._sizes: dict[int, int] = {}
         self._outside: dict[int, list[Any]] = {}
 
@@ -85,7 +85,7 @@ class ScikitLearner(Learner):
 
     def fit(self, setup: Setup, rows: Rows) -> Predictor:
         """The estimator fitted on `rows`, or a constant while they are too few for it."""
-        task, model, current = setup.task, self._unfitted(setup), setup.version > 1
+        task, model, current = setup.task, self._unfitted(setup), setup.rules.keeps_fitted_parts
         supplied, users_own = current and self.trained_on_other_data, not is_library(type(_last_step(model)))
         # A wrapper around a finished model needs no rows.
         if not len(rows) and not (supplied and users_own):
@@ -134,7 +134,7 @@ class ScikitLearner(Learner):
         return isinstance(predictor, ScikitPredictor) and predictor.outside == [] and bool(predictor.arrays())
 
     def _storable(self, setup: Setup, predictor: "ScikitPredictor") -> Predictor:
-        if setup.version > 1:
+        if setup.rules.stored_models:
             predictor.outside = self._outside_parts(setup)
         return predictor
 
@@ -147,7 +147,7 @@ class ScikitLearner(Learner):
 
     def _admitted_parts(self, setup: Setup) -> list[Any]:
         """The fitted parts of the estimator, which are refused unless the user vouches for them."""
-        fitted = self.fitted if setup.version > 1 else fitted_format_1.fitted_parts(self.estimator)
+        fitted = self.fitted if setup.rules.keeps_fitted_parts else fitted_format_1.fitted_parts(self.estimator)
         if fitted and not self.trained_on_other_data:
             raise RiskcertError(
                 f"The {type(fitted[0]).__name__} passed in is already fitted. If it has seen these rows, no "
@@ -159,9 +159,13 @@ class ScikitLearner(Learner):
     def _unfitted(self, setup: Setup) -> Any:
         """A copy to fit, with its seeds set."""
         # Cloning would wipe a finished model that the estimator merely uses.
-        uses_finished = setup.version > 1 and self.fitted and not (self.pretrained and is_library(type(self.estimator)))
+        uses_finished = (
+            setup.rules.keeps_fitted_parts
+            and self.fitted
+            and not (self.pretrained and is_library(type(self.estimator)))
+        )
         duplicate = self._copy if uses_finished else clone
-        key = (setup.seed, setup.version)
+        key = (setup.seed, setup.rules)
         if key not in self._templates:
             self._admitted_parts(setup)
             self._templates[key] = _seeded(duplicate(self.estimator), setup)
@@ -359,7 +363,7 @@ def _seeded(template: Any, setup: Setup) -> Any:
             _set(part, handle_unknown="use_encoded_value", unknown_value=-1)
         if hasattr(part, "steps") and getattr(part, "memory", None) is not None:
             _set(part, memory=None)  # a cache on disk could hand back a transformer fitted on other rows
-        if setup.version > 1 and is_instance(part, "xgboost.XGBModel", "lightgbm.LGBMModel"):
+        if setup.rules.repeatable_boosters and is_instance(part, "xgboost.XGBModel", "lightgbm.LGBMModel"):
             _make_repeatable(part)
     return template
 

@@ -19,7 +19,8 @@ from riskcert.learners.kernel.stored_encoder import encoder_arrays, read_encoder
 from riskcert.learners.kernel.tree_import import from_forest
 from riskcert.learners.table_encoder import TableEncoder
 from riskcert.methods.compression.refit import Delegating
-from riskcert.protocol.learner import Learner, Outputs, Predictor, Setup, checked_outputs
+from riskcert.methods.scoring import checked_outputs
+from riskcert.protocol.learner import Learner, Outputs, Predictor, Setup
 from riskcert.protocol.seeds import derive_seed
 
 _PREFIX = "spread."
@@ -102,7 +103,7 @@ class SpreadPredictor(Predictor):
         self.exact, self.fallback, self.failure, self.nbytes = inner.exact, inner.fallback, inner.failure, inner.nbytes
 
     def outputs(self, X: Any, memo: dict[Any, Any] | None = None) -> Outputs:
-        outputs = checked_outputs(self.inner, X, None, memo)
+        outputs = checked_outputs(self.inner, X, memo)
         return replace(outputs, spread=self.spread(X, outputs.prediction))
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -164,7 +165,7 @@ class WithSpread(Delegating, Learner):
         for fold in range(_FOLDS):
             model = self.inner.start(replace(setup, prior=rows.take(np.flatnonzero(folds != fold))))
             held = np.flatnonzero(folds == fold)
-            prediction[held] = checked_outputs(model, rows.take(held).X, None).prediction
+            prediction[held] = checked_outputs(model, rows.take(held).X).prediction
         return SpreadPredictor(inner, Spread.fit(rows, prediction, derive_seed(setup.seed, "spread")))
 
     def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:

@@ -8,11 +8,11 @@ import numpy as np
 
 from riskcert.errors import RiskcertError
 from riskcert.methods.holdout import Holdout
+from riskcert.methods.method import Controls, Outcome
+from riskcert.methods.sample import Sample
+from riskcert.methods.scoring import NO_PICKS
 from riskcert.protocol.claim import Claim
 from riskcert.protocol.learner import Predictor
-from riskcert.protocol.method import Controls, Outcome
-from riskcert.protocol.sample import Sample
-from riskcert.protocol.scoring import NO_PICKS
 
 
 @dataclass

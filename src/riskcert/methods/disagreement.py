@@ -11,11 +11,11 @@ import numpy as np
 
 from riskcert.errors import RiskcertError
 from riskcert.methods.holdout import Holdout
-from riskcert.protocol.accountant import combine
-from riskcert.protocol.claim import SUM, Claim
+from riskcert.methods.sample import Sample
+from riskcert.protocol.claim import SUM, Claim, combine
 from riskcert.protocol.evidence import Evidence
 from riskcert.protocol.learner import Predictor, Setup
-from riskcert.protocol.sample import Sample
+from riskcert.protocol.remarks import Remark, remark
 
 
 @dataclass
@@ -40,9 +40,9 @@ class Disagreement(Holdout):
                 "certified for its error rate or its mean absolute error."
             )
         parts = [replace(own, predictor="the surrogate"), replace(distance, quantity="disagreement with the surrogate")]
-        clipped = {name: value for name, value in own.details.items() if name == "clipped"}
+        clipped = {name: value for name, value in own.details.items() if name in ("clipped", "uncapped")}
         return (replace(combine(SUM, parts), predictor=distance.predictor, details=clipped),)
 
-    def assumptions(self, setup: Setup) -> tuple[str, ...]:
-        own = "The unlabelled rows come from the same distribution as the labelled ones, and neither model saw them."
-        return (own, *(f"For the surrogate: {sentence}" for sentence in self.inherited), *self.runtime.assumptions())
+    def assumptions(self, setup: Setup) -> tuple[Remark | str, ...]:
+        inherited = (remark("for_surrogate", assumption=sentence) for sentence in self.inherited)
+        return (remark("unlabelled_rows"), *inherited, *self.runtime.assumptions())

@@ -1,23 +1,23 @@
 """The one hold-out: a predictor that is fixed before any certified row is seen, and tested on all of them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from riskcert.data.rows import Rows
 from riskcert.errors import RiskcertError
+from riskcert.methods import guards
 from riskcert.methods.fixed import GoalMethod
-from riskcert.protocol import guards
+from riskcert.methods.method import Controls, Outcome
+from riskcert.methods.sample import Sample
+from riskcert.methods.scoring import NO_PICKS
 from riskcert.protocol.accountant import Accountant
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.evidence import HoldOut
 from riskcert.protocol.goal import Goal
 from riskcert.protocol.learner import Learner, Predictor, Setup
-from riskcert.protocol.method import Controls, Outcome
-from riskcert.protocol.sample import Sample
-from riskcert.protocol.scoring import NO_PICKS
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Holdout(GoalMethod):
     budget: Budget
 
     def accountant(self, sample: Sample) -> Accountant:
-        return replace(Accountant.of(sample, {"holdout": 1.0}), may_pick=False)
+        return sample.holdout_accountant()
 
     def evidence(self, sample: Sample, units: np.ndarray, message: Mapping[str, Any]) -> HoldOut:
         if len(units):
@@ -39,7 +39,7 @@ class Holdout(GoalMethod):
 
     def fit(self, sample: Sample, controls: Controls) -> Outcome:
         criteria = self.criteria(sample.setup)
-        self.accountant(sample).check(criteria, with_picks=False)
+        self.accountant(sample).check(criteria.metrics, with_picks=False)
         predictor = self.runtime.start(sample.setup)
         check_start(self.runtime, predictor, sample)
         guards.check_row_by_row(predictor, criteria, sample)

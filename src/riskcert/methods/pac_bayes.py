@@ -28,17 +28,18 @@ from riskcert import bounds
 from riskcert.data.digest import digest_arrays
 from riskcert.data.rows import Rows
 from riskcert.errors import NotReproducibleError, RiskcertError
-from riskcert.protocol import guards
-from riskcert.protocol.accountant import SAMPLING_WEIGHTS, Accountant
+from riskcert.methods import guards
+from riskcert.methods.method import Controls, Method, Outcome, Step
+from riskcert.methods.sample import Sample
+from riskcert.protocol.accountant import SAMPLING_WEIGHTS
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Claim
-from riskcert.protocol.estimand import Estimand
 from riskcert.protocol.evidence import SampledPosterior
 from riskcert.protocol.goal import Goal
 from riskcert.protocol.learner import Outputs, Predictor, Runtime, Setup
 from riskcert.protocol.losses import classification_loss
-from riskcert.protocol.method import Controls, Method, Outcome, Step
-from riskcert.protocol.sample import Sample
+from riskcert.protocol.metrics import Metric
+from riskcert.protocol.remarks import Remark, remark
 from riskcert.protocol.seeds import derive_seed
 from riskcert.protocol.tally import Tally
 
@@ -154,9 +155,8 @@ class PacBayes(Method):
                     f"rows, which the {claim.empirical_loss:.4g} of the seeded draws cannot account for."
                 )
 
-    def assumptions(self, setup: Setup) -> tuple[str, ...]:
-        once = "The posterior was fixed before its loss was estimated by sampling, and not chosen among such estimates."
-        return (once, *self.runtime.assumptions())
+    def assumptions(self, setup: Setup) -> tuple[Remark | str, ...]:
+        return (remark("posterior_fixed"), *self.runtime.assumptions())
 
     def _claims(self, sample: Sample, prior: "_Anchor", posterior: RandomisedPredictor) -> tuple[Claim, ...]:
         if digest_arrays(posterior.fixed_arrays()) != prior.fixed_digest:
@@ -170,10 +170,8 @@ class PacBayes(Method):
         tallies, claims = _sampled_losses(sample, sampler, self.sampling, passes), []
         for name, share in self.budget.split(_LOSS_WEIGHTS).items():
             loss, evidence = classification_loss(name), SampledPosterior(tallies[name].mean, divergence, draws)
-            estimand = Estimand.of(loss, share, predictor="the randomised network")
-            claims.append(
-                Accountant.of(sample).posterior_claim(estimand, evidence, loss.scale.plain(evidence.mean_loss))
-            )
+            metric = Metric.of(loss, share, predictor="the randomised network")
+            claims.append(sample.accountant().posterior_claim(metric, evidence, loss.scale.plain(evidence.mean_loss)))
         return tuple(claims)
 
 

@@ -1,150 +1,245 @@
-"""The only code that turns evidence and a share of δ into a claim. What it has no theorem for, it refuses."""
+"""The only code that turns a tally, evidence and a share of δ into a claim. What it has no theorem for, it refuses.
+
+| How the predictor was made | How the rows were drawn | Bound | Proof |
+|---|---|---|---|
+| Without the certified rows | Independently, with losses of 0 or 1 | `holdout` | Clopper and Pearson (1934) |
+| | Independently, in groups, or with weights | `gaffke` | Vlassis and Thomas, arXiv 2607.08415 |
+| | In strata | `stratified` | docs/bounds.md |
+| | One at a time, until a requirement is met | `stable`, with no picks | Ville's inequality |
+| From picks, found in any way | Independently, or in groups | a compression bound | Bazinet et al. (2024) |
+| From picks, by a stable scheme | Independently, with losses of 0 or 1 | `p2l` | Campi and Garatti (2023) |
+| | The same, for a target fixed beforehand | `target` | docs/designs.md |
+| | Independently, or in groups | `stable` | docs/stable.md |
+| As a posterior | Independently | a PAC-Bayes bound | docs/gibbs.md, docs/pbb.md |
+
+Each method below says why its theorem applies. Where several bounds are computed and the least is stated, each has a
+share of δ of its own, so that all of them hold together.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 from riskcert import bounds
 from riskcert.errors import RiskcertError
 from riskcert.protocol.budget import Budget, sum_up
-from riskcert.protocol.claim import MEAN, NO_ROWS, Claim, combined
-from riskcert.protocol.estimand import Estimand
+from riskcert.protocol.claim import MEAN, NO_ROWS, Claim, combine
 from riskcert.protocol.evidence import (
     Compressed,
     Evidence,
+    Forecast,
     GibbsPosterior,
     HoldOut,
-    Pairs,
     PosteriorEvidence,
     SampledPosterior,
     StablePicks,
+    Stakes,
+    StoppedEarly,
     Tandem,
 )
-from riskcert.protocol.goal import Criteria
-from riskcert.protocol.learner import VERSION, Forecast, Stakes
-from riskcert.protocol.sample import Sample
+from riskcert.protocol.figures import measured_figures
+from riskcert.protocol.metrics import Metric
+from riskcert.protocol.rules import CURRENT, Rules
+from riskcert.protocol.sampling import PLAIN, Sampling
 from riskcert.protocol.tally import Tally, rounded_up
 
 SHARE_NAMES = ("holdout", "end", "checkpoints", "steps", "compression")
 _ERROR_BOUNDS = ("binomial_tail", "binomial_approximation", "binomial_point")
 COMPRESSION_BOUNDS = (*_ERROR_BOUNDS, "kl", "chernoff", "betting")
 SAMPLING_WEIGHTS = {"delta": 9, "delta_draws": 1}
+NEEDS_HOLDOUT = (
+    "Weights, strata, a prevalence and a largest group size have a theorem only for a hold-out, and none after picks. "
+    "Use the default learner or P2LClassifier with prior rows, and leave select and max_steps at their defaults."
+)
 
 Bound = tuple[str, dict[str, Any]]  # a function of `riskcert.bounds`, and its arguments
 
 
 @dataclass(frozen=True)
 class Accountant:
-    """`shares` splits each estimand's δ among the kinds of evidence that the method may end with.
+    """`n` is the number of certified units. `shares` splits each metric's δ among the ways that a run may end.
 
-    "holdout" is for a predictor fixed beforehand; "end", "checkpoints" and "steps" for stable picks at the run's own
-    end, at one of a fixed list of stops, or anywhere; "compression" holds for all picks and messages at once.
+    "holdout" is for a predictor that has no picks. "end", "checkpoints" and "steps" are for stable picks: at the run's
+    own end, at one of a fixed list of stops, or at any step. "compression" holds for all picks and messages at once.
     """
 
     n: int
-    shares: Mapping[str, float] = field(default_factory=lambda: {"compression": 1.0})
+    shares: Mapping[str, float] = field(default_factory=lambda: {"holdout": 1.0})
     bound: str = "auto"
-    grouped: bool = False
+    sampling: Sampling = PLAIN
     forecast: Forecast = field(default_factory=Forecast)
-    version: int = VERSION
-    may_pick: bool = True
+    rules: Rules = CURRENT
 
-    @classmethod
-    def of(cls, sample: Sample, shares: Mapping[str, float] | None = None, bound: str = "auto") -> "Accountant":
-        if bound not in ("auto", "stable", *COMPRESSION_BOUNDS):
-            raise RiskcertError(f"There is no bound {bound!r}. Use auto, stable, {', '.join(COMPRESSION_BOUNDS)}.")
-        if bound == "stable" and shares is None:
-            raise RiskcertError(
-                "The stable bound is false for a set of rows that was searched for or found by a solver. "
-                "Leave bound at 'auto', or use Pick-to-Learn, whose picks are stable."
-            )
-        shares = {"compression": 1.0} if shares is None or bound in COMPRESSION_BOUNDS else shares
-        if not set(shares) <= set(SHARE_NAMES):
-            raise RiskcertError(f"shares may only name {', '.join(SHARE_NAMES)}; got {dict(shares)}.")
-        return cls(sample.n, shares, bound, sample.groups is not None, sample.forecast, sample.version)
+    def __post_init__(self) -> None:
+        if self.bound not in ("auto", "stable", *COMPRESSION_BOUNDS):
+            raise RiskcertError(f"There is no bound {self.bound!r}. Use auto, stable, {', '.join(COMPRESSION_BOUNDS)}.")
+        if not set(self.shares) <= set(SHARE_NAMES):
+            raise RiskcertError(f"shares may only name {', '.join(SHARE_NAMES)}; got {dict(self.shares)}.")
+        if self.sampling.needs_holdout and set(self.shares) != {"holdout"}:
+            raise RiskcertError(NEEDS_HOLDOUT)
 
-    def counts_errors(self, estimand: Estimand) -> bool:
-        # A group's loss is the mean over its rows, so it is no longer just 0 or 1.
-        return estimand.is_binary and not self.grouped
+    def counts_errors(self, metric: Metric) -> bool:
+        """Whether units weigh the same and lose 0 or 1. A group's loss is the mean over its rows, so it does not."""
+        return metric.is_binary and not self.sampling.grouped and not metric.is_weighted(self.sampling)
 
-    def uses_stability(self, estimand: Estimand) -> bool:
-        return bool(self._shares(estimand).keys() & {"end", "checkpoints", "steps"})
+    def uses_stability(self, metric: Metric) -> bool:
+        return bool(self._shares(metric).keys() & {"end", "checkpoints", "steps"})
 
-    def check(self, criteria: Criteria, *, with_picks: bool) -> None:
-        """Refuse, before any work, what no theorem covers."""
-        for estimand in criteria.estimands:
-            if self.grouped and (estimand.is_conditional or estimand.metric == "auc" or criteria.target):
+    def check(self, metrics: Sequence[Metric], *, with_picks: bool) -> None:
+        """Refuse what no theorem covers. It reads no result, so it can be called before any work."""
+        sampling, holdout = self.sampling, "Set prior rows aside, and leave select and max_steps at their defaults."
+        unequal = sampling.max_weight is not None or bool(sampling.stratum_shares)
+        for metric in metrics:
+            if with_picks and sampling.grouped and (metric.is_conditional or metric.target or metric.parts):
                 raise RiskcertError(
-                    f"With groups only mean losses can be certified, and the {estimand.words} here needs independent "
-                    "rows. Keep one row of each group, or drop that claim. For subgroups, use by= or --by, not groups."
+                    f"With groups and picks, only a mean loss over all rows has a theorem, and the {metric.words} is "
+                    f"not one. Certify a hold-out. {holdout}"
                 )
-            if with_picks and estimand.metric == "auc":
+            if metric.name == "auc" and with_picks:
                 raise RiskcertError(
-                    "No theorem covers the AUC after picks, since it is a mean over pairs of rows. "
-                    "Certify a hold-out: set prior rows aside, and leave select and max_steps at their defaults."
+                    f"No theorem covers the AUC after picks, since it is a mean over pairs of rows. {holdout}"
                 )
-            if estimand.complement and estimand.loss.sigma is not None:
-                raise RiskcertError("A sub-Gaussian loss has only an upper limit here. Declare a range instead.")
+            if metric.name == "auc" and (sampling.grouped or (unequal and not sampling.strata_are_classes)):
+                raise RiskcertError(
+                    "The AUC needs independent rows of equal weight within each class, so it has no theorem with "
+                    "groups, weights or strata other than the classes. Claim recall and false_alarms instead."
+                )
+            if (metric.name == "gap" or metric.judged) and unequal:
+                raise RiskcertError(
+                    "A gap and a judge's correction pair up rows of two samples, which needs rows of equal weight. "
+                    "Leave out the gap or the judge: each subgroup, or the labelled rows, can be certified as they are."
+                )
+            if metric.loss.sigma is not None and (metric.complement or metric.is_weighted(sampling)):
+                raise RiskcertError(
+                    "A sub-Gaussian loss has only an upper limit, on units of equal weight. Declare a range instead."
+                )
 
-    def claim(self, estimand: Estimand, tally: Tally, evidence: Evidence) -> Claim:
-        k = self._picks(estimand, tally, evidence)
-        details = {"clipped": tally.clipped / tally.units} if tally.clipped else {}
-        claims = (
-            _claim(estimand, bound, tally.mean, tally.units + k, k, details)
-            for bound in self._bounds(estimand, tally, evidence)
-        )
-        return min(claims, key=lambda claim: claim.value)
+    def claim(self, metric: Metric, tally: Tally, evidence: Evidence) -> Claim:
+        if metric.name == "balanced_error" and metric.parts:
+            return self._balanced(metric, tally, evidence)
+        if metric.name == "calibration" and metric.parts:
+            return self._calibration(metric, tally, evidence)
+        k, (mean, details) = self._picks(metric, tally, evidence), measured_figures(metric, tally, self.sampling)
+        found = self._bounds(metric, tally, evidence)
+        return min((_claim(metric, one, mean, tally.units + k, k, details) for one in found), key=lambda c: c.value)
 
-    def proves(self, estimand: Estimand, tally: Tally, evidence: Evidence, limit: float) -> bool:
+    def proves(self, metric: Metric, tally: Tally, evidence: Evidence, limit: float) -> bool:
         """Whether `claim` would put the mean loss at or below `limit`. It costs far less."""
-        found = self._bounds(estimand, tally, evidence)
+        found = self._bounds(metric, tally, evidence)
         return any(name != NO_ROWS and bounds.proves(name, limit, arguments) for name, arguments in found)
 
-    def _picks(self, estimand: Estimand, tally: Tally, evidence: Evidence) -> int:
-        # Where a condition reads the prediction, leaving out any pick could change which rows meet it.
-        return tally.picked if estimand.is_conditional and not estimand.reads_prediction else evidence.k
+    def measured(self, metric: Metric, tally: Tally) -> float:
+        """The weighted mean loss of the tally."""
+        return measured_figures(metric, tally, self.sampling)[0]
 
-    def _shares(self, estimand: Estimand) -> dict[str, Budget]:
-        if estimand.loss.sigma is not None or (self.version == 1 and not self.counts_errors(estimand)):
-            return {"compression": estimand.budget}
-        if self.may_pick and "compression" not in self.shares and not self.counts_errors(estimand):
-            return {"compression": estimand.budget}
-        return estimand.budget.split(self.shares)
+    def _picks(self, metric: Metric, tally: Tally, evidence: Evidence) -> int:
+        """The picks that count against this metric.
 
-    def _bounds(self, estimand: Estimand, tally: Tally, evidence: Evidence) -> list[Bound]:
-        shares, k = self._shares(estimand), self._picks(estimand, tally, evidence)
-        if not tally.units + k or (estimand.reads_prediction and not tally.units):
+        For recall, only the picks labelled positive count, since the label alone says which rows are in the sample.
+        For precision all of them do, since leaving out any pick could change which rows are predicted positive.
+        """
+        return tally.picked if metric.is_conditional and not metric.reads_prediction else evidence.k
+
+    def _shares(self, metric: Metric) -> dict[str, Budget]:
+        may_be_stable = self.rules.stable_bound and (self.rules.needs_fallback_share or "compression" in self.shares)
+        if metric.loss.sigma is not None or not (may_be_stable or self.counts_errors(metric)):
+            return {"compression": metric.budget}
+        return metric.budget.split(self.shares)
+
+    def _bounds(self, metric: Metric, tally: Tally, evidence: Evidence) -> list[Bound]:
+        shares, k = self._shares(metric), self._picks(metric, tally, evidence)
+        self._check_strata(metric, tally)
+        if not tally.units + k or (metric.reads_prediction and not tally.units):
             return [(NO_ROWS, {})]
+        if isinstance(evidence, StoppedEarly):
+            return [self._stopped_early(metric, tally, evidence)]
         if isinstance(evidence, HoldOut) and "holdout" in shares:
-            if self.counts_errors(estimand):
-                return [("holdout", {"n": tally.units, "errors": tally.errors, "delta": shares["holdout"].delta})]
-            return [_stable(tally, 0, shares["holdout"], self.forecast.holdout_stakes if estimand.steers else None)]
-        if "compression" not in shares:
+            return [self._holdout(metric, tally, shares["holdout"])]
+        if metric.is_weighted(self.sampling):
+            raise RiskcertError(NEEDS_HOLDOUT)
+        found = []
+        if "compression" in shares:
+            nats = 0.0 if isinstance(evidence, HoldOut) else evidence.message_nats
+            found = [self._compression(metric, tally, Compressed(evidence.k, nats), shares["compression"])]
+        if isinstance(evidence, StablePicks) and (share := _share_of_stop(shares, evidence)):
+            # A conditional claim may be the cost of a threshold, such as the false alarms at a chosen recall. That
+            # threshold depends on the share of δ at this stop. The compression bound pays only for predictors that
+            # follow from the picks and the message, and the stop is in neither, so here it may not compete.
+            return [self._stable(metric, tally, k, share), *([] if metric.is_conditional else found)]
+        if not found:
             raise RiskcertError(
                 "A run with picks needs a 'compression' share of delta, in case they cannot be replayed."
             )
-        nats = 0.0 if isinstance(evidence, HoldOut) else evidence.message_nats
-        found = [self._compression(estimand, tally, Compressed(evidence.k, nats), shares["compression"])]
-        if isinstance(evidence, StablePicks) and (share := _share_of_stop(shares, evidence)):
-            stakes = self.forecast.pick_stakes if estimand.steers else None
-            plain = not estimand.is_conditional and stakes is None and self.bound == "auto"
-            if self.counts_errors(estimand) and (plain or self.version == 1):
-                # Errors left count as picks (Campi and Garatti 2023, Theorem 17).
-                return [("p2l", {"n": tally.units + k, "k": k + tally.errors, "delta": share.delta}), *found]
-            # A threshold's choice reads the kind of stop, which the compression bound of its cost has not paid for.
-            return [_stable(tally, k, share, stakes), *([] if estimand.is_conditional else found)]
         return found
 
-    def _compression(self, estimand: Estimand, tally: Tally, evidence: Compressed, budget: Budget) -> Bound:
-        # Given which rows meet a condition, they are i.i.d., and the picks among the others are a message.
-        k = 0 if estimand.reads_prediction else self._picks(estimand, tally, evidence)
+    def _holdout(self, metric: Metric, tally: Tally, budget: Budget) -> Bound:
+        """The predictor is fixed, so the units' losses are independent.
+
+        Gaffke's bound needs a number of units that was fixed beforehand, each with the same expected weighted loss, and
+        a limit on the weights that did not come from them. A unit of weight 0 drops out of it, so a condition costs
+        nothing. On losses of 0 or 1 with equal weights it is the Clopper-Pearson limit, which is quicker to compute.
+        """
+        if len(strata := metric.strata(self.sampling)) > 1:
+            shares = [self.sampling.stratum_shares[stratum][1] for stratum in strata]
+            return _stratified(tally.parts, shares, [part.drawn for part in tally.parts], budget)
+        if self.counts_errors(metric):
+            return "holdout", {"n": tally.units, "errors": tally.errors, "delta": budget.delta}
+        if not self.rules.exact_mean_bound:
+            return _betting(tally, 0, budget, self.forecast.holdout_stakes if metric.steers else None)
+        return "gaffke", {**tally.arguments(metric.max_weight(self.sampling)), "delta": budget.delta}
+
+    def _check_strata(self, metric: Metric, tally: Tally) -> None:
+        for stratum, part in zip(metric.strata(self.sampling), tally.parts, strict=False):
+            if not part.drawn:
+                raise RiskcertError(
+                    f"No certified row is in the stratum {self.sampling.stratum_shares[stratum][0]!r}, so nothing "
+                    "limits the loss there. Add rows of it, or merge it with another stratum."
+                )
+
+    def _stopped_early(self, metric: Metric, tally: Tally, evidence: StoppedEarly) -> Bound:
+        """The rows were asked in a shuffled order, and the losses decided when to stop.
+
+        With stakes fixed beforehand, the wealth behind `stable` is a martingale, so by Ville's inequality its limit
+        holds after every row at once. The exact bounds need a fixed number of rows, and would be false here.
+        """
+        if metric.is_weighted(self.sampling):
+            raise RiskcertError("Stopping early needs units of equal weight. Ask about all of them instead.")
+        return _betting(tally, 0, metric.budget, evidence.stakes)
+
+    def _stable(self, metric: Metric, tally: Tally, k: int, budget: Budget) -> Bound:
+        """Any set of rows between the picks and the whole sample gives this same predictor, as a replay has shown.
+
+        Then the bound need not pay for which rows were picked, only for how many. Each pick counts as one row with the
+        largest loss. The three theorems differ in what else they need.
+        """
+        n, stakes = tally.units + k, self.forecast.pick_stakes if metric.steers else None
+        if self.counts_errors(metric):
+            # The pick loop sweeps the space of rows in an order that depends only on the rows found so far. So against
+            # a target fixed beforehand, a pick costs just what an error costs a hold-out. Rows that a prediction
+            # selects, as for precision, are no fixed part of that space.
+            if metric.target is not None and not metric.reads_prediction and self.rules.target_theorem:
+                return "target", {"n": n, "found": k + tally.errors, "delta": budget.delta, "risk": metric.target}
+            # Errors that are left count as picks (Campi and Garatti 2023, Theorem 17).
+            if not self.rules.stable_bound or (not metric.is_conditional and stakes is None and self.bound == "auto"):
+                return "p2l", {"n": n, "k": k + tally.errors, "delta": budget.delta}
+        return _betting(tally, k, budget, stakes)
+
+    def _compression(self, metric: Metric, tally: Tally, evidence: Compressed, budget: Budget) -> Bound:
+        """The predictor is rebuilt from k units and a message, so it is one of countably many.
+
+        Each of those is a hold-out on the units that it left out, and a union bound pays for all of them at once. So it
+        does not matter how the picks were found. Under a condition, the units that meet it are the sample, and naming
+        the other picks is part of the message.
+        """
+        k = 0 if metric.reads_prediction else self._picks(metric, tally, evidence)
         n, nats = tally.units + k, evidence.message_nats
-        if estimand.is_conditional:
-            among, others = self.n if estimand.reads_prediction else self.n - n, evidence.k - k
+        if metric.is_conditional:
+            among, others = self.n if metric.reads_prediction else self.n - n, evidence.k - k
             nats = sum_up(nats, bounds.log_choose(among, others), -bounds.log_zeta(others))
         common = {"n": n, "k": k, "delta": budget.delta, "message_nats": nats}
-        if (sigma := estimand.loss.sigma) is not None:
+        if (sigma := metric.loss.sigma) is not None:
             if k == n:
                 raise RiskcertError("Every row is picked, so an unbounded loss has no bound. Limit the picks.")
             # The best λ depends on the subset's size and message alone, so choosing it costs no share of δ.
@@ -152,8 +247,8 @@ class Accountant:
             lam = float(f"{math.sqrt(2 * cost / (n - k)) / sigma:.6g}")
             return "sub_gaussian", {**common, "mean_loss": tally.mean, "sigma": sigma, "lam": lam}
         method = self.bound
-        if method not in COMPRESSION_BOUNDS or (method in _ERROR_BOUNDS and not self.counts_errors(estimand)):
-            method = "binomial_tail" if self.counts_errors(estimand) else "betting"
+        if method not in COMPRESSION_BOUNDS or (method in _ERROR_BOUNDS and not self.counts_errors(metric)):
+            method = "binomial_tail" if self.counts_errors(metric) else "betting"
         if method in _ERROR_BOUNDS:
             return method, {**common, "errors": tally.errors}
         if method == "betting":
@@ -161,20 +256,56 @@ class Accountant:
             return method, {**common, "losses": losses, "counts": counts}
         return method, {**common, "mean_loss": tally.mean}
 
-    def ranking_claim(self, estimand: Estimand, pairs: Pairs, evidence: Evidence) -> Claim:
-        """The AUC, by Hoeffding's inequality for two-sample U-statistics."""
-        if not isinstance(evidence, HoldOut):
-            raise RiskcertError("No theorem covers the AUC after picks. Certify a hold-out.")
-        rows, fewer = pairs.positives + pairs.negatives, min(pairs.positives, pairs.negatives)
-        if not fewer:
-            return _claim(estimand, (NO_ROWS, {}), 0.5, rows, 0, {})
-        mean = rounded_up(1 - pairs.misordered if estimand.complement else pairs.misordered)
-        bound = "u_statistic", {"n": fewer, "mean_loss": mean, "delta": estimand.budget.delta}
-        return _claim(estimand, bound, mean, rows, 0, {})
+    def _balanced(self, metric: Metric, tally: Tally, evidence: Evidence) -> Claim:
+        """Given the labels of a hold-out, each class is a stratum of independent rows, and all have equal shares.
 
-    def posterior_claim(self, estimand: Estimand, evidence: PosteriorEvidence, measured: float, k: int = 0) -> Claim:
-        """For a randomised predictor or a vote. `measured` is in the metric's terms, and enters no bound."""
-        claims = (_claim(estimand, bound, 0.0, self.n, k, {}) for bound in self._posterior(estimand.budget, evidence))
+        That gives one limit, in which the classes' errors average out. After picks, with groups or weights, or where a
+        class has no rows, each class takes a limit of its own at a share of δ, and their mean is stated. That is also
+        tighter where one class is very rare. The sizes of the classes alone decide, so the choice costs no share.
+        """
+        pairs, sizes = list(zip(metric.parts, tally.parts, strict=True)), [part.units for part in tally.parts]
+        plain = all(self.counts_errors(part) for part in metric.parts) and "holdout" in self._shares(metric)
+        if self.rules.balanced_as_strata and isinstance(evidence, HoldOut) and plain and all(sizes):
+            each = Budget(min(self._shares(part)["holdout"].amount for part in metric.parts))
+            if _strata_are_tighter(sizes, each):
+                bound = _stratified(tally.parts, [1.0] * len(sizes), sizes, Budget(each.amount * len(sizes)))
+                mean = math.fsum(part.mean for part in tally.parts) / len(sizes)
+                return _claim(metric, bound, mean, sum(sizes), 0, {})
+        return combine(MEAN, [self.claim(part, own, evidence) for part, own in pairs])
+
+    def _calibration(self, metric: Metric, tally: Tally, evidence: Evidence) -> Claim:
+        """The calibration error is the largest mean of sign × (outcome - probability), over all signs for the bins.
+
+        One choice of signs attains it in truth, and only the limit at that choice has to hold. We do not know which it
+        is, so we state the largest limit, and all the choices stand on one share of δ.
+        """
+        means = [self.measured(*pair) for pair in zip(metric.parts, tally.parts, strict=True)]
+        first, *others = sorted(range(len(means)), key=lambda at: -means[at])
+        claims = [self.claim(metric.parts[first], tally.parts[first], evidence)]
+        for at in others:
+            if not self.proves(metric.parts[at], tally.parts[at], evidence, max(claim.value for claim in claims)):
+                claims.append(self.claim(metric.parts[at], tally.parts[at], evidence))
+        return replace(max(claims, key=lambda claim: claim.value), empirical_loss=claims[0].measured, details={})
+
+    def ranking_claim(self, metric: Metric, positives: int, negatives: int, misordered: Fraction) -> Claim:
+        """The AUC of a fixed predictor is a two-sample U-statistic.
+
+        It concentrates as well as a mean of as many independent pairs as the smaller class has rows (Hoeffding 1963,
+        section 5). `misordered` is the share of pairs in which the negative row scores higher, with a tie as half.
+        """
+        if not min(positives, negatives):
+            return _claim(metric, (NO_ROWS, {}), 0.5, positives + negatives, 0, {})
+        mean = rounded_up(1 - misordered if metric.complement else misordered)
+        bound = "u_statistic", {"n": min(positives, negatives), "mean_loss": mean, "delta": metric.budget.delta}
+        return _claim(metric, bound, mean, positives + negatives, 0, {})
+
+    def posterior_claim(self, metric: Metric, evidence: PosteriorEvidence, measured: float, k: int = 0) -> Claim:
+        """For a randomised predictor or a vote. `measured` is in the metric's terms, and enters no bound.
+
+        A PAC-Bayes bound holds for all posteriors at once, and pays for each by its divergence from a prior that no
+        certified row has shaped. So the posterior may be chosen from all the rows.
+        """
+        claims = (_claim(metric, bound, 0.0, self.n, k, {}) for bound in self._posterior(metric.budget, evidence))
         return replace(min(claims, key=lambda claim: claim.value), empirical_loss=measured)
 
     def _posterior(self, budget: Budget, evidence: PosteriorEvidence) -> list[Bound]:
@@ -195,17 +326,8 @@ class Accountant:
                 return [("gibbs_catoni", {**common, "c": c}) for c in catoni] or [("gibbs", common)]
 
 
-def combine(method: str, parts: Sequence[Claim]) -> Claim:
-    """The mean or the sum of claims on one scale, which hold together since each has its own share."""
-    first, value = parts[0], rounded_up(combined(method, tuple(parts)))
-    measured = math.fsum(part.measured for part in parts) / (len(parts) if method == MEAN else 1)
-    return replace(
-        first, method=method, arguments={}, value=value, bound=first.scale.limit(value), empirical_loss=measured,
-        n=sum(part.n for part in parts), k=sum(part.k for part in parts), parts=tuple(parts), details={},
-    )  # fmt: skip
-
-
 def _share_of_stop(shares: Mapping[str, Budget], picks: StablePicks) -> Budget | None:
+    """The largest share that covers this stop. A stop that looked at the losses pays for every place it could be."""
     allowed = [shares["steps"].at_step(picks.step)] if "steps" in shares else []
     allowed += [shares["end"]] if picks.at_end and "end" in shares else []
     if picks.one_of_checkpoints and "checkpoints" in shares:
@@ -213,15 +335,39 @@ def _share_of_stop(shares: Mapping[str, Budget], picks: StablePicks) -> Budget |
     return max(allowed, key=lambda share: share.amount, default=None)
 
 
-def _stable(tally: Tally, k: int, budget: Budget, stakes: Stakes | None) -> Bound:
+def _betting(tally: Tally, k: int, budget: Budget, stakes: Stakes | None) -> Bound:
     losses, counts = tally.distribution()
     placed = {"stakes": list(stakes[0]), "weights": list(stakes[1])} if stakes else {}
     return "stable", {"n": tally.units + k, "k": k, "losses": losses, "counts": counts, "delta": budget.delta, **placed}
 
 
-def _claim(estimand: Estimand, bound: Bound, mean: float, n: int, k: int, details: dict[str, Any]) -> Claim:
+def _stratified(parts: Sequence[Tally], shares: Sequence[float], sizes: Sequence[int], budget: Budget) -> Bound:
+    """Each row weighs its stratum's share of the population, over the stratum's number of rows.
+
+    Gaffke's bound does not apply, since the strata have different means. A bet on each row does: the factors' means
+    average 1, so by the inequality of arithmetic and geometric means their product has a mean of at most 1.
+    """
+    weights = [share / size for share, size in zip(shares, sizes, strict=True)]
+    arguments: dict[str, Any] = {"losses": [], "counts": [], "row_weights": []}
+    for part, weight in zip(parts, weights, strict=True):
+        losses, counts = part.distribution()
+        arguments["losses"] += losses
+        arguments["counts"] += counts
+        arguments["row_weights"] += [weight] * len(losses)
+    return "stratified", {**arguments, "max_weight": max(weights), "delta": budget.delta}
+
+
+def _strata_are_tighter(sizes: Sequence[int], each: Budget) -> bool:
+    """Whether one limit would beat the mean of the classes' own, if a tenth of every class were wrong."""
+    own = {size: bounds.holdout(n=size, errors=size // 10, delta=each.delta) for size in set(sizes)}
+    supposed = [Tally.of_errors(size // 10, size) for size in sizes]
+    name, arguments = _stratified(supposed, [1.0] * len(sizes), sizes, Budget(each.amount * len(sizes)))
+    return bounds.proves(name, math.fsum(own[size] for size in sizes) / len(sizes), arguments)
+
+
+def _claim(metric: Metric, bound: Bound, mean: float, n: int, k: int, details: dict[str, Any]) -> Claim:
     return Claim.compute(
-        *bound, n=n, k=k, empirical_loss=estimand.scale.plain(mean), predictor=estimand.predictor,
-        loss=estimand.loss.name, quantity=estimand.words, is_rate=estimand.is_rate, scale=estimand.scale,
-        metric=estimand.metric, where=dict(estimand.where), details=details,
+        *bound, n=n, k=k, empirical_loss=metric.scale.plain(mean), predictor=metric.predictor, loss=metric.loss.name,
+        quantity=metric.words, is_rate=metric.is_rate, scale=metric.scale, metric=metric.name,
+        where=dict(metric.where), details=details,
     )  # fmt: skip

@@ -9,11 +9,12 @@ import numpy as np
 from riskcert.data.digest import digest_json
 from riskcert.data.layout import Column, Layout
 from riskcert.data.task import Task
-from riskcert.protocol.assumptions import VOID
+from riskcert.protocol.catalogue import CUSTOM, metric_name
 from riskcert.protocol.claim import Claim, Scale
-from riskcert.protocol.method import Step
-from riskcert.protocol.metrics import CUSTOM, metric_name
 from riskcert.protocol.plan import FIRST_CLAIM, Plan, required_of
+from riskcert.protocol.remarks import VOIDING, Remark
+from riskcert.protocol.rules import CURRENT, Rules
+from riskcert.protocol.sampling import PLAIN, Sampling
 
 HEADLINE_FIELDS = ("bound", "delta", "loss", "method", "n", "k", "empirical_loss")
 
@@ -23,6 +24,19 @@ def _wording() -> Any:
     from riskcert.report import wording
 
     return wording
+
+
+@dataclass(frozen=True)
+class Step:
+    """One record of a run. The loss and bound are None at a step that scored only some of the rows."""
+
+    step: int
+    k: int
+    empirical_loss: float | None = None
+    errors: int | None = None
+    bound: float | None = None
+    method: str | None = None
+    rows_scored: int = 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,7 +65,7 @@ class Certificate:
 
     delta: float
     claims: tuple[Claim, ...]
-    assumptions: tuple[str, ...]
+    assumption_codes: tuple[Remark, ...]
     recipe: Mapping[str, Any]
     task: Task
     rows: int  # all rows given, prior and validation rows included
@@ -63,15 +77,16 @@ class Certificate:
     history: tuple[Step, ...]
     chosen_step: int | None
     stop_reason: str | None
-    notes: tuple[str, ...]
+    note_codes: tuple[Remark, ...]
     environment: Mapping[str, Any]
     versions: Mapping[str, str]
     reading: Mapping[str, Any] | None = None  # how the data file was read
-    protocol_version: int = 1  # the rules that it was issued under
+    rules: Rules = CURRENT
+    sampling: Sampling = PLAIN
     requirements: Mapping[str, float] = field(default_factory=dict)
     declarations: Mapping[str, str] = field(default_factory=dict)
     lodged: Mapping[str, Any] | None = None  # the settings of the plan file
-    side_digest: str | None = None  # of the subgroups and the old model's predictions
+    side_digest: str | None = None  # of the columns that claims read and no model sees, such as subgroups
     overview: Mapping[str, Any] = field(default_factory=dict)  # "prior_rows", "class_counts" and "baseline"
     machine: Mapping[str, str] = field(default_factory=dict)
 
@@ -109,7 +124,7 @@ class Certificate:
 
     @property
     def plan(self) -> Plan:
-        return Plan(self.requirements, self.declarations, self.reading, self.lodged, self.recipe)
+        return Plan(self.requirements, self.declarations, self.reading, self.lodged, self.recipe, self.sampling)
 
     @property
     def plan_digest(self) -> str:
@@ -123,7 +138,15 @@ class Certificate:
     @property
     def void(self) -> tuple[str, ...]:
         """The notes which say that it does not hold."""
-        return tuple(note for note in self.notes if VOID in note)
+        return tuple(_wording().remark_words(note) for note in self.note_codes if note.code in VOIDING)
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        return tuple(map(_wording().remark_words, self.assumption_codes))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(map(_wording().remark_words, self.note_codes))
 
     def unclaimed(self, requirements: Mapping[str, float]) -> list[str]:
         return [name for name in requirements if name != FIRST_CLAIM and all(c.metric != name for c in self.claims)]
@@ -167,7 +190,7 @@ class Certificate:
         return str(_wording().notebook_html(self))
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"sampling": self.sampling.to_json()}
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> Self:
@@ -183,7 +206,10 @@ class Certificate:
                 tuple((name, tuple(values)) for name, values in task.get("subgroups", ())),
             ),
             "history": tuple(Step(**step) for step in document["history"]),
-            **{name: tuple(document[name]) for name in ("assumptions", "picks", "notes")},
+            "picks": tuple(document["picks"]),
+            "rules": Rules(**document["rules"]),
+            "sampling": Sampling.from_json(document["sampling"]),
+            **{name: tuple(Remark(**one) for one in document[name]) for name in ("assumption_codes", "note_codes")},
         }
         return cls(**{field.name: document[field.name] for field in fields(cls) if field.name in document} | rebuilt)
 

@@ -1,15 +1,17 @@
 """One certified statement, with the exact evidence that its bound was computed from."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, Self
 
 from riskcert import bounds
+from riskcert.protocol.tally import rounded_up
 
 AT_MOST, AT_LEAST = "at_most", "at_least"
-NO_ROWS, MEAN, SUM = "no_rows", "mean", "sum"  # the methods that are no function of `riskcert.bounds`
+# The methods that are no function of `riskcert.bounds`.
+NO_ROWS, MEAN, SUM, LARGEST = "no_rows", "mean", "sum", "largest"
 _HEAVY_CLIPPING = 0.01
 
 
@@ -70,9 +72,10 @@ class Claim:
     k: int
     metric: str = "error"
     where: Mapping[str, Any] = field(default_factory=dict)
-    parts: tuple["Claim", ...] = ()  # the claims whose mean or sum this is
+    parts: tuple["Claim", ...] = ()  # the claims whose mean, sum or largest this is
     decision: Mapping[str, float] = field(default_factory=dict)  # what was chosen to meet it, such as a threshold
     details: Mapping[str, Any] = field(default_factory=dict)  # verified counts for the reader; no bound uses them
+    of: str | None = None  # for a gap, the metric that it compares
 
     @property
     def side(self) -> str:
@@ -98,7 +101,17 @@ class Claim:
         return self.bound >= limit if self.scale.flipped else self.bound <= limit
 
     def meets(self, requirement: float) -> bool:
-        return self.implies(requirement) and not self.heavily_clipped
+        return self.implies(requirement) and not self.doubts(requirement)
+
+    def doubts(self, requirement: float) -> list[str]:
+        """The `details` which show that the plain figure, as a requirement would mean it, may miss this one.
+
+        "uncapped" is the mean loss with no cap on a row's error, and "over_rows" the mean over the rows of all groups.
+        """
+        sign = -1 if self.scale.flipped else 1
+        limits = {"uncapped": self.bound, "over_rows": requirement}
+        beyond = [name for name, limit in limits.items() if sign * self.details.get(name, limit) > sign * limit]
+        return [*beyond, *["clipped"] * self.heavily_clipped]
 
     @classmethod
     def compute(
@@ -126,7 +139,7 @@ class Claim:
 
     def is_proved(self) -> bool:
         """Whether the bound follows from the arguments, by ball and rational arithmetic."""
-        if self.method in (MEAN, SUM):
+        if self.method in (MEAN, SUM, LARGEST):
             follows = all(part.is_proved() for part in self.parts) and self.value >= combined(self.method, self.parts)
         else:
             follows = (
@@ -135,7 +148,18 @@ class Claim:
         return follows and self.scale.covers(self.value, self.bound)
 
 
-def combined(method: str, parts: tuple[Claim, ...]) -> Fraction:
-    """The exact mean or sum of the limits of these claims on a loss in [0, 1]."""
-    total = sum((Fraction(part.value) for part in parts), Fraction(0))
-    return total / len(parts) if method == MEAN else min(total, Fraction(1))
+def combined(method: str, parts: Sequence[Claim]) -> Fraction:
+    """The exact mean, sum or largest of the limits of these claims on a loss in [0, 1]."""
+    values = [Fraction(part.value) for part in parts]
+    total = sum(values, Fraction(0))
+    return max(values) if method == LARGEST else total / len(parts) if method == MEAN else min(total, Fraction(1))
+
+
+def combine(method: str, parts: Sequence[Claim], scale: Scale | None = None) -> Claim:
+    """One claim from several, which hold together since each has its own share of δ."""
+    value, scale, each = rounded_up(combined(method, parts)), scale or parts[0].scale, [one.measured for one in parts]
+    measured = max(each) if method == LARGEST else math.fsum(each) / (len(parts) if method == MEAN else 1)
+    return replace(
+        parts[0], method=method, arguments={}, value=value, scale=scale, bound=scale.limit(value), details={},
+        empirical_loss=measured, n=sum(part.n for part in parts), k=sum(part.k for part in parts), parts=tuple(parts),
+    )  # fmt: skip

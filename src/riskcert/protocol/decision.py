@@ -1,13 +1,12 @@
-"""What is done with a predictor's outputs before they are certified and shipped: a threshold, abstention, intervals."""
+"""What is done with a predictor's outputs before they are certified and shipped: a threshold, abstention, sets."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
+from riskcert.data.results import Outputs
 from riskcert.errors import RiskcertError
-from riskcert.protocol.learner import Outputs, Predictor, checked_outputs
 
 # The probabilities that a threshold or a least confidence is chosen among. They are part of the archive format.
 _TAIL = np.array([float(f"{value:.2g}") for value in expit(np.arange(-14, -4.6, 0.25))])
@@ -21,26 +20,25 @@ class Decision:
     threshold: float | None = None  # the positive class is predicted where its score is at least this
     least_confidence: float | None = None  # a row is declined where the predicted class scores less
     half_width: float | None = None  # of an interval, in units of the predictor's spread if it has one
+    least_score: float | None = None  # a class is in a row's prediction set where it scores at least this
 
-    def outputs(self, predictor: Predictor, X: Any, *, scored: bool = False, memo: Any = None) -> Outputs:
-        """The outputs that are both certified and shipped. `scored` asks for the scores too."""
-        outputs = checked_outputs(predictor, X, self.limits, memo)
-        if scored or self.threshold is not None or self.least_confidence is not None:
-            scores = predictor.scores(X) if outputs.scores is None else outputs.scores
-            if scores is None or not np.isfinite(scores).all():
-                raise RiskcertError(
-                    "A threshold, abstention and the AUC need a finite score for each row, and this model gives none. "
-                    "Use a model with predict_proba or decision_function, or give --scores."
-                )
-            outputs = replace(outputs, scores=np.asarray(scores, dtype=np.float64))
-        return self.applied(outputs)
+    @property
+    def reads_scores(self) -> bool:
+        return any(cut is not None for cut in (self.threshold, self.least_confidence, self.least_score))
 
     def applied(self, outputs: Outputs) -> Outputs:
+        if self.reads_scores and outputs.scores is None:
+            raise RiskcertError("A threshold, abstention and sets need a score for each row. Give scores, or --scores.")
+        if self.limits is not None:
+            outputs = replace(outputs, prediction=np.clip(outputs.prediction, *self.limits))
         if self.threshold is not None and self.positive is not None and outputs.scores is not None:
             flagged = outputs.scores[:, self.positive] >= self.threshold
-            outputs = replace(outputs, prediction=np.where(flagged, self.positive, 1 - self.positive))
+            labels = np.where(flagged, self.positive, 1 - self.positive)
+            outputs = replace(outputs, prediction=np.where(outputs.unanswered, -1, labels))
         if self.least_confidence is not None:
-            outputs = replace(outputs, declined=confidence(outputs) < self.least_confidence)
+            outputs = replace(outputs, declined=(confidence(outputs) < self.least_confidence) & ~outputs.unanswered)
+        if self.least_score is not None and outputs.scores is not None:
+            outputs = replace(outputs, members=(outputs.scores >= self.least_score) & ~outputs.unanswered[:, None])
         if self.half_width is not None:
             outputs = replace(outputs, spread=self.half_width * spread(outputs))
         return outputs

@@ -1,7 +1,17 @@
 """What a method reports: how a predictor came about. The accountant decides which bounds that earns."""
 
 from dataclasses import dataclass
-from fractions import Fraction
+
+Stakes = tuple[list[float], list[float]]  # the stakes of `bounds.stable`, and their weights
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What the prior rows suggest about the run. Any forecast is valid, since it knows no certified row."""
+
+    picks_pay: bool = True  # if not, none are made, and the hold-out has all of δ
+    holdout_stakes: Stakes | None = None
+    pick_stakes: Stakes | None = None
 
 
 @dataclass(frozen=True)
@@ -30,16 +40,15 @@ class StablePicks:
     one_of_checkpoints: int = 0  # the length of a fixed list of stops, if this is one of them
 
 
-Evidence = HoldOut | Compressed | StablePicks
-
-
 @dataclass(frozen=True)
-class Pairs:
-    """How often a negative row scores above a positive one, with a tie as half."""
+class StoppedEarly:
+    """The predictor was fixed, and was asked about a prefix of the shuffled units, whose losses said when to stop."""
 
-    positives: int
-    negatives: int
-    misordered: Fraction
+    stakes: Stakes | None = None  # fixed before any answer was seen
+    k = 0
+
+
+Evidence = HoldOut | StoppedEarly | Compressed | StablePicks
 
 
 @dataclass(frozen=True)

@@ -2,29 +2,22 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from riskcert.data.rows import Rows, count_rows
+from riskcert.data.results import Outputs
+from riskcert.data.rows import Rows
 from riskcert.data.task import Task
-from riskcert.errors import ArchiveError, RiskcertError
-from riskcert.protocol.machine import one_thread
+from riskcert.errors import ArchiveError
+from riskcert.machine import one_thread
+from riskcert.protocol.remarks import Remark
+from riskcert.protocol.rules import CURRENT, Rules
+from riskcert.protocol.sampling import PLAIN, Sampling
 
-VERSION = 2  # of the rules by which certificates are issued
-
-Stakes = tuple[list[float], list[float]]  # the stakes of `bounds.stable`, and their weights
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """What the prior rows suggest about the run. Any forecast is valid, since it knows no certified row."""
-
-    picks_pay: bool = True  # if not, none are made, and the hold-out has all of δ
-    holdout_stakes: Stakes | None = None
-    pick_stakes: Stakes | None = None
+__all__ = ["Learner", "Outputs", "Predictor", "Runtime", "Setup"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,30 +29,15 @@ class Setup:
     n: int  # the number of certified rows, or of groups
     prior: Rows
     validation: Rows
-    version: int = VERSION  # 1 while an archive of that format is rebuilt, whose arithmetic must not change
+    rules: Rules = CURRENT
     key: int = 0  # behind the split, the tags and the voters' sets; learners take their randomness from `seed`
     kept_summary: tuple[float, ...] | None = None  # `target_summary`, where an exported archive has dropped the rows
+    sampling: Sampling = PLAIN
 
     def target_summary(self) -> tuple[float, ...]:
         """The number of prior and validation rows, and their targets' minimum, maximum and standard deviation."""
         y = np.concatenate([self.prior.y, self.validation.y])
         return self.kept_summary or ((len(y), *map(float, (y.min(), y.max(), y.std()))) if len(y) else (0, 0, 0, 0))
-
-
-@dataclass(frozen=True, eq=False)
-class Outputs:
-    prediction: np.ndarray  # class indices, or real numbers
-    scores: np.ndarray | None = None  # a column for each class of the task, higher meaning likelier
-    spread: np.ndarray | None = None  # how far off a regressor expects to be, up to a common factor; above 0
-    declined: np.ndarray | None = None  # set by a `Decision`, never by a predictor
-
-    @classmethod
-    def joined(cls, parts: Sequence["Outputs"]) -> "Outputs":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*(None if any(one is None for one in column) else np.concatenate(column) for column in columns))  # type: ignore[arg-type]
-
-    def take(self, which: np.ndarray) -> "Outputs":
-        return replace(self, **{name: part[which] for name, part in vars(self).items() if part is not None})
 
 
 class Predictor(ABC):
@@ -126,8 +104,8 @@ class Runtime:
         """The predictor that gave `arrays`. Here alone the rows come unprepared, as most learners need none of them."""
         raise ArchiveError("The archive holds weights, but its learner stores none. Use an unaltered archive.")
 
-    def assumptions(self) -> tuple[str, ...]:
-        """Sentences that the certificate must add, such as that a starting checkpoint never saw these rows."""
+    def assumptions(self) -> tuple[Remark | str, ...]:
+        """Codes or sentences that the certificate must add, such as that a starting checkpoint never saw these rows."""
         return ()
 
 
@@ -159,30 +137,3 @@ class Learner(Runtime, ABC):
     def loop_defaults(self, task: Task) -> dict[str, Any]:
         """Values that suit this learner for the estimator's "auto" parameters, such as {"blocks": 16}."""
         return {}
-
-
-def refit(learner: Learner, setup: Setup, start: Predictor, picked: Rows) -> Predictor:
-    """The predictor for a set of rows, whatever their order."""
-    return learner.update(setup, start, picked.in_tag_order(), len(picked)) if len(picked) else start
-
-
-def checked_outputs(
-    predictor: Predictor, X: Any, limits: tuple[float, float] | None, memo: dict[Any, Any] | None = None
-) -> Outputs:
-    """The outputs that are both certified and shipped: one finite prediction a row, kept within `limits`."""
-    outputs = predictor.outputs(X, memo)
-    prediction = outputs.prediction
-    if prediction.shape != (count_rows(X),):
-        raise RiskcertError(
-            f"The model gave predictions of shape {prediction.shape} for {count_rows(X)} rows. "
-            "Use a model that predicts one value for each row."
-        )
-    if prediction.dtype.kind != "f":
-        return outputs
-    if not np.isfinite(prediction).all():
-        raise RiskcertError(
-            "The model made an infinite or NaN prediction, which has no loss. "
-            "Scale the features, remove infinite values, or regularise the model."
-        )
-    prediction = prediction.astype(np.float64)
-    return replace(outputs, prediction=prediction if limits is None else np.clip(prediction, *limits), scores=None)

@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
+from riskcert.data.results import Outputs
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
+from riskcert.protocol.catalogue import CUSTOM, metric_name
 from riskcert.protocol.claim import Scale
-from riskcert.protocol.learner import Outputs
-from riskcert.protocol.metrics import CUSTOM, metric_name
 
 LEAST_PROBABILITY = 1e-5
+CALIBRATION_BINS = 5  # of equal width. The limit takes a bound for each of 2⁵ choices of signs, so they must be few
 CLASSIFICATION_LOSSES = ("zero_one", "cross_entropy", "brier")
 REGRESSION_LOSSES = ("mae", "mse", "rmse", "tolerance")
 
@@ -35,55 +35,53 @@ class Loss:
     def metric(self) -> str:
         return CUSTOM if self.is_custom else metric_name(self.name)
 
-    def scaled(self, outputs: Outputs, y: np.ndarray) -> np.ndarray:
-        """Each row's loss: clipped and taken to [0, 1], or as it is when sub-Gaussian."""
+    @property
+    def has_cap(self) -> bool:
+        """Whether a row's loss can lie outside the range, and is then cut off at it."""
+        return self.sigma is None and (self.is_custom or self.name in ("mae", "mse", "rmse"))
+
+    def is_cut(self, values: np.ndarray) -> np.ndarray:
+        return (values < self.scale.offset) | (values > self.scale.offset + self.scale.width)
+
+    def uncapped(self, outputs: Outputs, y: np.ndarray) -> np.ndarray:
+        """Each row's loss in its own units. A row with no answer has the largest loss of the range."""
+        unanswered = outputs.unanswered
+        if some := unanswered.any():
+            if self.sigma is not None:
+                raise RiskcertError(
+                    "A row has no prediction, and a loss with no range has no worst case. Give a range."
+                )
+            outputs = replace(outputs, prediction=np.where(unanswered, 0, outputs.prediction))
         with np.errstate(over="ignore"):
-            values = np.asarray(self.function(outputs, y), dtype=np.float64)
+            values = np.asarray(self.function(outputs, y))
         if values.shape != y.shape:
             raise RiskcertError(f"The loss {self.name!r} gave shape {values.shape}. It must give one value a row.")
+        if self.binary and values.dtype == bool:
+            return values | unanswered
+        values = values.astype(np.float64, copy=False)
+        values = np.where(unanswered, self.scale.offset + self.scale.width, values) if some else values
         if np.isnan(values).any() or (self.sigma is not None and not np.isfinite(values).all()):
             raise RiskcertError(f"The loss {self.name!r} is NaN or infinite on some row. Check the model's outputs.")
+        return values
+
+    def to_unit(self, values: np.ndarray) -> np.ndarray:
+        """Those losses clipped and taken to [0, 1], or as they are when sub-Gaussian."""
         if self.binary or self.sigma is not None:
             return values
         return np.clip((values - self.scale.offset) / self.scale.width, 0.0, 1.0)
 
+    def scaled(self, outputs: Outputs, y: np.ndarray) -> np.ndarray:
+        return self.to_unit(self.uncapped(outputs, y)).astype(np.float64, copy=False)
 
-class CustomLoss(BaseEstimator):
-    """Your own loss, to pass as an estimator's `loss`.
 
-    Parameters
-    ----------
-    function : callable
-        `function(y_true, y_predicted)` gives one value for each row, from that row alone.
-    loss_range : tuple of two floats, optional
-        The values are clipped to it. Give this or `sigma`.
-    sigma : float, optional
-        Assume instead that the loss is sub-Gaussian with this σ, which the certificate then states.
-    probabilities : bool
-        Whether the second argument is the matrix of class probabilities.
-    name : str
-        For the certificate. The names of riskcert's own metrics are reserved.
+class UserLoss:
+    """A loss that the user supplies. `riskcert.CustomLoss` is the class that they call."""
 
-    Examples
-    --------
-    >>> from riskcert import CustomLoss
-    >>> shortfall = CustomLoss(lambda y, predicted: (y - predicted).clip(0), loss_range=(0, 400), name="shortfall")
-    """
-
-    def __init__(
-        self,
-        function: Callable[[Any, Any], Any],
-        *,
-        loss_range: tuple[float, float] | None = None,
-        sigma: float | None = None,
-        probabilities: bool = False,
-        name: str = "custom",
-    ) -> None:
-        self.function = function
-        self.loss_range = loss_range
-        self.sigma = sigma
-        self.probabilities = probabilities
-        self.name = name
+    function: Callable[[Any, Any], Any]
+    loss_range: tuple[float, float] | None
+    sigma: float | None
+    probabilities: bool
+    name: str
 
     def for_task(self, task: Task) -> Loss:
         if (self.loss_range is None) == (self.sigma is None):
@@ -158,7 +156,41 @@ def _declined(outputs: Outputs, y: np.ndarray) -> Any:
     return outputs.declined
 
 
-def uncovered_loss() -> Loss:
+def selected_loss(label: int) -> Loss:
+    return Loss("selection_rate", "selection rate", partial(_selected, label), Scale(), binary=True)
+
+
+def _selected(label: int, outputs: Outputs, y: np.ndarray) -> np.ndarray:
+    return outputs.prediction == label
+
+
+def miscalibration_loss(label: int | None, signs: tuple[int, ...]) -> Loss:
+    """The outcome less its predicted probability, times the sign of that probability's bin."""
+    function = partial(_signed_miscalibration, label, np.array(signs))
+    return Loss("calibration", "calibration error", function, Scale(-1.0, 2.0), needs_probabilities=True)
+
+
+def binned_probabilities(label: int | None, outputs: Outputs, y: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each row's bin, its probability of this class or else of its likeliest one, and whether that came true."""
+    assert outputs.scores is not None
+    classes = outputs.scores.argmax(axis=1) if label is None else label
+    probability = outputs.scores[np.arange(len(y)), classes].astype(np.float64).clip(0.0, 1.0)
+    return np.minimum(probability * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.int64), probability, y == classes
+
+
+def _signed_miscalibration(label: int | None, signs: np.ndarray, outputs: Outputs, y: np.ndarray) -> np.ndarray:
+    bins, probability, outcome = binned_probabilities(label, outputs, y)
+    return signs[bins] * (outcome - probability)
+
+
+def _outside_set(outputs: Outputs, y: np.ndarray) -> np.ndarray:
+    assert outputs.members is not None
+    return ~outputs.members[np.arange(len(y)), y]
+
+
+def uncovered_loss(*, sets: bool) -> Loss:
+    if sets:
+        return Loss("coverage", "rate of labels outside the sets", _outside_set, Scale(), binary=True)
     return Loss("coverage", "rate of targets outside the intervals", _uncovered, Scale(), binary=True)
 
 

@@ -1,26 +1,17 @@
-"""Everything that is fixed before the data are seen, and the procedure that it stands for."""
+"""Everything that is fixed before the data are seen."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from riskcert.data.digest import digest_json
-from riskcert.data.observations import Observations
-from riskcert.data.rows import RowSource
 from riskcert.errors import RiskcertError
-from riskcert.protocol.assumptions import standard_assumptions
+from riskcert.protocol.catalogue import METRICS, metric_name
 from riskcert.protocol.claim import Claim
-from riskcert.protocol.method import Method
-from riskcert.protocol.metrics import METRICS, metric_name
 from riskcert.protocol.ranges import finite
-from riskcert.protocol.sample import Sample
-from riskcert.protocol.seeds import run_key
+from riskcert.protocol.sampling import PLAIN, Sampling
 
 FIRST_CLAIM = "bound"  # the key of a requirement that names no metric
-# How rows are put into batches: by tag; in file order where they stay on disk, for the libraries' own row-by-row
-# models; or in long runs, where predictions are only read and no model could see a batch.
-BY_TAG, WINDOWS, COLUMNS = "by tag", "windows", "columns"
-_COLUMN_ROWS = 1 << 18
 _INCIDENTAL = ("file", "against_file", "unlabelled_file", "out_of_core")
 
 
@@ -36,6 +27,8 @@ class Plan:
         What the issuer states and nobody checks, such as {"issuer": "Risk team"}.
     reading, lodged, recipe : mapping, optional
         How the data file was read; the settings of the plan file; and the estimator with its parameters.
+    sampling : Sampling
+        How the rows were drawn. `fit` and `certify` fill it in from their arguments.
 
     Examples
     --------
@@ -50,6 +43,7 @@ class Plan:
     reading: Mapping[str, Any] | None = None
     lodged: Mapping[str, Any] | None = None
     recipe: Mapping[str, Any] = field(default_factory=dict)
+    sampling: Sampling = PLAIN
 
     def checked(self) -> "Plan":
         """The plan with its metrics by their own names, as plain numbers and texts."""
@@ -69,16 +63,19 @@ class Plan:
     def digest(self) -> str:
         """Of all that can shape a certificate. A file's name, and the dialect that was found by itself, cannot."""
         reading = {name: value for name, value in (self.reading or {}).items() if name not in _INCIDENTAL}
-        return digest_json(
-            asdict(replace(self, reading=reading | {"dialect": reading.get("dialect", {}).get("flags")}))
-        )
+        return digest_json(self.to_json() | {"reading": reading | {"dialect": reading.get("dialect", {}).get("flags")}})
+
+    def to_json(self) -> dict[str, Any]:
+        fixed = {"requirements": self.requirements, "declarations": self.declarations, "recipe": self.recipe}
+        sampling = replace(self.sampling, grouped=False).to_json()  # the groups themselves are data
+        return fixed | {"reading": self.reading, "lodged": self.lodged} | ({"sampling": sampling} if sampling else {})
 
 
 def required_of(claims: Sequence[Claim], requirements: Mapping[str, float]) -> list[float | None]:
     """Each claim's limit. A metric's requirement holds for all of its claims, in every class and subgroup."""
     limits = []
     for at, claim in enumerate(claims):
-        natural = claim.metric not in METRICS or METRICS[claim.metric].higher_is_better == claim.scale.flipped
+        natural = claim.side == next(one.side for one in claims if one.metric == claim.metric)  # not its other side
         names = [
             *([claim.metric] if natural and claim.predictor == claims[0].predictor else []),
             *([FIRST_CLAIM] * (not at)),
@@ -86,34 +83,3 @@ def required_of(claims: Sequence[Claim], requirements: Mapping[str, float]) -> l
         asked = [requirements[name] for name in names if name in requirements]
         limits.append((max if claim.scale.flipped else min)(asked, default=None))
     return limits
-
-
-@dataclass(frozen=True)
-class Procedure:
-    """A recipe made ready to run, the same for whoever issues a certificate and whoever verifies it."""
-
-    method: Method
-    delta: float
-    seed: int
-    prior_fraction: float = 0.0  # where the method goes on to choose the split, the least
-    validation_fraction: float = 0.0
-    grid_size: int = 1
-    outside_code: bool = False
-    chunks: str = BY_TAG
-    spare_labels: tuple[Any, ...] = ()  # classes that the data need not have, since a finished model predicts them
-
-    def split(self, data: Observations, key: int | None = None) -> Sample:
-        on_disk = isinstance(data.X, RowSource) and data.X.stays_on_disk
-        return Sample(
-            data.X, data.y, data.task, seed=self.seed, prior_fraction=self.prior_fraction,
-            validation_fraction=self.validation_fraction, groups=data.groups, side=data.side, version=data.version,
-            key=run_key(self.seed, data.digest, data.version) if key is None else key,
-            in_file_order=self.chunks == COLUMNS or (on_disk and self.chunks == WINDOWS),
-            chunk_rows=_COLUMN_ROWS if self.chunks == COLUMNS else None,
-        )  # fmt: skip
-
-    def assumptions(self, sample: Sample) -> tuple[str, ...]:
-        grouped = sample.groups is not None
-        standard = standard_assumptions(grouped=grouped, grid_size=self.grid_size, outside_code=self.outside_code)
-        listed = ("The values that the subgroup columns take are part of the task.",) * bool(sample.task.subgroups)
-        return standard + listed + self.method.assumptions(sample.setup)

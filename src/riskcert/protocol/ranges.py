@@ -9,27 +9,24 @@ import numpy as np
 from riskcert.errors import RiskcertError
 from riskcert.protocol.learner import Setup
 from riskcert.protocol.losses import finite_range, positive
+from riskcert.protocol.remarks import Remark, remark
 
 _MARGIN = 0.1
 
 
-def limits(declared: Any, setup: Setup, clips_predictions: bool = True) -> tuple[tuple[float, float], tuple[str, ...]]:
+def limits(declared: Any, setup: Setup, clips_predictions: bool = True) -> tuple[tuple[float, float], tuple[Remark]]:
     """The range, and the assumption that says where it came from."""
     if isinstance(declared, dict):
         low, high = finite_range(declared.get("assumed"), "target_range")
-        origin = (
-            "was read off all the data, certified rows included, and is assumed to have been known beforehand. "
-            "The bound does not pay for that."
-        )
+        origin = "assumed"
     elif declared is not None:
         low, high = finite_range(declared, "target_range")
-        origin = "was declared without looking at the certified rows."
+        origin = "declared"
     else:
         low, high = widened(np.array(_summary(setup, "a range", "target_range=(low, high) or --target-range")[:2]))
-        origin = "is that of the prior rows, widened by 10% at each end."
-    clipping = "Predictions are kept within it; for a target outside it, the loss certified is the clipped one."
-    clipping = clipping if clips_predictions else "An error beyond its width counts as that width."
-    return (low, high), (f"The target range [{low:.12g}, {high:.12g}] {origin} {clipping}",)
+        origin = "prior"
+    code = f"{origin}_range_{'for_predictions' if clips_predictions else 'for_errors'}"
+    return (low, high), (remark(code, low=f"{low:.12g}", high=f"{high:.12g}"),)
 
 
 def tolerance(declared: float | None, setup: Setup) -> float:

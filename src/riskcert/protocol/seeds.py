@@ -4,19 +4,23 @@ import hashlib
 
 import numpy as np
 
+from riskcert.protocol.rules import CURRENT, Rules
+
 
 def _key(seed: int, purpose: tuple[object, ...]) -> int:
     text = "/".join(str(part) for part in (seed, *purpose))
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "little")
 
 
-def run_key(seed: int, data_digest: str, version: int) -> int:
+def run_key(seed: int, data_digest: str, rules: Rules = CURRENT) -> int:
     """The key behind the split, the tags and the voters' sets.
 
     A seed alone always sets the same positions aside, and in a sorted file a position tells the label. Hashing the
-    data in makes the shuffle as good as drawn afresh, if SHA-256 is as good as random. Version 1 lacked that.
+    data in makes the shuffle as good as drawn afresh, if SHA-256 is as good as random.
     """
-    return seed if version == 1 else int(hashlib.sha256(f"{seed}/{data_digest}".encode()).hexdigest(), 16)
+    if rules.split == "by_position":
+        return seed
+    return int(hashlib.sha256(f"{seed}/{data_digest}".encode()).hexdigest(), 16)
 
 
 def derive_seed(seed: int, *purpose: object) -> int:

@@ -2,15 +2,15 @@
 
 import bisect
 
+from riskcert.methods.sample import set_aside
 from riskcert.protocol.accountant import Accountant
 from riskcert.protocol.budget import Budget
+from riskcert.protocol.catalogue import metric_name
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.claim import AT_MOST, Claim
-from riskcert.protocol.estimand import Estimand
 from riskcert.protocol.evidence import HoldOut
 from riskcert.protocol.losses import classification_loss
-from riskcert.protocol.metrics import metric_name
-from riskcert.protocol.sample import set_aside
+from riskcert.protocol.metrics import Metric
 from riskcert.protocol.tally import Tally
 from riskcert.report.wording import amount
 from riskcert.workflows.holdout import HELD_OUT
@@ -51,8 +51,8 @@ def _plain_claim(certificate: Certificate) -> Claim | None:
 
 
 def _error_holdout(n: int, errors: int, delta: float) -> Claim:
-    estimand = Estimand.of(classification_loss("zero_one"), Budget.of(delta))
-    return Accountant(n, {"holdout": 1.0}).claim(estimand, Tally.of_errors(errors, n), HoldOut())
+    metric = Metric.of(classification_loss("zero_one"), Budget.of(delta))
+    return Accountant(n, {"holdout": 1.0}).claim(metric, Tally.of_errors(errors, n), HoldOut())
 
 
 def _beside(certificate: Certificate, own: Claim | None, subject: str, rival: Claim) -> str:

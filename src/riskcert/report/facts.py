@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from riskcert.methods.sample import set_aside
+from riskcert.protocol.catalogue import METRICS, Among, metric_name
 from riskcert.protocol.claim import SUM, Claim
-from riskcert.protocol.metrics import METRICS, Among, metric_name
-from riskcert.protocol.sample import set_aside
 from riskcert.report import phrases
 from riskcert.report.models import finished_model, is_finished
 from riskcert.report.phrases import amount, counted

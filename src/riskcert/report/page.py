@@ -11,8 +11,8 @@ from markupsafe import Markup
 
 from riskcert.errors import RiskcertError
 from riskcert.io.atomic import write_text
+from riskcert.methods.sample import KeptRows
 from riskcert.protocol.certificate import Certificate
-from riskcert.protocol.sample import KeptRows
 from riskcert.report import phrases, plots
 from riskcert.report.contents import contents
 from riskcert.report.markdown import render_markdown

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 from typing import TYPE_CHECKING
 
+from riskcert.protocol.catalogue import METRICS, Among
 from riskcert.protocol.claim import AT_LEAST, NO_ROWS, Claim
-from riskcert.protocol.metrics import METRICS, Among
 
 if TYPE_CHECKING:
     from riskcert.protocol.certificate import Certificate

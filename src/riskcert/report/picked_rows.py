@@ -10,7 +10,7 @@ import scipy.sparse
 from PIL import Image
 
 from riskcert.data.columns import plain_column
-from riskcert.protocol.sample import KeptRows
+from riskcert.methods.sample import KeptRows
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS, _THUMBNAIL = 200, 40, 300, 96
 

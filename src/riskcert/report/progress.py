@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from riskcert.protocol.method import Step
+from riskcert.methods.method import Step
 from riskcert.report.wording import amount
 
 _SECONDS_BETWEEN_LINES = 5.0

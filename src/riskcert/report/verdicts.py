@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from riskcert import bounds
 from riskcert.errors import RiskcertError
+from riskcert.protocol.catalogue import METRICS
 from riskcert.protocol.claim import Claim
-from riskcert.protocol.metrics import METRICS
 from riskcert.protocol.plan import required_of
 from riskcert.report import phrases
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from riskcert.learners.finished.model import SURROGATE
 from riskcert.learners.recipes import needs_code
+from riskcert.methods.fingerprint import Fingerprint
 from riskcert.protocol.certificate import Certificate
-from riskcert.protocol.fingerprint import Fingerprint
 from riskcert.report.models import finished_model
 
 _AGAINST_COLUMN = "the column "

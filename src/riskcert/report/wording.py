@@ -8,6 +8,7 @@ from riskcert.report import phrases, tables
 from riskcert.report.facts import STOP_REASONS, Facts, evidence, model_facts
 from riskcert.report.models import model_name
 from riskcert.report.phrases import amount, confidence, limit, population, sentence, sentences
+from riskcert.report.remarks import remark_words
 from riskcert.report.scope import scope_sentences
 from riskcert.report.verdicts import rows_needed, verdicts
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "STOP_REASONS", "amount", "confidence", "evidence", "facts", "limit", "model_name", "notebook_html", "population",
-    "scope_sentences", "sentence", "sentences", "summary",
+    "remark_words", "scope_sentences", "sentence", "sentences", "summary",
 ]  # fmt: skip
 
 _MOST_SUBGROUP_SENTENCES = 10

@@ -27,11 +27,11 @@ def rehearse(
 ) -> None:
     """Calls may cost money, so whatever is wrong with the request is found before any is made."""
     placeholder = None if against is None else y
-    planned, resolved, data = estimator._planned(X, y, groups, subgroups, placeholder, plan or Plan())
+    planned, resolved, data = estimator._planned(X, y, subgroups, placeholder, plan or Plan(), groups=groups)
     if len(data.task.classes or (0, 1)) > 1:  # with one label in the data, the answers may bring the other
         procedure: Any = resolved._procedure(data.task, planned.recipe)
         sample = procedure.split(data)
-        procedure.method.accountant(sample).check(procedure.method.criteria(sample.setup), with_picks=False)
+        procedure.method.accountant(sample).check(procedure.method.criteria(sample.setup).metrics, with_picks=False)
 
 
 def ask_once(

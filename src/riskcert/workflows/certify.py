@@ -9,22 +9,22 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from riskcert.data import inputs
 from riskcert.data.rows import count_rows, take, take_as_given
 from riskcert.errors import RiskcertError
-from riskcert.estimators import inputs
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.estimators.cautions import check_unseen_by
 from riskcert.estimators.finished import Finished, given_answers
 from riskcert.estimators.interpretation import finished_estimator, predictions_estimator, with_model
-from riskcert.estimators.parameters import check_choice, check_whole
 from riskcert.io.model_files import open_model_file
 from riskcert.learners.finished.adapters import Answers, adapter_for
 from riskcert.learners.finished.columns import is_frame
 from riskcert.learners.finished.model import FUNCTION, OBJECT, FinishedModel
+from riskcert.methods.sample import CHUNK_ROWS
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.losses import REGRESSION_LOSSES
+from riskcert.protocol.parameters import check_choice, check_whole
 from riskcert.protocol.plan import Plan
-from riskcert.protocol.sample import CHUNK_ROWS
 from riskcert.workflows.asking import ask_once, rehearse
 
 _ROWS_COMPARED = 2048

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from riskcert.errors import RiskcertError, import_extra
-from riskcert.protocol.sample import Chunk
-from riskcert.protocol.scoring import ChunkMap
+from riskcert.methods.sample import Chunk
+from riskcert.methods.scoring import ChunkMap
 
 _CHUNKS_PER_TASK = 8
 _TASKS_PER_THREAD = 2

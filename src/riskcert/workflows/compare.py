@@ -12,9 +12,9 @@ from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.estimators.gibbs import GibbsClassifier
 from riskcert.estimators.p2l import P2LClassifier, P2LRegressor
-from riskcert.estimators.parameters import check_between, check_choice
 from riskcert.protocol.claim import AT_MOST
 from riskcert.protocol.goal import Goal
+from riskcert.protocol.parameters import check_between, check_choice
 from riskcert.workflows.contest import Contest, PickContest, Result
 from riskcert.workflows.grid import with_parameters
 from riskcert.workflows.holdout import HELD_OUT

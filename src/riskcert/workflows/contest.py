@@ -8,18 +8,20 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from riskcert.bounds import stakes_for
+from riskcert.data import inputs
 from riskcert.data.rows import take
 from riskcert.errors import RiskcertError
-from riskcert.estimators import inputs
 from riskcert.estimators.base import CertifiedEstimator
+from riskcert.methods.sample import CHUNK_ROWS, set_aside
+from riskcert.methods.scoring import NO_PICKS, Scorer
 from riskcert.protocol.accountant import Accountant
-from riskcert.protocol.estimand import Estimand
-from riskcert.protocol.evidence import HoldOut
+from riskcert.protocol.claiming import Tallier
+from riskcert.protocol.evidence import Forecast, HoldOut
 from riskcert.protocol.goal import Criteria
-from riskcert.protocol.learner import Forecast, Predictor, Runtime, Setup
+from riskcert.protocol.learner import Predictor, Runtime, Setup
 from riskcert.protocol.losses import Loss
-from riskcert.protocol.sample import CHUNK_ROWS, set_aside
-from riskcert.protocol.scoring import NO_PICKS, Scorer
+from riskcert.protocol.metrics import Metric
+from riskcert.protocol.sampling import PLAIN
 from riskcert.protocol.seeds import random_keys
 from riskcert.protocol.tally import Tally
 from riskcert.workflows.grid import with_parameters
@@ -145,7 +147,8 @@ class PickContest(Contest):
 
     def _test_losses(self, runtime: Runtime, predictor: Predictor, criteria: Criteria) -> np.ndarray:
         """The loss of each test row whose class is known."""
-        scorer, loss = Scorer(predictor, criteria.decision, (criteria.steering,), NO_PICKS), criteria.steering.loss
+        scorer = Scorer(predictor, criteria.decision, Tallier((criteria.steering,), PLAIN), NO_PICKS)
+        loss = criteria.steering.loss
         known = _known_rows(self.test_y, self.task.classes)
         parts = [
             loss.function(scorer.outputs(runtime.prepare(take(self.test_X, rows))), self.task.encode(self.test_y[rows]))
@@ -153,7 +156,7 @@ class PickContest(Contest):
         ]
         return np.concatenate(parts).astype(np.float64)
 
-    def _limit(self, losses: np.ndarray, steering: Estimand) -> float | None:
+    def _limit(self, losses: np.ndarray, steering: Metric) -> float | None:
         """The hold-out bound if as many new rows as there are training rows had these test losses."""
         if not steering.steers or steering.loss.sigma is not None or self.groups is not None:
             return None

@@ -12,13 +12,13 @@ from typing import Any, Self
 import numpy as np
 
 from riskcert.data.digest import digest_json
-from riskcert.data.observations import AGAINST
+from riskcert.data.results import AGAINST
 from riskcert.errors import RiskcertError, RiskcertWarning
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.io.archive.contents import reader_of_predictions
+from riskcert.methods.issuing import model_of
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.claim import Claim
-from riskcert.protocol.issuing import model_of
 from riskcert.workflows.monitoring.batch import Batch
 from riskcert.workflows.monitoring.certified import CertifiedData
 from riskcert.workflows.monitoring.state import Account, State, locked, read_state, write_state
@@ -112,7 +112,7 @@ class Monitor:
         self._certified, self._path = CertifiedData.of(model), None if state is None else Path(state)
         watched = [[watch.claim.quantity, watch.claim.side, watch.limit] for watch in self._watches]
         digest = digest_json([self.certificate.predictor_digest, self.certificate.data_digest, watched])
-        self._needs_probabilities = any(watch.estimands[0].loss.needs_probabilities for watch in self._watches)
+        self._needs_probabilities = any(watch.metrics[0].loss.needs_probabilities for watch in self._watches)
         accounts = [Account(Wager(watch.limit)) for watch in self._watches]
         self._state = State(digest, self.alpha, accounts)
         self._read()

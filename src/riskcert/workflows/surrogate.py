@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data import inputs
 from riskcert.data.digest import digest_arrays
 from riskcert.data.rows import count_rows
 from riskcert.errors import RiskcertError
-from riskcert.estimators import inputs
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.estimators.cautions import check_unseen_by
 from riskcert.estimators.finished import Finished, FinishedClassifier, FinishedRegressor
@@ -24,9 +24,9 @@ from riskcert.io.archive import Archive, load, read_archive, save
 from riskcert.io.archive.loading import restored
 from riskcert.learners.finished.model import LEARNT, SURROGATE, FinishedModel
 from riskcert.learners.scikit import as_learner
+from riskcert.methods.sample import Sample
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.plan import Plan
-from riskcert.protocol.sample import Sample
 from riskcert.workflows.grid import with_parameters
 
 _OTHER_CLAIMS = ("also", "per_class", "by", "two_sided", "threshold", "abstain", "interval")
@@ -99,7 +99,7 @@ def fit_on_all_rows(
     )
     finished._weights = weights
     model, rows, targets = by_surrogate(finished, surrogate, unlabelled, grid_size=estimator.grid_size, **half)
-    return model.fit(rows, targets, plan=plan, notes=surrogate.certificate_.notes)
+    return model.fit(rows, targets, plan=plan, notes=surrogate.certificate_.note_codes)
 
 
 def by_surrogate(
@@ -165,7 +165,7 @@ def targets_of(surrogate: Any, X: Any) -> tuple[Any, np.ndarray]:
 def description(certificate: Certificate) -> str:
     """What the new certificate takes over from the surrogate's."""
     stated = {
-        "claim": asdict(certificate.claims[0]),
+        "claim": {name: value for name, value in asdict(certificate.claims[0]).items() if name != "of"},
         "delta": certificate.delta,
         "assumptions": certificate.assumptions,
     }

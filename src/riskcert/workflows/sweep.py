@@ -11,9 +11,9 @@ import joblib
 import numpy as np
 from sklearn.base import is_classifier
 
+from riskcert.data import inputs
 from riskcert.data.digest import digest_data, digest_json
 from riskcert.errors import ArchiveError, RiskcertError
-from riskcert.estimators import inputs
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.estimators.presets import Request, preset
 from riskcert.io.archive import load, read_archive, save

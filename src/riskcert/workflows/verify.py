@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
+from riskcert.data import inputs
 from riskcert.data.layout import Layout
-from riskcert.data.observations import Observations
 from riskcert.errors import MissingExtraError, RiskcertError
-from riskcert.estimators import inputs, side_data
+from riskcert.estimators import side_data
 from riskcert.estimators.cautions import check_other_rows
 from riskcert.estimators.versions import changed_versions
 from riskcert.io.archive import Archive, read_archive, recipe_estimator
@@ -19,9 +19,11 @@ from riskcert.io.archive.loading import restored
 from riskcert.io.archive.recipe_cost import check_recipe_cost
 from riskcert.io.sources import check_reading_size
 from riskcert.learners import recipes
+from riskcert.methods.intake import Observations, observe_again
+from riskcert.methods.verifier import Verifier, archive_level
 from riskcert.protocol.certificate import Certificate
+from riskcert.protocol.checking import FAILED, NOT_REPRODUCED, PASSED, Level
 from riskcert.protocol.claim import Claim
-from riskcert.protocol.verifier import FAILED, NOT_REPRODUCED, PASSED, Level, Verifier, archive_level
 
 _SORTED = (
     "This certificate is of format 1, whose split follows the rows' positions, and here the order of the rows depends "
@@ -89,6 +91,7 @@ class CertifiedRows:
     subgroups: Any = None
     against: Any = None
     read_as_recorded: bool = False
+    sampling: Mapping[str, Any] = field(default_factory=dict)  # the other columns of `observe_again`
 
 
 def verify(
@@ -100,6 +103,8 @@ def verify(
     limits: bool = True,
     subgroups: Any = None,
     against: Any = None,
+    weights: Any = None,
+    strata: Any = None,
     labelled: tuple[Any, Any] | None = None,
     **code: Any,
 ) -> Verification:
@@ -108,7 +113,7 @@ def verify(
     Parameters
     ----------
     path : str or path
-    X, y, groups, subgroups, against
+    X, y, groups, subgroups, against, weights, strata
         As they were passed to `fit` or `certify`.
     labelled : (X, y), optional
         For a certificate by a surrogate, where X is the unlabelled rows: the rows that the surrogate was certified on.
@@ -134,7 +139,10 @@ def verify(
     >>> verify("wine.riskcert", X, y).ok, verify("wine.riskcert", X[1:], y[1:]).failed
     (True, ('data',))
     """
-    archive, rows = read_archive(path), CertifiedRows(X, y, groups, subgroups, against)
+    archive, rows = (
+        read_archive(path),
+        CertifiedRows(X, y, groups, subgroups, against, sampling={"weights": weights, "strata": strata}),
+    )
     if archive.certificate.recipe["parameters"].get("surrogate") is None:
         return verify_archive(archive, lambda: rows, limits=limits, code=code)
     if labelled is None:
@@ -201,11 +209,10 @@ def verify_archive(
         given = data()
         X = estimator._features(given.X)
         y = inputs.as_targets(given.y, X, classification=task.is_classification)
-        if len(y) != certificate.rows:
-            raise RiskcertError(f"The data has {len(y):,} rows, but the certificate is about {certificate.rows:,}.")
         if [name for name, _ in task.subgroups] != list(dict.fromkeys(estimator._by())):
             raise RiskcertError("The certificate's subgroups are not those of its recipe.")
-        found = side_data.observations(task, X, y, given.groups, given.subgroups, given.against)
+        found = observe_again(certificate, X, y, subgroups=given.subgroups, groups=given.groups, **given.sampling)
+        found = side_data.with_old_model(found, X, given.against)
         side_data.check_against(estimator, found)
         if limits:
             _check_declared_orders(task.layout, Layout.of(X), certificate.rows)
@@ -213,7 +220,7 @@ def verify_archive(
             warnings.append(f"{unused:,} more columns are not used.")
         if certificate.reading is not None and not given.read_as_recorded:
             warnings.append(_UNSEEN_SCOPE + (" ".join(certificate.scope()) or "its columns and their names."))
-        if certificate.protocol_version == 1 and _order_tells_the_target(found):
+        if certificate.rules.split == "by_position" and _order_tells_the_target(found):
             warnings.append(_SORTED)
         return found
 

@@ -12,10 +12,12 @@ from riskcert.data.layout import Layout
 from riskcert.data.rows import Rows, take
 from riskcert.data.task import Task
 from riskcert.errors import ArchiveError
+from riskcert.io.archive.old_formats import FORMAT_1
 from riskcert.learners.kernel.arithmetic import NATIVE
 from riskcert.learners.kernel.image_features import image_features
 from riskcert.learners.kernel.stored import as_bytes
 from riskcert.protocol.learner import Setup
+from riskcert.protocol.rules import CURRENT
 
 # A kernel, a forest, boosted trees and picks, with the scores that they gave where they were stored. Never regenerate.
 FIXTURE = Path(__file__).with_name("stored-blend.npz")
@@ -32,18 +34,18 @@ LABELS = (TABLE["size"].fill_nan(0).to_numpy() > 0) * 1 + (TABLE["town"] == "Ber
 IMAGES = np.random.default_rng(0).integers(256, size=(100, 9, 12, 3), dtype=np.uint8)
 
 
-def setup_of(X, y, prior, version=2):
+def setup_of(X, y, prior, rules=CURRENT):
     task = Task(Layout.of(X), None if y.dtype.kind == "f" else tuple(range(y.max() + 1)))
-    return Setup(task, 0, 100, rows_of(X, y, AT[:prior]), rows_of(X, y, AT[:0]), version=version)
+    return Setup(task, 0, 100, rows_of(X, y, AT[:prior]), rows_of(X, y, AT[:0]), rules=rules)
 
 
 def rows_of(X, y, at):
     return Rows(take(X, at), y[at], at, at.astype(np.uint64))
 
 
-def trained(learner, X, y, prior, version=2):
+def trained(learner, X, y, prior, rules=CURRENT):
     prepared = learner.prepare(X)
-    setup = replace(setup_of(X, y, prior, version), prior=rows_of(prepared, y, AT[:prior]))
+    setup = replace(setup_of(X, y, prior, rules), prior=rows_of(prepared, y, AT[:prior]))
     predictor = learner.start(setup)
     for known, now in ((0, 12), (12, 30)):
         predictor = learner.update(setup, predictor, rows_of(prepared, y, AT[prior : prior + now]), now - known)
@@ -72,7 +74,7 @@ def test_arrays_alone_restore_the_same_bits(kind, X, real, prior):
 
 
 def test_format_one_keeps_its_arithmetic_and_stores_no_table_model():
-    assert trained(KernelLearner(), TABLE, LABELS, 20, version=1).arrays() == {}
+    assert trained(KernelLearner(), TABLE, LABELS, 20, rules=FORMAT_1).arrays() == {}
     learner = ImageKernelLearner()
     with learner.session({}):
         old = learner.prepare(IMAGES)

@@ -14,8 +14,8 @@ torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
 
 from riskcert import P2LClassifier, P2LRegressor, RiskcertError, TorchLearner, load, save  # noqa: E402
+from riskcert.data.inputs import task_of  # noqa: E402
 from riskcert.errors import CodeNeededError  # noqa: E402
-from riskcert.estimators.inputs import task_of  # noqa: E402
 from riskcert.estimators.presets import Request, preset  # noqa: E402
 
 X, Y = GridWorld(noise=0).draw(300, 0)

@@ -9,11 +9,11 @@ torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
 
 from riskcert import P2LClassifier, TorchLearner  # noqa: E402
-from riskcert.estimators.inputs import task_of  # noqa: E402
+from riskcert.data.inputs import task_of  # noqa: E402
 from riskcert.learners.neural.adam import Adam  # noqa: E402
 from riskcert.learners.neural.architectures import cnn, mlp  # noqa: E402
 from riskcert.learners.neural.augmentation import random_affine  # noqa: E402
-from riskcert.protocol.sample import Sample  # noqa: E402
+from riskcert.methods.sample import Sample  # noqa: E402
 
 X, Y = GridWorld(noise=0).draw(200, 0)
 SAMPLE = Sample(X, Y, task_of(X, Y, classification=True), seed=0, validation_fraction=0.1)

@@ -15,18 +15,18 @@ from riskcert.data.digest import digest_json
 from riskcert.data.rows import Rows
 from riskcert.errors import ArchiveError, RiskcertError, malformed
 from riskcert.estimators.base import CertifiedEstimator
-from riskcert.io.archive import container, stored_rows
+from riskcert.io.archive import container, old_formats, stored_rows
 from riskcert.io.archive.container import CERTIFICATE, PREDICTOR, ROWS, TEXTS
 from riskcert.io.sources.record import check_reading
 from riskcert.learners import recipes
+from riskcert.methods.fingerprint import Fingerprint, probe_outputs
+from riskcert.methods.issuing import Shipped
+from riskcert.methods.sample import KeptRows
 from riskcert.protocol.certificate import HEADLINE_FIELDS, Certificate
-from riskcert.protocol.fingerprint import Fingerprint, probe_outputs
-from riskcert.protocol.issuing import Shipped
 from riskcert.protocol.learner import Setup
-from riskcert.protocol.sample import KeptRows
 from riskcert.protocol.seeds import run_key
 
-FORMAT, FORMAT_VERSION = "riskcert", 2
+FORMAT, FORMAT_VERSION = "riskcert", 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +48,14 @@ class Archive:
     def kept_rows(self) -> KeptRows:
         with malformed("stored rows"):
             certificate = self.certificate
-            seed, version = certificate.recipe["parameters"]["random_state"], certificate.protocol_version
+            seed, rules = certificate.recipe["parameters"]["random_state"], certificate.rules
             return stored_rows.unpack(
-                *self.rows, certificate.task, seed, version, run_key(seed, certificate.data_digest, version)
+                *self.rows,
+                certificate.task,
+                seed,
+                rules,
+                run_key(seed, certificate.data_digest, rules),
+                certificate.sampling,
             )
 
     def holds(self, kept: KeptRows) -> bool:
@@ -126,7 +131,7 @@ def _for_export(model: CertifiedEstimator) -> tuple[KeptRows, Fingerprint]:
         f"This model ({certificate.model_name}) is rebuilt from its training rows, so it cannot be saved without them. "
         + (
             "Fit it again, and export that."
-            if certificate.protocol_version == 1
+            if not certificate.rules.stored_models
             else "Use a learner that is stored whole."
         )
     )
@@ -149,6 +154,8 @@ def _sealed(certificate: Certificate, members: dict[str, bytes]) -> dict[str, An
         "format_version": FORMAT_VERSION,
         **certificate.headline(),
         **certificate.to_json(),
+        "assumptions": certificate.assumptions,  # in words, for whoever reads the file; riskcert reads the codes
+        "notes": certificate.notes,
         "recipe_digest": certificate.recipe_digest,
         "member_digests": {name: hashlib.sha256(members[name]).hexdigest() for name in (ROWS, TEXTS, PREDICTOR)},
     }
@@ -166,7 +173,7 @@ def read_archive(path: str | os.PathLike[str]) -> Archive:
     document = container.parse_json(members[CERTIFICATE], CERTIFICATE)
     _check_format(document, path)
     with malformed("contents"):
-        certificate = Certificate.from_json(document)
+        certificate = Certificate.from_json(old_formats.translated(document))
         if certificate.reading is not None:
             check_reading(certificate.reading)
         rows = safetensors.numpy.load(members[ROWS]), dict(container.parse_json(members[TEXTS], TEXTS))

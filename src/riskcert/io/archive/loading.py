@@ -12,9 +12,9 @@ from riskcert.io.archive.contents import Archive, read_archive
 from riskcert.io.archive.recipe_cost import check_recipe_cost
 from riskcert.io.model_files import open_model_file
 from riskcert.learners import recipes
-from riskcert.protocol.fingerprint import probe_outputs
-from riskcert.protocol.issuing import Shipped, model_of
-from riskcert.protocol.verifier import stored_predictor
+from riskcert.methods.fingerprint import probe_outputs
+from riskcert.methods.issuing import Shipped, model_of
+from riskcert.methods.verifier import stored_predictor
 
 _MODEL = {"estimator", "model"}  # either name passes a finished model in
 
@@ -58,7 +58,7 @@ def restored(archive: Archive, *, limits: bool = True, code: Mapping[str, Any] |
         check_recipe_cost(certificate.recipe)
     archive.check_unaltered()
     stored = archive.fingerprint
-    if stored.digest_with(model_of(certificate.recipe), certificate.protocol_version) != certificate.predictor_digest:
+    if stored.digest_with(model_of(certificate.recipe), certificate.rules) != certificate.predictor_digest:
         raise ArchiveError(
             "The predictor in the archive is not the one that its certificate names. Get the original file."
         )

@@ -11,8 +11,10 @@ from riskcert.data.layout import Column, Layout
 from riskcert.data.rows import Rows
 from riskcert.data.task import Task
 from riskcert.errors import ArchiveError
+from riskcert.methods.sample import KeptRows
 from riskcert.protocol.learner import Setup
-from riskcert.protocol.sample import KeptRows
+from riskcert.protocol.rules import Rules
+from riskcert.protocol.sampling import Sampling
 from riskcert.protocol.seeds import random_keys
 
 Arrays = dict[str, np.ndarray]
@@ -111,7 +113,7 @@ def _cell(stored: Any) -> Any:
     return float(stored[0]) if isinstance(stored, list) else stored
 
 
-def unpack(arrays: Arrays, texts: Texts, task: Task, seed: int, version: int, key: int) -> KeptRows:
+def unpack(arrays: Arrays, texts: Texts, task: Task, seed: int, rules: Rules, key: int, sampling: Sampling) -> KeptRows:
     n, *sizes = arrays["counts"].tolist()
     total = len(arrays["y"])
     parts = arrays | {name: np.fromiter(map(_cell, cells), object, len(cells)) for name, cells in texts.items()}
@@ -120,7 +122,7 @@ def unpack(arrays: Arrays, texts: Texts, task: Task, seed: int, version: int, ke
         raise ValueError("its counts of rows disagree")
     prior, validation, picked, *probe = (rows.take(part) for part in np.split(np.arange(total), np.cumsum(sizes)[:-1]))
     summary = tuple(arrays[SUMMARY].tolist()) if SUMMARY in arrays else None
-    return KeptRows(Setup(task, seed, n, prior, validation, version, key, summary), picked, *probe)
+    return KeptRows(Setup(task, seed, n, prior, validation, rules, key, summary, sampling), picked, *probe)
 
 
 def _features(parts: Arrays, layout: Layout, rows: int) -> Any:

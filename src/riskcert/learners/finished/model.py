@@ -260,7 +260,7 @@ class FinishedModel(Learner, BaseEstimator):
             return np.take(predictor.arrays()["answers"], positions, axis=0, mode="wrap").astype(np.float64)
         return super().probe(predictor, X)
 
-    def assumptions(self) -> tuple[str, ...]:
+    def assumptions(self) -> tuple[Any, ...]:
         subject = "Whatever produced the predictions" if self.kind == PREDICTIONS else "The model"
         unseen = f"{subject} never saw these rows: it was neither trained, tuned nor chosen on them."
         said = [unseen, *(() if self.learner is None else as_learner(self.learner).assumptions())]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from riskcert.learners.kernel import elementary
+from riskcert.protocol.rules import Rules
 
 _NEAR_TIE = 1e-6  # far above the rounding error of an eigendecomposition, far below what matters to a choice
 
@@ -79,8 +80,8 @@ Arithmetic = Native
 NATIVE, PORTABLE = Native(), Portable()
 
 
-def arithmetic_of(version: int) -> Arithmetic:
-    return PORTABLE if version >= 2 else NATIVE
+def arithmetic_of(rules: Rules) -> Arithmetic:
+    return PORTABLE if rules.portable_arithmetic else NATIVE
 
 
 def _shortened(values: np.ndarray, bits: int, axis: int | tuple[int, ...] | None) -> np.ndarray:

@@ -23,12 +23,12 @@ class BlendFromPicks(BlendLearner):
     """Refits at every step, so it suits batches that grow geometrically."""
 
     def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
-        if setup.version > 1 and len(picked) == 1:
+        if setup.rules.blend_from_picks and len(picked) == 1:
             # A kernel fitted to one row is this constant, so it is the model itself and no stand-in for it.
             constant = Constant.of(setup, picked.y)
             constant.fallback = None
             return constant
-        if setup.version == 1 or len(picked) < _FEWEST_PICKS or np.ptp(picked.y) == 0:
+        if not setup.rules.blend_from_picks or len(picked) < _FEWEST_PICKS or np.ptp(picked.y) == 0:
             return super().update(setup, previous, picked, added)
         from riskcert.learners.kernel.trees import forest  # slow to import
 

@@ -17,7 +17,7 @@ from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.learners.constant import Constant
 from riskcert.learners.kernel import prior
-from riskcert.learners.kernel.arithmetic import Arithmetic, arithmetic_of
+from riskcert.learners.kernel.arithmetic import NATIVE, PORTABLE, Arithmetic, arithmetic_of
 from riskcert.learners.kernel.calibration import calibrated_sharpness
 from riskcert.learners.kernel.expansion import SHAPES, Kernel
 from riskcert.learners.kernel.geometry import Geometry, Style
@@ -65,7 +65,7 @@ class _MachineLearner(Learner, BaseEstimator):
             return Constant(setup.task, setup.prior.y)
         classes, fitted = _count_classes(setup.task), self._fit(setup.prior, setup, trees=True)
         sharpness = (
-            calibrated_sharpness(fitted.held_out, setup.prior.y, arithmetic_of(setup.version)) if classes else None
+            calibrated_sharpness(fitted.held_out, setup.prior.y, arithmetic_of(setup.rules)) if classes else None
         )
         return _machine(setup, fitted.base, prior.local_lesson(fitted, setup.prior.y, classes), sharpness)
 
@@ -94,7 +94,7 @@ class _MachineLearner(Learner, BaseEstimator):
 
     def _from_picks(self, setup: Setup, picked: Rows) -> Machine:
         if classes := _count_classes(setup.task):
-            return _machine(setup, *self._blank(picked, classes, arithmetic_of(setup.version)), _UNTUNED_SHARPNESS)
+            return _machine(setup, *self._blank(picked, classes, arithmetic_of(setup.rules)), _UNTUNED_SHARPNESS)
         fitted = self._fit(picked, setup, trees=False)
         return _machine(setup, replace(fitted.base, expansions=()), Lesson(fitted.best.kernel, fitted.best.ridge), None)
 
@@ -102,7 +102,7 @@ class _MachineLearner(Learner, BaseEstimator):
         self, setup: Setup, shapes: tuple[str, ...], gammas: tuple[float, ...], ridges: tuple[float, ...]
     ) -> Settings:
         gammas = gammas if self.gamma is None else (float(self.gamma),)
-        kernels = tuple(Kernel(shape, gamma, arithmetic_of(setup.version)) for shape in shapes for gamma in gammas)
+        kernels = tuple(Kernel(shape, gamma, arithmetic_of(setup.rules)) for shape in shapes for gamma in gammas)
         return Settings(kernels, ridges if self.ridge is None else (float(self.ridge),), int(self.max_centres))
 
     def _check_parameters(self) -> None:
@@ -265,7 +265,7 @@ class ImageKernelLearner(_MachineLearner):
             _features_version.reset(token)
 
     def prepare(self, X: Any) -> np.ndarray:
-        arithmetic = arithmetic_of(_features_version.get())
+        arithmetic = NATIVE if _features_version.get() == 1 else PORTABLE
         return image_features(as_images(X, self.image_shape), align=bool(self.align), arithmetic=arithmetic)
 
     def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.PriorFit:
@@ -285,7 +285,7 @@ class ImageKernelLearner(_MachineLearner):
         self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
     ) -> Predictor:
         width = self.prepare(np.empty((0, *setup.task.layout.shape))).shape[1]
-        return Machine.of_points(Stored(arrays), width, _count_classes(setup.task), arithmetic_of(setup.version))
+        return Machine.of_points(Stored(arrays), width, _count_classes(setup.task), arithmetic_of(setup.rules))
 
 
 def _machine(setup: Setup, base: Base, lesson: Lesson, sharpness: float | None) -> Machine:

@@ -343,7 +343,7 @@ class TorchLearner(Learner, BaseEstimator):
 
 
 def _scale_arrays(setup: Setup, inputs: Inputs, head: Head) -> dict[str, np.ndarray]:
-    return stored_scales.scale_arrays(inputs, head) if setup.version > 1 else {}
+    return stored_scales.scale_arrays(inputs, head) if setup.rules.stored_models else {}
 
 
 def _is_dense(module: nn.Module) -> bool:

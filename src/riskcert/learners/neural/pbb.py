@@ -18,9 +18,10 @@ from riskcert.learners.neural.pbb_network import GaussianNetwork, gaussian_layer
 from riskcert.learners.neural.pbb_training import Momentum, PosteriorTraining
 from riskcert.learners.neural.predictor import ClassHead, Head, TorchPredictor
 from riskcert.learners.neural.training import Trainer
+from riskcert.methods.method import Step
 from riskcert.methods.pac_bayes import PosteriorLearner, RandomisedPredictor
 from riskcert.protocol.learner import Predictor, Setup
-from riskcert.protocol.method import Step
+from riskcert.protocol.remarks import Remark
 from riskcert.protocol.seeds import derive_seed
 
 # The automatic σ₀ of a layer is this over √(inputs of one unit).
@@ -76,7 +77,7 @@ class BackpropLearner(PosteriorLearner):
     def session(self, environment: Mapping[str, Any]) -> AbstractContextManager[None]:
         return self.centre.session(environment)
 
-    def assumptions(self) -> tuple[str, ...]:
+    def assumptions(self) -> tuple[Remark | str, ...]:
         return self.centre.assumptions()
 
     def prior(self, setup: Setup) -> RandomisedPredictor:

@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from riskcert.data.rows import Rows
 from riskcert.learners.neural.pbb_network import GaussianNetwork, forward_with
+from riskcert.methods.method import Step
 from riskcert.protocol.losses import LEAST_PROBABILITY
-from riskcert.protocol.method import Step
 
 OBJECTIVES = ("quadratic", "classic", "lambda")
 LARGEST_LOSS = -math.log(LEAST_PROBABILITY)

@@ -163,7 +163,7 @@ class CoveringRules(Reconstruction):
             [(place(source), *rest) for source, *rest in soft],
             [(int(picked.positions[row]), table.row(row)) for row in used],
             scales,
-            setup.version > 1,
+            setup.rules.stored_models,
         )
 
     def restore(

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from riskcert.data.rows import Rows
+from riskcert.methods import guards
 from riskcert.methods.fixed import GoalMethod
-from riskcert.protocol import guards
+from riskcert.methods.method import Controls, Outcome, Step
+from riskcert.methods.sample import Sample
+from riskcert.methods.scoring import Scorer, tally_unpicked
 from riskcert.protocol.accountant import Accountant
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Claim
 from riskcert.protocol.evidence import Compressed
 from riskcert.protocol.goal import Criteria, Goal
 from riskcert.protocol.learner import Predictor, Runtime, Setup
-from riskcert.protocol.method import Controls, Outcome, Step
-from riskcert.protocol.sample import Sample
-from riskcert.protocol.scoring import Scorer, tally_unpicked
 from riskcert.protocol.tally import Tally
 
 
@@ -70,6 +70,7 @@ class Compression(GoalMethod):
 
     def fit(self, sample: Sample, controls: Controls) -> Outcome:
         criteria = self.criteria(sample.setup)
+        self.accountant(sample).check(criteria.metrics, with_picks=True)
         history: list[Step] = []
 
         def note(step: Step) -> None:
@@ -89,7 +90,7 @@ class Compression(GoalMethod):
         return self.runtime.rebuild(setup, picked.in_tag_order(), message)
 
     def accountant(self, sample: Sample) -> Accountant:
-        return Accountant.of(sample, bound=self.bound)
+        return sample.accountant(bound=self.bound)
 
     def evidence(self, sample: Sample, units: np.ndarray, message: Mapping[str, Any]) -> Compressed:
         return Compressed(len(units), self.runtime.message_nats(sample.setup, len(units), message))

@@ -84,7 +84,7 @@ class Run:
         # The first row always causes an update, so it is kept, and can stand for the middle of the data.
         origin = table.row(0) if linear and table.rows else None
         self.kernel = Similarity(distance_scales(setup.prior, table.width), 2.0 ** (level - LEVELS // 2), origin)
-        self.table, self.y, self.is_stored, classes = table, y, setup.version > 1, len(setup.task.labels)
+        self.table, self.y, self.is_stored, classes = table, y, setup.rules.stored_models, len(setup.task.labels)
         self.weights, self._scores = np.zeros((len(y), classes)), np.zeros((classes, len(y)))
         self.wrong = np.full(len(y), classes > 1)  # or tied
         self._row = -1

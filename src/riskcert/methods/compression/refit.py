@@ -8,7 +8,9 @@ import numpy as np
 from riskcert.data.rows import Rows
 from riskcert.errors import RiskcertError
 from riskcert.methods.compression.method import Reconstruction
-from riskcert.protocol.learner import Learner, Predictor, Runtime, Setup, refit
+from riskcert.methods.scoring import refit
+from riskcert.protocol.learner import Learner, Predictor, Runtime, Setup
+from riskcert.protocol.remarks import Remark
 
 
 class Delegating(Runtime):
@@ -30,7 +32,7 @@ class Delegating(Runtime):
     ) -> Predictor:
         return self.inner.restore(setup, picked, message, arrays)
 
-    def assumptions(self) -> tuple[str, ...]:
+    def assumptions(self) -> tuple[Remark | str, ...]:
         return self.inner.assumptions()
 
 

@@ -11,12 +11,12 @@ from riskcert import bounds
 from riskcert.errors import RiskcertError
 from riskcert.methods.compression.catoni import catoni_grid
 from riskcert.methods.compression.method import Compression
+from riskcert.methods.method import Controls, Outcome
+from riskcert.methods.sample import Sample
 from riskcert.protocol.budget import sum_up
 from riskcert.protocol.claim import Claim
 from riskcert.protocol.evidence import GibbsPosterior
 from riskcert.protocol.learner import Predictor
-from riskcert.protocol.method import Controls, Outcome
-from riskcert.protocol.sample import Sample
 from riskcert.protocol.tally import Tally
 
 # A predictor's probabilities must be this close to those with which it draws.
@@ -66,7 +66,9 @@ class MessagePosterior(RowCompression):
                 right = np.asarray(predictor.scores(chunk.features()))[unpicked, chunk.y[unpicked]]
                 tally += Tally.of_losses(np.minimum(1.0, 1 - right + _PROBABILITY_ERROR), bounded=True)
         nats = sum_up(bounds.log_choose(n, k), -bounds.log_zeta(k), self.runtime.message_nats(sample.setup, k, message))
-        estimand = replace(self.criteria(sample.setup).steering, predictor="the Gibbs classifier")
-        catoni = catoni_grid(n, estimand.budget.delta, _USUAL_CHOICES * math.log(n))
-        evidence = GibbsPosterior(tally.mean, nats, k, catoni=() if self.theorem_4 or sample.version == 1 else catoni)
-        return (self.accountant(sample).posterior_claim(estimand, evidence, round(tally.mean, 10), k),)
+        metric = replace(self.criteria(sample.setup).steering, predictor="the Gibbs classifier")
+        catoni = catoni_grid(n, metric.budget.delta, _USUAL_CHOICES * math.log(n))
+        evidence = GibbsPosterior(
+            tally.mean, nats, k, catoni=() if self.theorem_4 or not sample.rules.catoni_for_gibbs else catoni
+        )
+        return (self.accountant(sample).posterior_claim(metric, evidence, round(tally.mean, 10), k),)

@@ -17,13 +17,14 @@ from riskcert.methods.compression import messages
 from riskcert.methods.compression.cells import CellTable
 from riskcert.methods.compression.perceptron import Perceptron, PerceptronRuntime, Run
 from riskcert.methods.fixed import GoalMethod
+from riskcert.methods.method import Controls, Outcome, Step
+from riskcert.methods.sample import Sample
 from riskcert.protocol.accountant import COMPRESSION_BOUNDS, Accountant
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.evidence import Compressed, Evidence, HoldOut, StablePicks
 from riskcert.protocol.goal import Goal
 from riskcert.protocol.learner import Predictor, Runtime, Setup
-from riskcert.protocol.method import Controls, Outcome, Step
-from riskcert.protocol.sample import Sample
+from riskcert.protocol.remarks import remark
 
 # Weights of δ, where there may be picks. They are part of the archive format.
 _SHARES = {"end": 19.0, "compression": 1.0}
@@ -52,7 +53,7 @@ class StablePerceptron(GoalMethod):
         return self._last[1]
 
     def accountant(self, sample: Sample) -> Accountant:
-        return Accountant.of(sample, _SHARES if self.schedule(sample.setup).on_all else {"holdout": 1.0}, self.bound)
+        return sample.accountant(_SHARES if self.schedule(sample.setup).on_all else {"holdout": 1.0}, self.bound)
 
     def evidence(self, sample: Sample, units: np.ndarray, message: Mapping[str, Any]) -> Evidence:
         replayed = _replayed(message)
@@ -91,11 +92,9 @@ class StablePerceptron(GoalMethod):
         claims = self.measure(sample, predictor, units, message)
         step = Step(0, len(units), claims[0].empirical_loss, None, claims[0].bound, claims[0].method, sample.n)
         controls.progress(step)
-        note = (
-            "On the picked rows alone the perceptron makes other updates, as rounding can cause. "
-            "The p2l and stable bounds are withheld."
+        return Outcome(
+            predictor, units, message, claims, (step,), 0, notes=(remark("updates_not_replayed"),) * (not replayed)
         )
-        return Outcome(predictor, units, message, claims, (step,), 0, notes=() if replayed else (note,))
 
     def replay(self, sample: Sample, units: np.ndarray, message: Mapping[str, Any]) -> Predictor | None:
         if not _replayed(message):

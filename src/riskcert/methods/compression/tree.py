@@ -82,7 +82,7 @@ class TreeRules(Reconstruction):
     def rebuild(self, setup: Setup, picked: Rows, message: Mapping[str, Any]) -> Tree:
         table, nodes = CellTable(picked.X), self._read(setup, len(picked), message)
         read: list[Node] = [n[0] if len(n) == 1 else (n[1], table.column(n[1]).cell(n[0])) for n in nodes]
-        return Tree(setup.task, read, setup.version > 1)
+        return Tree(setup.task, read, setup.rules.stored_models)
 
     def restore(self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]) -> Tree:
         task = setup.task

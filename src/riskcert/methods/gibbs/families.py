@@ -17,10 +17,10 @@ from riskcert.data.rows import Rows
 from riskcert.methods.compression import messages, stored
 from riskcert.methods.compression.cells import Cell, CellTable, distance_scales
 from riskcert.methods.gibbs.voters import Family, Name, Voters
+from riskcert.methods.sample import Sample
 from riskcert.protocol.budget import Budget, sum_up
 from riskcert.protocol.evidence import Compressed, Evidence
 from riskcert.protocol.learner import Runtime, Setup
-from riskcert.protocol.sample import Sample
 
 _KEPT_DISTANCES = 20_000_000
 _NONE = -1

@@ -13,6 +13,7 @@ import numpy as np
 
 from riskcert.data.rows import Rows
 from riskcert.errors import NotReproducibleError, RiskcertError
+from riskcert.methods import guards
 from riskcert.methods.compression import messages, stored
 from riskcert.methods.compression.catoni import CONSISTENT, catoni_grid
 from riskcert.methods.compression.refit import Delegating
@@ -20,16 +21,15 @@ from riskcert.methods.compression.row_messages import refuse_groups
 from riskcert.methods.gibbs.figures import PosteriorFigures
 from riskcert.methods.gibbs.scores import Scores
 from riskcert.methods.gibbs.voters import LARGEST_WEIGHT, Committee, Family, Name, SamplingCommittee
-from riskcert.protocol import guards
-from riskcert.protocol.accountant import Accountant
+from riskcert.methods.method import Controls, Method, Outcome, Step
+from riskcert.methods.sample import Sample
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Claim, Scale
-from riskcert.protocol.estimand import Estimand
 from riskcert.protocol.evidence import GibbsPosterior, HoldOut, Tandem
 from riskcert.protocol.goal import Goal
 from riskcert.protocol.learner import Predictor, Setup
-from riskcert.protocol.method import Controls, Method, Outcome, Step
-from riskcert.protocol.sample import Sample
+from riskcert.protocol.metrics import Metric
+from riskcert.protocol.remarks import remark
 from riskcert.protocol.tally import Tally
 
 # Weights of δ for each way of predicting. They are part of the archive format.
@@ -38,7 +38,7 @@ SHARES = {
     "vote": {"gibbs": 10, "tandem": 9, "best": 1},
     "best": {"gibbs": 2, "tandem": 1, "best": 17},
 }
-_FORMAT_1_SHARES = {
+_THEOREM_4_SHARES = {
     "sample": {"gibbs": 17, "twice_gibbs": 1, "tandem": 1, "best": 1},
     "vote": {"gibbs": 1, "twice_gibbs": 9, "tandem": 9, "best": 1},
     "best": {"gibbs": 1, "twice_gibbs": 1, "tandem": 1, "best": 17},
@@ -85,13 +85,13 @@ class Gibbs(Method):
         self.runtime: CommitteeRuntime = CommitteeRuntime(self.family, self.prediction)
 
     def shares(self, setup: Setup) -> dict[str, Budget]:
-        shares = self.budget.split((SHARES if setup.version > 1 else _FORMAT_1_SHARES)[self.prediction])
+        shares = self.budget.split((SHARES if setup.rules.catoni_for_gibbs else _THEOREM_4_SHARES)[self.prediction])
         # "Twice Gibbs" holds whenever the Gibbs claim does, so the two stand on one share.
         return {"twice_gibbs": shares["gibbs"], **shares}
 
     def catoni(self, setup: Setup) -> tuple[float, ...]:
         """The values of c, or none for Theorem 4."""
-        if self.theorem_4 or setup.version == 1:
+        if self.theorem_4 or not setup.rules.catoni_for_gibbs:
             return ()
         if self.version_space:
             return CONSISTENT
@@ -115,13 +115,19 @@ class Gibbs(Method):
             )
         step = Step(0, claims[0].k, claims[0].empirical_loss, None, claims[0].bound, claims[0].method, sample.n)
         controls.progress(step)
-        note = (
-            f"The posterior weighs {len(names):,} voter(s), built from {len(units):,} certified rows in all and "
-            f"{posterior.mean_size:,.1f} each on average; KL(Q̄‖P) is {posterior.rescaled_kl:.2f}. Each voter is "
-            f"scored on the rows that it left out. Predictions come from {PREDICTORS[self.prediction]}"
-            f"{', which draws a voter afresh for every row' if self.prediction == 'sample' else ''}."
+        note = remark(
+            "posterior", voters=f"{len(names):,}", rows=f"{len(units):,}", size=f"{posterior.mean_size:,.1f}",
+            kl=f"{posterior.rescaled_kl:.2f}", predictor=PREDICTORS[self.prediction],
+        )  # fmt: skip
+        return Outcome(
+            predictor,
+            units,
+            message,
+            claims,
+            (step,),
+            0,
+            notes=(note, *[remark("draws_voters")] * (self.prediction == "sample")),
         )
-        return Outcome(predictor, units, message, claims, (step,), 0, notes=(note,))
 
     def _read(self, setup: Setup, picks: int, message: Mapping[str, Any]) -> tuple[list[Name], np.ndarray, int]:
         voters, weights, best = messages.fields(message, "voters", "weights", "best")
@@ -166,9 +172,9 @@ class Gibbs(Method):
         posterior = PosteriorFigures(
             n=n, sizes=[len(own) for own in sets], errors=scores.errors, log_prior=log_prior, weights=weights
         )
-        accountant, shares = Accountant.of(sample), self.shares(setup)
+        accountant, shares = sample.accountant(), self.shares(setup)
 
-        def about(prediction: str, budget: Budget, **fields: Any) -> Estimand:
+        def about(prediction: str, budget: Budget, **fields: Any) -> Metric:
             return replace(criteria.steering, predictor=PREDICTORS[prediction], budget=budget, **fields)
 
         gibbs = GibbsPosterior(
@@ -176,12 +182,12 @@ class Gibbs(Method):
         )
         k, size = math.ceil(posterior.mean_size), len(sets[best])
         # Where the vote errs, at least half of the weight errs, with any number of classes.
-        votes: list[tuple[Estimand, GibbsPosterior | Tandem]] = [
+        votes: list[tuple[Metric, GibbsPosterior | Tandem]] = [
             (about("vote", shares["twice_gibbs"], scale=Scale(width=2.0)), gibbs),
             (about("vote", shares["tandem"]), Tandem(rows_left, scores.tandem_loss, posterior.kl)),
         ]
         single, share = self.family.single_evidence(setup, size, shares["best"])
-        alone = Accountant.of(sample, {"holdout" if isinstance(single, HoldOut) else "compression": 1.0})
+        alone = sample.accountant({"holdout" if isinstance(single, HoldOut) else "compression": 1.0})
         tally = Tally.of_errors(int(scores.errors[best]), n - size)
         claims = {
             "sample": accountant.posterior_claim(about("sample", shares["gibbs"]), gibbs, posterior.gibbs_risk, k),

@@ -14,10 +14,11 @@ from riskcert.errors import RiskcertError
 from riskcert.methods.compression import messages, stored
 from riskcert.methods.compression.refit import Refit
 from riskcert.methods.gibbs.voters import MOST_PAIRED_VOTERS, Family, Name, Voters, pair_counts
+from riskcert.methods.sample import Sample
+from riskcert.methods.scoring import checked_outputs
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.evidence import Evidence, HoldOut
-from riskcert.protocol.learner import Predictor, Setup, checked_outputs
-from riskcert.protocol.sample import Sample
+from riskcert.protocol.learner import Predictor, Setup
 from riskcert.protocol.seeds import random_keys
 
 _BATCHES_PER_WORKER = 8
@@ -29,7 +30,7 @@ class FittedVoters(Voters):
     members: list[int]  # of the pool
 
     def on(self, X: Any) -> Callable[[int], np.ndarray]:
-        return lambda voter: checked_outputs(self.predictors[voter], private_copy(X), None).prediction
+        return lambda voter: checked_outputs(self.predictors[voter], private_copy(X)).prediction
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = {"members": stored.of_table([[member] for member in self.members], 1)}

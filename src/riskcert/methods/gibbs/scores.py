@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from riskcert.methods.gibbs.voters import MOST_PAIRED_VOTERS, Voters, pair_counts, pair_rates
-from riskcert.protocol.sample import Sample
+from riskcert.methods.sample import Sample
 
 # Each term of the tandem loss takes a handful of roundings, and their sum one more.
 _ROUNDING_MARGIN = 1 + 2.0**-46

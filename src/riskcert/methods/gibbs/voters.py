@@ -8,10 +8,10 @@ import numpy as np
 
 from riskcert.data.rows import Rows, count_rows, take
 from riskcert.methods.compression.stored import Arrays
+from riskcert.methods.sample import Sample
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.evidence import Evidence
 from riskcert.protocol.learner import Outputs, Predictor, Runtime, Setup
-from riskcert.protocol.sample import Sample
 
 Name = tuple[int, ...]
 """Tells a voter from all others of its family: two different names are two different (set, message) pairs."""
@@ -86,7 +86,7 @@ class Committee(Predictor):
 
     def __init__(self, voters: Voters, weights: np.ndarray, setup: Setup) -> None:
         self.voters, self.weights = voters, weights
-        self.classes, self.stored = len(setup.task.labels), setup.version > 1
+        self.classes, self.stored = len(setup.task.labels), setup.rules.stored_models
 
     def arrays(self) -> dict[str, np.ndarray]:
         voters = self.voters.arrays() if self.stored else {}

@@ -14,11 +14,12 @@ import numpy as np
 from riskcert.bounds import stakes_for
 from riskcert.errors import RiskcertError
 from riskcert.methods.pick_to_learn.split import FRACTIONS, Advice
+from riskcert.methods.sample import set_aside
 from riskcert.protocol.budget import Budget
+from riskcert.protocol.catalogue import Among
+from riskcert.protocol.evidence import Forecast, Stakes
 from riskcert.protocol.goal import Criteria, Goal
-from riskcert.protocol.learner import Forecast, Outputs, Setup, Stakes
-from riskcert.protocol.metrics import Among
-from riskcert.protocol.sample import set_aside
+from riskcert.protocol.learner import Outputs, Setup
 from riskcert.protocol.seeds import derive_seed
 
 _FEWEST_UNITS = 24
@@ -182,7 +183,10 @@ def _curve(models: QuickModels, setup: Setup, criteria: Criteria, starts: np.nda
 def _best_fraction(curve: Curve, setup: Setup, criteria: Criteria, trained: int, *, exact: bool) -> tuple[float, int]:
     """The fraction with the least expected hold-out bound, and how many more units it takes."""
     units = trained + len(_unit_starts(setup.validation.tags)) + setup.n
-    counted, delta = _least_share_counted(setup, criteria), criteria.estimands[0].budget.delta
+    counted, delta = (
+        _least_share_counted(setup, criteria),
+        (criteria.metrics[0].parts or criteria.metrics)[0].budget.delta,
+    )
     options = []
     for fraction in FRACTIONS:
         more = max(0, set_aside(units, fraction) - trained)
@@ -195,7 +199,7 @@ def _best_fraction(curve: Curve, setup: Setup, criteria: Criteria, trained: int,
 def _least_share_counted(setup: Setup, criteria: Criteria) -> float:
     """A claim about one class or subgroup rests on fewer rows, so more of them have to be kept back."""
     share = 1 / max((len(values) for _, values in setup.task.subgroups), default=1)
-    of_a_class = any(one.among is not Among.ALL or one.metric == "auc" for one in criteria.estimands)
+    of_a_class = any(one.among is not Among.ALL or one.name == "auc" for one in criteria.metrics)
     if setup.task.classes is not None and of_a_class:
         share *= max(1, np.bincount(setup.prior.y, minlength=len(setup.task.classes)).min()) / len(setup.prior)
     return share

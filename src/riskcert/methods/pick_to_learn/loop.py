@@ -11,10 +11,10 @@ import numpy as np
 from riskcert.data.rows import Rows
 from riskcert.methods.pick_to_learn.ranking import Ranking
 from riskcert.methods.pick_to_learn.scan import Scan, Scanner
+from riskcert.methods.sample import Sample
+from riskcert.methods.scoring import ChunkMap, Scorer, refit
 from riskcert.protocol.goal import Criteria
-from riskcert.protocol.learner import Learner, Predictor, refit
-from riskcert.protocol.sample import Sample
-from riskcert.protocol.scoring import ChunkMap, Scorer
+from riskcert.protocol.learner import Learner, Predictor
 from riskcert.protocol.tally import Tally
 
 _FIRST_CHECKPOINT = 4

@@ -9,20 +9,21 @@ import numpy as np
 
 from riskcert.data.rows import Rows
 from riskcert.errors import NotReproducibleError, RiskcertError
+from riskcert.methods import guards
 from riskcert.methods.fixed import GoalMethod
 from riskcert.methods.holdout import Holdout, check_start
+from riskcert.methods.method import Controls, Outcome, Step
 from riskcert.methods.pick_to_learn.loop import PickLoop, PickRules, Stage, checkpoints, replay
 from riskcert.methods.pick_to_learn.run import Checkpoint, PickRun, StopRules
-from riskcert.protocol import guards
+from riskcert.methods.sample import Sample
+from riskcert.methods.scoring import ChunkMap, Scorer, refit, tally_unpicked
 from riskcert.protocol.accountant import Accountant
 from riskcert.protocol.budget import Budget, sum_up
 from riskcert.protocol.claim import Claim
 from riskcert.protocol.evidence import Compressed, Evidence, HoldOut, StablePicks
 from riskcert.protocol.goal import Goal
-from riskcert.protocol.learner import Learner, Predictor, Setup, refit
-from riskcert.protocol.method import Controls, Outcome, Step
-from riskcert.protocol.sample import Sample
-from riskcert.protocol.scoring import ChunkMap, Scorer, tally_unpicked
+from riskcert.protocol.learner import Learner, Predictor, Setup
+from riskcert.protocol.remarks import Remark, remark
 
 _LN_2 = math.nextafter(math.log(2), 1.0)
 
@@ -59,11 +60,11 @@ class PickToLearn(GoalMethod):
     def _holdout(self, sample: Sample) -> Holdout | None:
         """The plain hold-out, with all of δ, where it is settled beforehand that there will be no picks."""
         alone = self.rules.max_steps == 0 and set(self.shares) == {"holdout"} and self.bound in ("auto", "stable")
-        planned = sample.version > 1 and (alone or not sample.forecast.picks_pay)
+        planned = sample.rules.adaptive_split and (alone or not sample.forecast.picks_pay)
         return Holdout(self.runtime, self.goal, self.budget) if planned else None
 
     def accountant(self, sample: Sample) -> Accountant:
-        return Accountant.of(sample, self.shares, self.bound)
+        return sample.accountant(self.shares, self.bound)
 
     def evidence(self, sample: Sample, units: np.ndarray, message: Mapping[str, Any]) -> Evidence:
         return self._evidence(sample.n, RunMessage.read(message, len(units)))
@@ -89,7 +90,7 @@ class PickToLearn(GoalMethod):
         if (holdout := self._holdout(sample)) is not None:
             return _as_step_zero(holdout.fit(sample, controls), sample, controls)
         accountant, criteria = self.accountant(sample), self.criteria(sample.setup)
-        accountant.check(criteria, with_picks=self.rules.max_steps != 0)
+        accountant.check(criteria.metrics, with_picks=self.rules.max_steps != 0)
         loop = self._loop(sample, controls.chunk_map)
 
         def if_replayed(stage: Stage, at_end: bool) -> Evidence:
@@ -100,14 +101,11 @@ class PickToLearn(GoalMethod):
         chosen = run.best if self.stops.select == "tightest" and run.best else run.last
         self._check_promises(loop, chosen)
 
-        notes: tuple[str, ...] = ()
-        replayed = self.runtime.order_dependent or any(map(accountant.uses_stability, criteria.estimands))
+        notes: tuple[Remark, ...] = ()
+        replayed = self.runtime.order_dependent or any(map(accountant.uses_stability, criteria.metrics))
         if replayed and not self._picks_alone_agree(loop, chosen, run.cache):
             replayed = False
-            notes = (
-                "The loop on the picked rows alone ranked them differently, as rounding can cause. The p2l and stable "
-                "bounds are withheld, and where the learner depends on the order of the picks, the bound pays for it.",
-            )
+            notes = (remark("picks_not_replayed"),)
         outcome, start = self._certify(run, chosen, replayed), run.first
         rival = start.record.bound if self.stops.select == "tightest" and not start.stage.predictor.fallback else None
         reached = next(step.bound for step in outcome.history if step.step == outcome.chosen_step)
@@ -144,7 +142,7 @@ class PickToLearn(GoalMethod):
         evidence = self._evidence(sample.n, message)
         history = {record.step: record for record in run.history}
         history[stage.step] = run.bounded(chosen.record, tally, evidence)
-        known = (tally,) if len(criteria.estimands) == 1 and criteria.estimands[0].steers else None
+        known = (tally,) if len(criteria.metrics) == 1 and criteria.metrics[0].steers else None
         claims = self.claims(
             sample, stage.predictor, stage.units, evidence, blocks=blocks, chunk_map=loop.chunk_map, tallies=known
         )

@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from riskcert.methods.method import Controls, Step
 from riskcert.methods.pick_to_learn.loop import PickLoop, Stage, checkpoints
 from riskcert.protocol.accountant import Accountant
 from riskcert.protocol.evidence import Evidence, StablePicks
 from riskcert.protocol.learner import Predictor
-from riskcert.protocol.method import Controls, Step
 from riskcert.protocol.tally import Tally
 
 # With this many errors, chance cannot close the gap between the p2l bound and the hold-out's.

@@ -7,9 +7,9 @@ import numpy as np
 
 from riskcert.data.rows import Rows, take
 from riskcert.methods.pick_to_learn.ranking import Ranking, priorities
+from riskcert.methods.sample import Chunk, Sample
+from riskcert.methods.scoring import NO_PICKS, ChunkMap, Scorer
 from riskcert.protocol.learner import Outputs
-from riskcert.protocol.sample import Chunk, Sample
-from riskcert.protocol.scoring import NO_PICKS, ChunkMap, Scorer
 from riskcert.protocol.tally import Tally
 
 

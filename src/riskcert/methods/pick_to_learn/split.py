@@ -7,9 +7,10 @@ and a row once set aside is never given back. Whatever it advises, the rows left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from riskcert.methods.sample import Sample
+from riskcert.protocol.evidence import Forecast
 from riskcert.protocol.goal import Goal
-from riskcert.protocol.learner import Forecast, Setup
-from riskcert.protocol.sample import Sample
+from riskcert.protocol.learner import Setup
 
 FRACTIONS = (0.4, 0.5, 0.6, 0.7, 0.8)
 
@@ -30,7 +31,7 @@ def goal_for_adviser(goal: Goal) -> Goal:
 
 
 def settle_split(adviser: Adviser, sample: Sample) -> Sample:
-    if sample.version == 1:  # that format has no such rule
+    if not sample.rules.adaptive_split:
         return sample
     for _ in FRACTIONS:
         advice = adviser(sample.setup)

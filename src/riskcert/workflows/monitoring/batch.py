@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.data.observations import AGAINST, Observations, subgroup_key
+from riskcert.data import inputs
+from riskcert.data.results import AGAINST, subgroup_key
 from riskcert.errors import RiskcertError
-from riskcert.estimators import inputs, side_data
+from riskcert.estimators import side_data
 from riskcert.estimators.base import CertifiedEstimator
+from riskcert.methods.intake import Observations, observe
+from riskcert.methods.sample import CHUNK_ROWS, Chunk
+from riskcert.methods.scoring import decided_outputs
 from riskcert.protocol.learner import Outputs
-from riskcert.protocol.sample import CHUNK_ROWS, Chunk
 from riskcert.workflows.monitoring.identity import row_hashes
 
 
@@ -34,15 +37,15 @@ class Batch:
             )
         y = inputs.as_targets(y, X, classification=task.is_classification)
         # A batch may lack some of the certificate's subgroups, and have others.
-        found = side_data.subgroups_of([name for name, _ in task.subgroups], X, subgroups)
-        data = side_data.observations(replace(task, subgroups=found), X, y, groups, subgroups, against)
+        data = observe(task, X, y, by=[name for name, _ in task.subgroups], subgroups=subgroups, groups=groups)
+        data, found = side_data.with_old_model(data, X, against), data.task.subgroups
         side, unlisted = dict(data.side), []
         for (name, listed), (_, values) in zip(task.subgroups, found, strict=True):
             indices = np.array([listed.index(value) if value in listed else -1 for value in values])
             side[subgroup_key(name)] = indices[side[subgroup_key(name)]]
             unlisted += [(name, value) for value in values if value not in listed]
         hashes = row_hashes(data.X, data.y, [values for name, values in side.items() if name != AGAINST])
-        data = replace(data, task=task, side=side, version=certificate.protocol_version)
+        data = replace(data, task=task, side=side, rules=certificate.rules)
         return cls(data, hashes, unlisted, model._cutter(X, data.X))
 
     @property
@@ -65,5 +68,5 @@ class Batch:
         shipped, parts = model.fitted_, np.array_split(order, -(-len(order) // CHUNK_ROWS))
         with shipped.runtime.session(model.certificate_.environment):
             prepared = (shipped.runtime.prepare(self.cut(part)) for part in parts)
-            outputs = [shipped.decision.outputs(shipped.predictor, X, scored=soft) for X in prepared]
+            outputs = [decided_outputs(shipped.predictor, shipped.decision, X, scored=soft) for X in prepared]
         return Outputs.joined(outputs), rows, groups

@@ -10,45 +10,49 @@ import numpy as np
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.learners import recipes
 from riskcert.methods.fixed import GoalMethod
+from riskcert.methods.sample import Chunk
 from riskcert.protocol.budget import Budget
-from riskcert.protocol.claim import MEAN, Claim
-from riskcert.protocol.estimand import Estimand
+from riskcert.protocol.claim import Claim
 from riskcert.protocol.learner import Outputs
 from riskcert.protocol.losses import CLASSIFICATION_LOSSES, classification_loss
-from riskcert.protocol.sample import Chunk
+from riskcert.protocol.metrics import Metric
 
 
 @dataclass(frozen=True)
 class Watch:
     claim: Claim
-    estimands: tuple[Estimand, ...]  # one; or, for the balanced error, one for each class
+    metrics: tuple[Metric, ...]  # one; or, for the balanced error, one for each class
 
     @property
     def limit(self) -> float:
         """On the mean of `losses`. A majority vote's claim is twice the limit that it records."""
-        return self.claim.value * (self.claim.scale.width / self.estimands[0].scale.width)
+        return self.claim.value * (self.claim.scale.width / self.metrics[0].scale.width)
 
     def losses(self, outputs: Outputs, rows: Chunk, groups: np.ndarray | None) -> list[np.ndarray]:
-        """For each estimand, the loss of each row that meets its condition, or of each group."""
+        """For each metric, the loss of each row that meets its condition, or of each group."""
         if groups is not None:
-            return [np.bincount(groups, one.losses(outputs, rows)) / np.bincount(groups) for one in self.estimands]
-        return [one.losses(outputs, rows)[one.rows(outputs, rows)] for one in self.estimands]
+            return [
+                np.bincount(groups, one.losses(rows.results(outputs))) / np.bincount(groups) for one in self.metrics
+            ]
+        return [
+            one.losses(rows.results(outputs)).astype(float)[one.counted(rows.results(outputs))] for one in self.metrics
+        ]
 
     def measured(self, mean_loss: float) -> float:
-        return self.estimands[0].scale.plain(mean_loss)
+        return self.metrics[0].scale.plain(mean_loss)
 
 
 def watches_of(model: CertifiedEstimator) -> tuple[list[Watch], list[tuple[Claim, str]]]:
     """The claims that can be watched, and the others with the reason."""
-    claims, known = model.certificate_.claims, dict[str, list[Estimand]]()
-    recorded = model.certificate_.protocol_version > 1  # format 1 named a class in the words alone
+    claims, known = model.certificate_.claims, dict[str, list[Metric]]()
+    recorded = model.certificate_.rules.named_metrics  # format 1 named a class in the words alone
     for one in _estimands(model):
         known.setdefault(_key(one.words, one.scale.flipped, one.where if recorded else {}), []).append(one)
     watches, unwatched = [], []
     for claim in claims:
         own = known.get(_key(claim.quantity, claim.scale.flipped, claim.where if recorded else {}), [])
-        watch = Watch(claim, tuple(own[: len(claim.parts) if claim.method == MEAN else 1]))
-        del own[: len(watch.estimands)]
+        watch = Watch(claim, tuple(part for one in own[:1] for part in one.parts or [one]))
+        del own[:1]
         if reason := _why_not(watch, claims[0].predictor):
             unwatched.append((claim, reason))
         else:
@@ -68,7 +72,7 @@ def as_rows_of_equal_classes(tallies: list[list[float]]) -> tuple[np.ndarray, np
     return np.array([0.0, 1.0]), np.array([1 - rate, rate]) * rows.min() * len(rows)
 
 
-def _estimands(model: CertifiedEstimator) -> tuple[Estimand, ...]:
+def _estimands(model: CertifiedEstimator) -> tuple[Metric, ...]:
     # A fitted estimator keeps its parameters as they were given; the recipe has what "auto" came to.
     certificate, resolved = model.certificate_, copy.copy(model)
     for name, described in certificate.recipe["parameters"].items():
@@ -76,9 +80,9 @@ def _estimands(model: CertifiedEstimator) -> tuple[Estimand, ...]:
             setattr(resolved, name, recipes.build(described))
     method = resolved._procedure(certificate.task, certificate.recipe).method
     if isinstance(method, GoalMethod):
-        return method.criteria(model.fitted_.kept.setup).estimands
+        return method.criteria(model.fitted_.kept.setup).metrics
     plain = map(classification_loss, CLASSIFICATION_LOSSES if certificate.task.is_classification else ())
-    return tuple(Estimand.of(loss, Budget.of(certificate.delta)) for loss in (model.fitted_.loss, *plain))
+    return tuple(Metric.of(loss, Budget.of(certificate.delta)) for loss in (model.fitted_.loss, *plain))
 
 
 def _key(words: str, flipped: bool, where: Mapping[str, Any]) -> str:
@@ -90,9 +94,9 @@ def _why_not(watch: Watch, shipped: str) -> str | None:
         return "it is a mean over pairs of rows, and the monitor bets on one row at a time"
     if watch.claim.predictor != shipped:
         return f"predict uses {shipped}"
-    if not watch.estimands:
+    if not watch.metrics:
         return "a labelled row and the model's prediction do not give its loss"
-    loss = watch.estimands[0].loss
+    loss = watch.metrics[0].loss
     if loss.sigma is not None and loss.is_custom:
         return "the loss has no declared range, and a bet needs its lower end"
     if loss.sigma is None and watch.limit >= 1:

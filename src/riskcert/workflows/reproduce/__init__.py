@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from riskcert.errors import import_extra
-from riskcert.protocol.method import Step
+from riskcert.methods.method import Step
 from riskcert.workflows.reproduce import data, trees
 from riskcert.workflows.reproduce.paper import REGRESSION_SETS
 from riskcert.workflows.reproduce.plan import GridRun, make_plan

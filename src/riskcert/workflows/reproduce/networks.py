@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from riskcert import bounds
+from riskcert.data import inputs
 from riskcert.data.rows import Rows
-from riskcert.estimators import inputs
 from riskcert.estimators.p2l import P2LClassifier
 from riskcert.learners.neural import runtime
 from riskcert.learners.neural.predictor import TorchPredictor
 from riskcert.learners.neural.training import Trainer
+from riskcert.methods.method import Step
+from riskcert.methods.sample import Sample, set_aside
 from riskcert.protocol.learner import Predictor, Setup
 from riskcert.protocol.losses import classification_loss
-from riskcert.protocol.method import Step
-from riskcert.protocol.sample import Sample, set_aside
 from riskcert.protocol.seeds import derive_seed
 from riskcert.workflows.reproduce.authors_learner import LARGEST_CROSS_ENTROPY, AuthorsLearner, clipped_cross_entropy
 from riskcert.workflows.reproduce.data import VALIDATION_FRACTION, Split

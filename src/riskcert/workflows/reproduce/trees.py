@@ -16,9 +16,9 @@ from riskcert.data.task import Task
 from riskcert.estimators.p2l import P2LRegressor
 from riskcert.learners.scikit import ScikitLearner
 from riskcert.learners.table_encoder import TableEncoder
+from riskcert.methods.method import Step
+from riskcert.methods.sample import Sample
 from riskcert.protocol.learner import Predictor, Setup
-from riskcert.protocol.method import Step
-from riskcert.protocol.sample import Sample
 from riskcert.workflows.reproduce.data import VALIDATION_FRACTION, Split
 from riskcert.workflows.reproduce.paper import DELTA, published
 from riskcert.workflows.reproduce.plan import GridRun

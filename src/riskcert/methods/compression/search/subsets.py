@@ -11,8 +11,8 @@ import scipy.sparse
 from riskcert.methods.compression.cells import CellTable, distance_scales
 from riskcert.methods.compression.method import SearchSpace
 from riskcert.methods.compression.refit import Refit
+from riskcert.methods.method import Step
 from riskcert.protocol.learner import Learner, Predictor
-from riskcert.protocol.method import Step
 from riskcert.protocol.seeds import derive_seed
 
 _MOST_CANDIDATE_UNITS = 20_000

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from riskcert.methods.compression.method import SearchSpace
-from riskcert.protocol.method import Step
+from riskcert.methods.method import Step
 
 _MOST_FIRST_ROWS = 8_000
 _MOST_ROUNDS = 8

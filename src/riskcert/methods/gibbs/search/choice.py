@@ -15,8 +15,8 @@ from riskcert.methods.gibbs.search.candidates import Candidates
 from riskcert.methods.gibbs.search.families import family_candidates
 from riskcert.methods.gibbs.search.pool import pool_candidates
 from riskcert.methods.gibbs.weights import tandem_weights, whole_weights
-from riskcert.protocol.method import Step
-from riskcert.protocol.sample import Sample
+from riskcert.methods.method import Step
+from riskcert.methods.sample import Sample
 
 
 def choose_posterior(method: Gibbs, sample: Sample, progress: Callable[[Step], None]) -> Choice:

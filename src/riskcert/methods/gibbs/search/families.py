@@ -9,7 +9,7 @@ from riskcert.methods.compression.cells import CellTable, distance_scales
 from riskcert.methods.gibbs.families import Balls, Pairs, SmallFamily, Stumps
 from riskcert.methods.gibbs.search.candidates import Candidates
 from riskcert.methods.gibbs.voters import Name
-from riskcert.protocol.sample import Sample
+from riskcert.methods.sample import Sample
 
 # Past these, only the first rows in tag order are tried as centres. A posterior may leave out any voters.
 _MOST_COMPARISONS = 5_000_000_000

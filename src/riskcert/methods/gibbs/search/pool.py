@@ -8,9 +8,9 @@ import numpy as np
 from riskcert.methods.gibbs.pool import VoterPool
 from riskcert.methods.gibbs.search.candidates import Candidates
 from riskcert.methods.gibbs.voters import MOST_PAIRED_VOTERS, Name, pair_counts, pair_rates
-from riskcert.protocol.learner import checked_outputs
-from riskcert.protocol.method import Step
-from riskcert.protocol.sample import Sample
+from riskcert.methods.method import Step
+from riskcert.methods.sample import Sample
+from riskcert.methods.scoring import checked_outputs
 
 
 def pool_candidates(pool: VoterPool, sample: Sample, progress: Callable[[Step], None]) -> Candidates:
@@ -37,5 +37,5 @@ def _mistakes(voter: int, pool: VoterPool, sample: Sample) -> tuple[np.ndarray, 
     predictor = pool.fit(voter, sample.setup, sample.rows(pool.own_units(sample, np.empty(0), (voter,))))
     wrong = np.zeros(sample.units, dtype=bool)
     for chunk in (chunk for chunk in sample.chunks() if len(chunk.y)):
-        wrong[chunk.units] = checked_outputs(predictor, chunk.features(), None).prediction != chunk.y
+        wrong[chunk.units] = checked_outputs(predictor, chunk.features()).prediction != chunk.y
     return wrong[sample.certified_units()], predictor.failure

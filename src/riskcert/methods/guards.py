@@ -1,6 +1,5 @@
 """Checks of what a learner and a loss promise, where a broken promise would make the certificate false."""
 
-from dataclasses import replace
 from itertools import permutations
 from typing import Any
 
@@ -10,10 +9,10 @@ from riskcert.data.columns import plain_column
 from riskcert.data.layout import Layout
 from riskcert.data.rows import count_rows, join, take
 from riskcert.errors import NotReproducibleError, RiskcertError
+from riskcert.methods.sample import Sample
+from riskcert.methods.scoring import Scorer
 from riskcert.protocol.goal import Criteria
 from riskcert.protocol.learner import Outputs, Predictor, Runtime
-from riskcert.protocol.sample import Sample
-from riskcert.protocol.scoring import Scorer
 
 PROBE_ROWS = 256
 _SINGLE_ROWS = 6
@@ -37,11 +36,11 @@ def check_same_refit(first: Predictor, second: Predictor, X: Any) -> None:
 
 def check_row_by_row(predictor: Predictor, criteria: Criteria, sample: Sample) -> None:
     """Refuse a predictor or loss whose value on a row depends on the other rows that it is given."""
-    scorer, rows = Scorer.of(sample, predictor, criteria.decision, criteria.estimands), sample.probe(PROBE_ROWS)
-    own = {one.loss.name: one.loss for one in (criteria.steering, *criteria.estimands) if one.loss.is_custom}
-    reads_scores = criteria.target is not None or any(one.metric == "auc" for one in criteria.estimands)
+    scorer, rows = Scorer.of(sample, predictor, criteria.decision, criteria.metrics), sample.probe(PROBE_ROWS)
+    own = {one.loss.name: one.loss for one in (criteria.steering, *criteria.metrics) if one.loss.is_custom}
+    reads_scores = criteria.needs_scores
     soft = sample.task.is_classification and (
-        reads_scores or any(one.loss.needs_probabilities for one in scorer.estimands)
+        reads_scores or any(one.loss.needs_probabilities for one in criteria.metrics)
     )
     together = scorer.outputs(rows.X, scored=soft)
 
@@ -62,9 +61,9 @@ def check_row_by_row(predictor: Predictor, criteria: Criteria, sample: Sample) -
             if not np.allclose(alone, loss.scaled(together, rows.y)[singles], rtol=1e-6, atol=1e-9):
                 raise RiskcertError("The loss of a row changes with the other rows. Compute it from that row alone.")
     if sample.in_file_order and not predictor.exact:
-        _check_in_their_batches(replace(scorer, estimands=()), sample)
+        _check_in_their_batches(Scorer.of(sample, predictor, criteria.decision, ()), sample)
     elif sample.n > PROBE_ROWS and not predictor.exact and _some_class_is_rare(together, sample):
-        _check_rarest_prediction(replace(scorer, estimands=()), sample)
+        _check_rarest_prediction(Scorer.of(sample, predictor, criteria.decision, ()), sample)
 
 
 def _some_class_is_rare(outputs: Outputs, sample: Sample) -> bool:

@@ -1,15 +1,12 @@
 """Checks a certificate against the data by replay, one level at a time."""
 
-import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from riskcert.data.layout import Layout
-from riskcert.data.observations import Observations
 from riskcert.errors import (
     CodeNeededError,
     MissingExtraError,
@@ -18,37 +15,31 @@ from riskcert.errors import (
     RoundingError,
     malformed,
 )
+from riskcert.machine import describe_machine
+from riskcert.methods.fingerprint import Fingerprint
+from riskcert.methods.intake import Observations
+from riskcert.methods.issuing import Procedure, model_of, overview, settled
+from riskcert.methods.method import Method
+from riskcert.methods.sample import KeptRows, Sample
 from riskcert.protocol.certificate import Certificate
+from riskcert.protocol.checking import (
+    FAILED,
+    NOT_CHECKED,
+    NOT_NEEDED,
+    NOT_REPEATED,
+    NOT_REPRODUCED,
+    PASSED,
+    Level,
+    check_arithmetic,
+    check_claims,
+)
 from riskcert.protocol.claim import Claim
-from riskcert.protocol.fingerprint import Fingerprint
-from riskcert.protocol.issuing import model_of, overview, settled
 from riskcert.protocol.learner import Predictor
-from riskcert.protocol.machine import describe_machine
-from riskcert.protocol.method import Method
-from riskcert.protocol.plan import Procedure
-from riskcert.protocol.sample import KeptRows, Sample
 
-PASSED, NOT_NEEDED, FAILED, NOT_REPRODUCED, NOT_CHECKED, NOT_REPEATED = (
-    "passed", "not needed", "failed", "not reproduced", "not checked", "not repeated",
-)  # fmt: skip
 _WHOLE = ("int", "uint", "bool")  # types that a batch is cast to only if all its values allow
-_ROUNDING = 1e-6
-_NEW_IN_VERSION_2 = ("where", "details")
-_HISTOGRAM = ("losses", "counts")  # rounding can move a row to the next bin, so the mean and the bound are compared
 
 
-@dataclass(frozen=True)
-class Level:
-    name: str  # archive, data, picks, predictor, loss or arithmetic
-    status: str
-    detail: str
-
-    @property
-    def ok(self) -> bool:
-        return self.status in (PASSED, NOT_NEEDED, NOT_REPEATED)
-
-
-class Stored(Protocol):
+class OpenedArchive(Protocol):
     """An archive, as far as the verifier reads it."""
 
     @property
@@ -61,7 +52,7 @@ class Stored(Protocol):
     def holds(self, kept: KeptRows) -> bool: ...
 
 
-def stored_predictor(archive: Stored, kept: KeptRows, method: Method) -> Predictor:
+def stored_predictor(archive: OpenedArchive, kept: KeptRows, method: Method) -> Predictor:
     """The predictor that ships: restored from the archive's weights, or else refitted on its rows."""
     message = archive.certificate.message
     if archive.fingerprint.weights:
@@ -70,7 +61,7 @@ def stored_predictor(archive: Stored, kept: KeptRows, method: Method) -> Predict
     return method.rebuild(prepared.setup, prepared.picked, message)
 
 
-def archive_level(archive: Stored) -> Level:
+def archive_level(archive: OpenedArchive) -> Level:
     if archive.alterations:
         return Level("archive", FAILED, f"Changed since it was saved: {', '.join(archive.alterations)}.")
     if archive.certificate.void:
@@ -87,7 +78,11 @@ class Verifier:
     replayed: Predictor | None = None
 
     def __init__(
-        self, archive: Stored, procedure: Callable[[], Procedure], data: Callable[[], Observations], upgrades: str
+        self,
+        archive: OpenedArchive,
+        procedure: Callable[[], Procedure],
+        data: Callable[[], Observations],
+        upgrades: str,
     ) -> None:
         """An error that `procedure` or `data` raises fails a level. `upgrades` names the changed libraries."""
         self.archive, self.certificate, self.upgrades = archive, archive.certificate, upgrades
@@ -109,7 +104,7 @@ class Verifier:
             levels.append(
                 self._level(name, check) if levels[1].ok else Level(name, NOT_CHECKED, "It needs the right data.")
             )
-        return (*levels, self._level("arithmetic", self.check_arithmetic))
+        return (*levels, self._level("arithmetic", lambda: check_arithmetic(self.certificate)))
 
     def _level(self, name: str, check: Callable[[], str | None]) -> Level:
         try:
@@ -142,29 +137,14 @@ class Verifier:
         return "; ".join(filter(None, [*changes, self.upgrades]))
 
     def check_data(self) -> str:
-        certificate, task, data = (
-            self.certificate,
-            self.certificate.task,
-            replace(self._data(), version=self.certificate.protocol_version),
-        )
-        if (data.groups is None) != (certificate.groups is None):
-            raise RiskcertError(
-                f"The model was fitted with{'' if data.groups is None else 'out'} groups; do the same here."
-            )
+        task, data = self.certificate.task, self._data()
         if task.classes is not None:
             absent = task.labels[np.bincount(data.y, minlength=len(task.classes)) == 0].tolist()
             if not set(absent) <= set(self.procedure.spare_labels):
                 raise RiskcertError("The certificate lists a class that the data do not have.")
-        if _types(Layout.of(data.X)) != _types(task.layout):
-            raise RiskcertError("The values do not fit the types of number that the certificate records.")
-        if data.digest != certificate.data_digest:
-            raise RiskcertError("The digest differs: a value, a label or the order of the rows is not as certified.")
-        if data.side_digest != certificate.side_digest:
-            raise RiskcertError("The subgroups or the old model's predictions are not as certified.")
+        matched = check_same_data(self.certificate, data)
         self.raw, self.sample = settled(self.method, self.procedure.split(data))
-        if certificate.groups not in (None, self.raw.units):
-            raise RiskcertError(f"The data has {self.raw.units} groups, not {certificate.groups}.")
-        return f"The {len(data.y):,} rows match the digest."
+        return matched
 
     def check_picks(self) -> str | None:
         picks = np.array(self.certificate.picks, dtype=np.int64)
@@ -195,10 +175,7 @@ class Verifier:
 
     def check_predictor(self) -> str:
         certificate, stored, units = self.certificate, self.archive.fingerprint, self._picked_units()
-        if (
-            stored.digest_with(model_of(certificate.recipe), certificate.protocol_version)
-            != certificate.predictor_digest
-        ):
+        if stored.digest_with(model_of(certificate.recipe), certificate.rules) != certificate.predictor_digest:
             raise RiskcertError("The predictor in the archive is not the one that the certificate names.")
         # The picks level has shown that the stored rows are the data's, so refitting on them is the rebuild.
         predictors = [self.shipped, *([] if self.replayed is None else [self.replayed])]
@@ -215,63 +192,24 @@ class Verifier:
     def check_loss(self) -> str:
         certificate, units = self.certificate, self._picked_units()
         self.found = self.method.measure(self.sample, self.shipped, units, certificate.message)
-        if certificate.delta != self.procedure.delta or len(self.found) != len(certificate.claims):
-            raise RiskcertError("The certificate's δ or its list of claims is not that of its recipe.")
-        if not set(self.procedure.assumptions(self.sample)) <= set(certificate.assumptions):
-            raise RiskcertError("The certificate leaves out an assumption that its recipe makes.")
-        unrecorded = _NEW_IN_VERSION_2 if certificate.protocol_version == 1 else ()
-        for found, stated in zip(self.found, certificate.claims, strict=True):
-            if any(getattr(stated, name) for name in unrecorded):
-                raise RiskcertError("A claim has fields that format 1 did not have. Get the original file.")
-            _compare(found, replace(stated, **{name: getattr(found, name) for name in unrecorded}))
         figures = overview(self.sample, self.method.headline_loss(self.sample.setup))
-        if certificate.overview and not _alike(figures, dict(certificate.overview)):
-            raise RiskcertError("The class counts or the baseline are not those of the data.")
-        return "Scoring it again gives the evidence stated, at the share of δ that the recipe allows."
+        return check_claims(
+            certificate, self.found, self.procedure.delta, self.procedure.assumptions(self.sample), figures
+        )
 
-    def check_arithmetic(self) -> str:
-        for claim in self.certificate.claims:
-            if not claim.is_proved():
-                raise RiskcertError(
-                    f"The bound {claim.bound!r} on the {claim.quantity} does not follow from its evidence."
-                )
-        return "Each bound is proved from its evidence in ball arithmetic."
+
+def check_same_data(certificate: Certificate, data: Observations) -> str:
+    if _types(Layout.of(data.X)) != _types(certificate.task.layout):
+        raise RiskcertError("The values do not fit the types of number that the certificate records.")
+    if data.digest != certificate.data_digest:
+        raise RiskcertError("The digest differs: a value, a label or the order of the rows is not as certified.")
+    if data.side_digest != certificate.side_digest:
+        raise RiskcertError("The subgroups, weights, strata or the old model's predictions are not as certified.")
+    groups = None if data.groups is None else int(data.groups.max()) + 1
+    if (len(data.y), groups, data.sampling) != (certificate.rows, certificate.groups, certificate.sampling):
+        raise RiskcertError("The numbers of rows and groups, or the way that they were drawn, are not as certified.")
+    return f"The {len(data.y):,} rows match the digest."
 
 
 def _types(layout: Layout) -> list[str | None]:
     return [layout.dtype, *(column.dtype for column in layout.columns if column.dtype.lower().startswith(_WHOLE))]
-
-
-def _compare(found: Claim, stated: Claim) -> None:
-    # Validity rests on this test, and it has no tolerance: the stated limit is proved from the evidence found here.
-    as_stated = replace(found, value=stated.value, bound=stated.bound)
-    if found.decision:  # what is certified is the target, not that threshold's own limit
-        supported = found.decision == stated.decision and found.bound == stated.bound
-    else:
-        supported = not stated.decision and (found.implies(stated.bound) or as_stated.is_proved())
-    if not supported:
-        near = _alike([found.bound, dict(found.decision)], [stated.bound, dict(stated.decision)])
-        raise (RoundingError if near else NotReproducibleError)(
-            f"The data support a bound of {found.bound!r} on the {found.quantity}{_at(found)}, "
-            f"but {stated.bound!r}{_at(stated)} is claimed."
-        )
-    # This one only keeps the other figures honest.
-    for name, value in asdict(found).items():
-        if not _alike(value, asdict(stated)[name], _HISTOGRAM if name in ("arguments", "parts") else ()):
-            raise NotReproducibleError(f"The claim's {name} should be {value!s:.200}, but something else is stated.")
-
-
-def _at(claim: Claim) -> str:
-    return "".join(f" at the {name.replace('_', ' ')} {value!r}" for name, value in claim.decision.items())
-
-
-def _alike(found: Any, stated: Any, skipped: tuple[str, ...] = ()) -> bool:
-    if isinstance(found, dict) and isinstance(stated, dict):
-        return found.keys() == stated.keys() and all(
-            _alike(found[key], stated[key], skipped) for key in found if key not in skipped
-        )
-    if isinstance(found, list | tuple) and isinstance(stated, list | tuple):
-        return len(found) == len(stated) and all(_alike(a, b, skipped) for a, b in zip(found, stated, strict=True))
-    if isinstance(found, float) and isinstance(stated, int | float):
-        return math.isclose(found, stated, rel_tol=_ROUNDING, abs_tol=1e-12)
-    return bool(found == stated)

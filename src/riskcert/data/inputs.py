@@ -7,11 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse
-from sklearn.utils.validation import column_or_1d
 
 from riskcert.data.layout import Layout
-from riskcert.data.rows import RowSource, count_rows, is_pandas, is_polars
+from riskcert.data.rows import RowSource, count_rows, is_pandas, is_polars, is_sparse
 from riskcert.data.task import FEW_CLASSES, SLICE, Task
 from riskcert.errors import RiskcertError, RiskcertWarning
 
@@ -62,7 +60,7 @@ def as_features(X: Any) -> Any:
         if not hasattr(X, "__len__"):
             raise RiskcertError("The data set has no length. Use a map-style Dataset, with __len__ and __getitem__.")
         return DatasetRows(X)
-    if scipy.sparse.issparse(X):
+    if is_sparse(X):
         X = X.tocsr()
     elif not (isinstance(X, RowSource | np.memmap) or is_pandas(X) or is_polars(X)):
         X = as_array(X)
@@ -86,7 +84,10 @@ def as_targets(y: Any, X: Any, *, classification: bool | None) -> np.ndarray:
     y = as_array(y, keep_text=isinstance(y, np.ndarray))
     if y.dtype.kind == "c" or y.ndim == 0 or y.shape[1:] not in ((), (1,)):
         raise RiskcertError(f"y should be a 1d array of labels or real numbers, not {y.dtype} of shape {y.shape}.")
-    y = column_or_1d(y, warn=True)
+    if y.ndim == 2:
+        from sklearn.utils.validation import column_or_1d  # for the warning that scikit-learn's users expect
+
+        y = column_or_1d(y, warn=True)
     if len(y) != count_rows(X):
         raise RiskcertError(f"Inconsistent numbers of samples: X has {count_rows(X)} rows and y has {len(y)}.")
     if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):

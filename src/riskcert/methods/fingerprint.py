@@ -9,8 +9,9 @@ from riskcert.data.columns import plain_column
 from riskcert.data.digest import digest_arrays, digest_json
 from riskcert.data.rows import join
 from riskcert.errors import CodeNeededError, RiskcertError
+from riskcert.methods.sample import KeptRows
 from riskcert.protocol.learner import Predictor, Runtime
-from riskcert.protocol.sample import KeptRows
+from riskcert.protocol.rules import Rules
 
 _PROBE_ROWS = 64
 _PROBE_ROWS_WITH_WEIGHTS = 8  # the weights say the most, and a large network is slow
@@ -38,9 +39,9 @@ class Fingerprint:
     def digest(self) -> str:
         return digest_arrays(self.weights or {_OUTPUTS: self.outputs})
 
-    def digest_with(self, model: Any, version: int) -> str:
+    def digest_with(self, model: Any, rules: Rules) -> str:
         """The predictor's digest in a certificate. `model` is its description, which pins whatever came fitted."""
-        return self.digest if version == 1 else digest_json([self.digest, model])
+        return digest_json([self.digest, model]) if rules.stored_models else self.digest
 
     def matches(self, other: Self) -> bool:
         """Weights must be equal to the bit. Outputs may differ by rounding, as they do between processors.

@@ -14,10 +14,15 @@ from typing import Any, Self
 import numpy as np
 
 from riskcert.data.digest import digest_data
+from riskcert.data.results import Outputs, Results
 from riskcert.data.rows import Rows, RowSource, private_copy, take
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
-from riskcert.protocol.learner import VERSION, Forecast, Runtime, Setup
+from riskcert.protocol.accountant import COMPRESSION_BOUNDS, Accountant
+from riskcert.protocol.evidence import Forecast
+from riskcert.protocol.learner import Runtime, Setup
+from riskcert.protocol.rules import CURRENT, Rules
+from riskcert.protocol.sampling import PLAIN, Sampling
 from riskcert.protocol.seeds import random_keys, run_key
 
 CHUNK_ROWS = 8192
@@ -47,6 +52,11 @@ class Chunk:
     @property
     def tags(self) -> np.ndarray:
         return random_keys(self.key, "tag", self.units)
+
+    def results(self, outputs: Outputs, picks: np.ndarray | None = None, *, tagged: bool = False) -> Results:
+        """Its part of the table of results. The tags cost time, and only claims on the whole table use them."""
+        picked = np.isin(self.units, picks) if picks is not None and len(picks) else None
+        return Results(self.y, outputs, self.side, self.starts, picked, self.tags if tagged else None)
 
     def features(self) -> Any:
         if isinstance(self.X, RowSource):
@@ -98,7 +108,8 @@ class Sample:
         groups: np.ndarray | None = None,
         side: Mapping[str, np.ndarray] | None = None,
         key: int | None = None,
-        version: int = VERSION,
+        rules: Rules = CURRENT,
+        sampling: Sampling = PLAIN,
         in_file_order: bool = False,
         chunk_rows: int | None = None,
     ) -> None:
@@ -107,8 +118,9 @@ class Sample:
         `in_file_order` is for rows on disk that only the libraries' own row-by-row models score.
         """
         self.X, self.y, self.task, self.seed, self.groups, self.side = X, y, task, seed, groups, side or {}
-        self.key = run_key(seed, digest_data(X, y, groups), version) if key is None else key
-        self.version, self.in_file_order, self.forecast = version, in_file_order or version == 1, Forecast()
+        self.key = run_key(seed, digest_data(X, y, groups), rules) if key is None else key
+        self.rules, self.sampling, self.forecast = rules, replace(sampling, grouped=groups is not None), Forecast()
+        self.in_file_order = in_file_order or rules.split == "by_position"
         self.units = len(y) if groups is None else int(groups.max()) + 1
         if groups is not None:
             self._by_group = np.argsort(groups, kind="stable")
@@ -189,7 +201,21 @@ class Sample:
         prior, validation = (
             self.rows(units[np.argsort(self.tags(units))]) for units in (self._prior_units, self._validation_units)
         )
-        return Setup(self.task, self.seed, self.n, prior, validation, self.version, self.key)
+        return Setup(self.task, self.seed, self.n, prior, validation, self.rules, self.key, sampling=self.sampling)
+
+    def accountant(self, shares: Mapping[str, float] | None = None, bound: str = "auto") -> Accountant:
+        """For a run on this sample. Without `shares`, its picks may have been found in any way."""
+        if bound == "stable" and shares is None:
+            raise RiskcertError(
+                "The stable bound is false for a set of rows that was searched for or found by a solver. "
+                "Leave bound at 'auto', or use Pick-to-Learn, whose picks are stable."
+            )
+        shares = {"compression": 1.0} if shares is None or bound in COMPRESSION_BOUNDS else shares
+        return Accountant(self.n, shares, bound, self.sampling, self.forecast, self.rules)
+
+    def holdout_accountant(self) -> Accountant:
+        """For a predictor that can have no picks, and so needs no share of δ to fall back on."""
+        return replace(self.accountant({"holdout": 1.0}), rules=replace(self.rules, needs_fallback_share=True))
 
     def probe(self, count: int) -> Rows:
         """A few certified rows from all over the data, in tag order. They may refuse a fit, and change nothing else."""
@@ -200,7 +226,7 @@ class Sample:
         return rows.take(np.arange(min(len(rows), count)))
 
     def keep(self, units: np.ndarray) -> KeptRows:
-        has_none = self.version > 1 and not len(units) and not len(self._prior_units)
+        has_none = self.rules.stored_models and not len(units) and not len(self._prior_units)
         return KeptRows(self.setup, self.rows(units), self.probe(_KEPT_PROBES) if has_none else None)
 
     def prepared(self, runtime: Runtime) -> Self:

@@ -13,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
 _limiters: list[Any] = []
-_BRING_POOLS = ("torch", "xgboost", "lightgbm")
+_BRING_POOLS = ("scipy.linalg", "sklearn", "torch", "xgboost", "lightgbm")
 
 
 @contextlib.contextmanager
@@ -50,10 +50,7 @@ def _pools() -> ThreadpoolController:
 
 @functools.cache
 def _pools_with(loaded: tuple[str, ...]) -> ThreadpoolController:
-    # The controller only knows the libraries loaded so far, so load scikit-learn's OpenMP and SciPy's BLAS first.
-    import scipy.linalg  # noqa: F401
-    import sklearn.metrics  # noqa: F401
-
+    # A controller knows only the libraries that were loaded when it was made.
     controller = ThreadpoolController()
     paths = [pool["filepath"] for pool in controller.info()]
     if "torch" in loaded:  # its pool is left to its own learner, which records the thread count and keeps the speed

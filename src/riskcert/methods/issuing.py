@@ -7,20 +7,63 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.data.observations import Observations
+from riskcert.data.rows import RowSource
 from riskcert.errors import NotReproducibleError, RiskcertWarning
-from riskcert.protocol import guards
+from riskcert.machine import describe_machine
+from riskcert.methods import guards
+from riskcert.methods.fingerprint import Fingerprint, probe_outputs
+from riskcert.methods.intake import Observations
+from riskcert.methods.method import Controls, Method, Outcome
+from riskcert.methods.sample import KeptRows, Sample
+from riskcert.methods.scoring import in_session
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.claim import SUM, Claim
 from riskcert.protocol.decision import Decision
-from riskcert.protocol.fingerprint import Fingerprint, probe_outputs
 from riskcert.protocol.learner import Outputs, Predictor, Runtime
 from riskcert.protocol.losses import Loss
-from riskcert.protocol.machine import describe_machine
-from riskcert.protocol.method import Controls, Method, Outcome
-from riskcert.protocol.plan import Plan, Procedure
-from riskcert.protocol.sample import KeptRows, Sample
-from riskcert.protocol.scoring import in_session
+from riskcert.protocol.plan import Plan
+from riskcert.protocol.remarks import Remark, as_remarks, remark
+
+# How rows are put into batches: by tag; in file order where they stay on disk, for the libraries' own row-by-row
+# models; or in long runs, where predictions are only read and no model could see a batch.
+BY_TAG, WINDOWS, COLUMNS = "by tag", "windows", "columns"
+COLUMN_ROWS = 1 << 18
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """A recipe made ready to run, the same for whoever issues a certificate and whoever verifies it."""
+
+    method: Method
+    delta: float
+    seed: int
+    prior_fraction: float = 0.0  # where the method goes on to choose the split, the least
+    validation_fraction: float = 0.0
+    grid_size: int = 1
+    user_code: bool = False
+    chunks: str = BY_TAG
+    spare_labels: tuple[Any, ...] = ()  # classes that the data need not have, since a finished model predicts them
+
+    def split(self, data: Observations, key: int | None = None) -> Sample:
+        on_disk = isinstance(data.X, RowSource) and data.X.stays_on_disk
+        return data.sample(
+            self.seed, key, prior_fraction=self.prior_fraction, validation_fraction=self.validation_fraction,
+            in_file_order=self.chunks == COLUMNS or (on_disk and self.chunks == WINDOWS),
+            chunk_rows=COLUMN_ROWS if self.chunks == COLUMNS else None,
+        )  # fmt: skip
+
+    def assumptions(self, sample: Sample) -> tuple[Remark, ...]:
+        own = self.method.assumptions(sample.setup)
+        return standard_assumptions(sample, self.grid_size, [*[remark("user_code")] * self.user_code], own)
+
+
+def standard_assumptions(
+    sample: Sample, grid_size: int, of_code: Sequence[Remark], own: Sequence[Remark | str]
+) -> tuple[Remark, ...]:
+    """What every certificate assumes, and then what its method does."""
+    recipe = remark("recipe_fixed") if grid_size == 1 else remark("one_of_recipes", count=grid_size)
+    subgroups = [remark("subgroups_fixed")] * bool(sample.task.subgroups)
+    return as_remarks([*sample.sampling.assumptions(), recipe, remark("task_fixed"), *of_code, *subgroups, *own])
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +103,7 @@ def issue(
     procedure: Procedure,
     data: Observations,
     controls: Controls,
-    notes: Sequence[str],
+    notes: Sequence[Remark | str],
     versions: Mapping[str, str],
 ) -> tuple[Certificate, Shipped]:
     method, runtime = procedure.method, procedure.method.runtime
@@ -74,34 +117,57 @@ def issue(
         fingerprint = Fingerprint.of(outcome.predictor, runtime, kept)
         _check_restores(runtime, kept, outcome, fingerprint)
     shipped = Shipped.of(method, outcome.predictor, outcome.claims, kept, fingerprint)
-    certificate = Certificate(
-        delta=procedure.delta,
-        claims=outcome.claims,
-        assumptions=procedure.assumptions(sample),
+    certificate = certificate_of(
+        plan, data, sample, procedure.delta, outcome.claims, procedure.assumptions(sample), shipped.loss,
+        notes=(*notes, *outcome.notes, *fallback_note, *range_note(data.y, shipped.decision.limits)),
+        predictor_digest=fingerprint.digest_with(model_of(plan.recipe), sample.rules), versions=versions,
+    )  # fmt: skip
+    run = {name: getattr(outcome, name) for name in ("message", "history", "chosen_step", "stop_reason")}
+    return replace(certificate, picks=tuple(kept.picked.positions.tolist()), environment=environment, **run), shipped
+
+
+def certificate_of(
+    plan: Plan,
+    data: Observations,
+    sample: Sample,
+    delta: float,
+    claims: Sequence[Claim],
+    assumptions: tuple[Remark, ...],
+    loss: Loss | None,
+    *,
+    notes: Sequence[Remark | str],
+    predictor_digest: str,
+    versions: Mapping[str, str],
+) -> Certificate:
+    """The certificate of a predictor with no picks. `loss` is that of the baseline, if there is one to show."""
+    return Certificate(
+        delta=delta,
+        claims=tuple(claims),
+        assumption_codes=assumptions,
         recipe=plan.recipe,
         task=data.task,
         rows=len(data.y),
         groups=None if data.groups is None else sample.units,
         data_digest=data.digest,
-        picks=tuple(kept.picked.positions.tolist()),
-        message=outcome.message,
-        predictor_digest=fingerprint.digest_with(model_of(plan.recipe), sample.version),
-        history=outcome.history,
-        chosen_step=outcome.chosen_step,
-        stop_reason=outcome.stop_reason,
-        notes=(*notes, *outcome.notes, *fallback_note, *_range_note(data.y, shipped.decision.limits)),
-        environment=environment,
+        picks=(),
+        message={},
+        predictor_digest=predictor_digest,
+        history=(),
+        chosen_step=None,
+        stop_reason=None,
+        note_codes=as_remarks(notes),
+        environment={},
         versions=versions,
         reading=plan.reading,
-        protocol_version=sample.version,
+        rules=sample.rules,
+        sampling=sample.sampling,
         requirements=plan.requirements,
         declarations=plan.declarations,
         lodged=plan.lodged,
         side_digest=data.side_digest,
-        overview={} if outcome.claims[0].method == SUM else overview(sample, shipped.loss),  # its targets are no labels
+        overview={} if loss is None or claims[0].method == SUM else overview(sample, loss),
         machine=describe_machine(),
     )
-    return certificate, shipped
 
 
 def model_of(recipe: Mapping[str, Any]) -> Any:
@@ -129,25 +195,25 @@ def _check_restores(runtime: Runtime, kept: KeptRows, outcome: Outcome, fingerpr
             )
 
 
-def _check_fallback(outcome: Outcome) -> tuple[str, ...]:
+def _check_fallback(outcome: Outcome) -> tuple[Remark, ...]:
     predictor = outcome.predictor
     if predictor.fallback is None:
         return ()
-    note = f"The certified predictor is a constant that stands in for the model, because {predictor.fallback}"
+    note = remark("constant_stands_in", reason=predictor.fallback)
     if predictor.failure is not None:
         # Unless the user cut the run short, it has had all the rows that it will get. No row mends a wrong type.
         cut_short = outcome.stop_reason in ("max_steps", "max_time", "interrupted") and len(outcome.units)
         if not cut_short or isinstance(predictor.failure.__cause__, TypeError):
             raise predictor.failure
-        warnings.warn(note, RiskcertWarning, stacklevel=4)
+        warnings.warn(f"A constant stands in for the model, because {predictor.fallback}", RiskcertWarning, 4)
     return (note,)
 
 
-def _range_note(y: np.ndarray, limits: tuple[float, float] | None) -> tuple[str, ...]:
+def range_note(y: np.ndarray, limits: tuple[float, float] | None) -> tuple[Remark, ...]:
     outside = 0 if limits is None else np.count_nonzero((y < limits[0]) | (y > limits[1]))
-    if not outside:
-        return ()
-    note = f"{outside:,} of the {len(y):,} targets lie outside the target range, so the unclipped loss may be larger."
     if outside > len(y) / 20:
-        warnings.warn(f"{note} Declare a range that holds them.", RiskcertWarning, stacklevel=4)
-    return (note,)
+        message = (
+            f"{outside:,} of the {len(y):,} targets lie outside the target range. Declare a range that holds them."
+        )
+        warnings.warn(message, RiskcertWarning, stacklevel=4)
+    return (remark("outside_range", outside=f"{outside:,}", rows=f"{len(y):,}"),) * bool(outside)

@@ -8,25 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from riskcert.data.rows import Rows
+from riskcert.methods.sample import Sample
+from riskcert.methods.scoring import ChunkMap
+from riskcert.protocol.certificate import Step
 from riskcert.protocol.claim import Claim
 from riskcert.protocol.decision import Decision
 from riskcert.protocol.learner import Predictor, Runtime, Setup
 from riskcert.protocol.losses import Loss, classification_loss
-from riskcert.protocol.sample import Sample
-from riskcert.protocol.scoring import ChunkMap
-
-
-@dataclass(frozen=True)
-class Step:
-    """One record of a run. The loss and bound are None at a step that scored only some of the rows."""
-
-    step: int
-    k: int
-    empirical_loss: float | None = None
-    errors: int | None = None
-    bound: float | None = None
-    method: str | None = None
-    rows_scored: int = 0
+from riskcert.protocol.remarks import Remark
 
 
 class Journal(Protocol):
@@ -55,7 +44,7 @@ class Outcome:
     history: tuple[Step, ...] = ()
     chosen_step: int | None = None
     stop_reason: str | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Remark, ...] = ()
 
 
 class Method(ABC):
@@ -103,5 +92,5 @@ class Method(ABC):
     def headline_loss(self, setup: Setup) -> Loss:
         return classification_loss("zero_one")
 
-    def assumptions(self, setup: Setup) -> tuple[str, ...]:
+    def assumptions(self, setup: Setup) -> tuple[Remark | str, ...]:
         return self.runtime.assumptions()
