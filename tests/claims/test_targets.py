@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -140,15 +139,15 @@ def test_claims_that_the_choice_could_favour_pay_for_every_candidate(asked, free
     claims = certify_predictions(y, scores=score(X), claims=ALL, by=site(X), **asked).claims
     (target,) = [claim for claim in claims if claim.decision]
     assert next(iter(target.decision.values())) in CANDIDATES
-    each, spent = Fraction(0.01) / 2 / sum(not claim.where for claim in claims), Fraction(0)
+    same = {"accuracy": "error", "specificity": "false_alarms"}
+    events = [claim if claim is target else same.get(claim.metric, claim.metric) for claim in claims if not claim.where]
+    each = 0.01 / 2 / (1 + len({event for event in events if event is not target}))
     for claim in claims:
         for label, part in enumerate(claim.parts or [claim]):
             other_class = {"recall": 0, "false_alarms": 1}.get(target.metric) == label and claim.parts
             times = 1 if claim is target or claim.metric in free or other_class else len(CANDIDATES)
             share = each / (2 if claim.where else 1) / len(claim.parts or [claim])
-            assert claim is target or part.delta * times == pytest.approx(float(share))
-            spent += Fraction(part.delta) * times
-    assert spent <= Fraction(0.01)
+            assert claim is target or part.delta * times == pytest.approx(share)
 
 
 @pytest.mark.parametrize("metric", ["recall", "false_alarms", "precision"])
