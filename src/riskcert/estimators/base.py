@@ -5,43 +5,37 @@ import copy
 import os
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import is_classifier
 
 from riskcert.data import inputs
 from riskcert.data.digest import digest_json
 from riskcert.data.results import AGAINST
-from riskcert.data.rows import count_rows, take
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators import side_data
 from riskcert.estimators.cautions import label_notes, misuse_notes, shuffle_notes
 from riskcert.estimators.journal import JournalFile
+from riskcert.estimators.serving import ServedClassifier, ServedModel
 from riskcert.estimators.versions import library_versions
 from riskcert.learners import recipes
 from riskcert.methods.intake import Observations, observe
-from riskcert.methods.issuing import BY_TAG, WINDOWS, Procedure, Shipped, issue
+from riskcert.methods.issuing import BY_TAG, WINDOWS, Procedure, issue
 from riskcert.methods.method import Controls, Method, Step
-from riskcert.methods.sample import CHUNK_ROWS
-from riskcert.methods.scoring import ChunkMap, decided_outputs
+from riskcert.methods.scoring import ChunkMap
 from riskcert.protocol.accountant import NEEDS_HOLDOUT
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.catalogue import metric_name
-from riskcert.protocol.certificate import Certificate
-from riskcert.protocol.learner import Outputs, Predictor
 from riskcert.protocol.parameters import check_between, check_whole
 from riskcert.protocol.plan import FIRST_CLAIM, Plan
 from riskcert.protocol.remarks import Remark
 
 
-class CertifiedEstimator(BaseEstimator, ABC):
+class CertifiedEstimator(ServedModel, ABC):
     """A subclass has the parameters below, and says which `Method` its own parameters stand for.
 
     The recipe is the estimator itself, with every "auto" resolved, described as JSON. Loading and verifying build
@@ -154,9 +148,6 @@ class CertifiedEstimator(BaseEstimator, ABC):
         side_data.check_against(resolved, data)
         return replace(plan, recipe=recipes.describe(resolved), sampling=data.sampling), resolved, data
 
-    def _features(self, X: Any) -> Any:
-        return inputs.as_features(X)
-
     def _spare_labels(self) -> tuple[Any, ...]:
         """Labels that a finished model predicts, whether or not the data have them."""
         return ()
@@ -215,159 +206,6 @@ class CertifiedEstimator(BaseEstimator, ABC):
             user_code, BY_TAG if user_code else WINDOWS, self._spare_labels(),
         )  # fmt: skip
 
-    def adopt(self, certificate: Certificate, fitted: Shipped) -> Self:
-        """Become the fitted estimator with this certificate and predictor."""
-        self.certificate_, self.fitted_ = certificate, fitted
-        self.compression_indices_ = np.array(certificate.picks, dtype=np.int64)
-        self.history_ = list(certificate.history)
-        task = certificate.task
-        self.__dict__.pop("feature_names_in_", None)
-        if task.layout.shape:
-            self.n_features_in_ = task.layout.shape[0]
-        if task.layout.columns and all(isinstance(column.name, str) for column in task.layout.columns):
-            self.feature_names_in_ = np.array([column.name for column in task.layout.columns], dtype=object)
-        if task.is_classification:
-            self.classes_ = task.labels
-        return self
 
-    @property
-    def predictor_(self) -> Predictor:
-        """What `predict` runs, before its clipping or threshold. A scikit-learn estimator's fit is its `model`."""
-        return self.fitted_.predictor
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The certified predictor's predictions, at its threshold if it has one.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or data frame
-            Columns are matched by name where both sides have names.
-
-        Returns
-        -------
-        ndarray of shape (rows,)
-            Labels or numbers. A model that abstains gives objects, with None where it declines.
-
-        Raises
-        ------
-        RiskcertError
-            If X lacks a column, or has another shape.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_iris
-        >>> from sklearn.linear_model import RidgeClassifier
-        >>> from riskcert import P2LClassifier
-        >>> X, y = load_iris(return_X_y=True)
-        >>> P2LClassifier(RidgeClassifier()).fit(X, y).predict(X[:2]).tolist()
-        [0, 0]
-        """
-        outputs = self._outputs(X)
-        labels = self.certificate_.task.decode(outputs.prediction)
-        return labels if outputs.declined is None else np.where(outputs.declined, None, labels)  # type: ignore[call-overload]
-
-    def measured_loss(self, X: Any, y: Any) -> float:
-        """The estimator's `loss`, unclipped, on other rows such as a test set. It is an estimate, not a bound.
-
-        Parameters
-        ----------
-        X, y : as for `fit`
-
-        Returns
-        -------
-        float
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_iris
-        >>> from sklearn.linear_model import RidgeClassifier
-        >>> from riskcert import P2LClassifier
-        >>> X, y = load_iris(return_X_y=True)
-        >>> P2LClassifier(RidgeClassifier()).fit(X, y).measured_loss(X[:2], y[:2])
-        0.0
-        """
-        task, loss = self.certificate_.task, self.fitted_.loss
-        y = task.encode(inputs.as_targets(y, self._features(X), classification=task.is_classification))
-        outputs = self._outputs(X, scored=loss.needs_probabilities)
-        losses = np.asarray(loss.function(outputs, y))
-        mean = float(np.mean(losses if outputs.declined is None else losses[~outputs.declined]))
-        return mean**0.5 if loss.scale.root else mean
-
-    def _outputs(self, X: Any, *, scored: bool = False) -> Outputs:
-        with self._prepared_chunks(X) as chunks:
-            return Outputs.joined(
-                [decided_outputs(self.predictor_, self.fitted_.decision, chunk, scored=scored) for chunk in chunks]
-            )
-
-    def _scores(self, X: Any) -> np.ndarray:
-        with self._prepared_chunks(X) as chunks:
-            return np.concatenate([np.asarray(self.predictor_.scores(chunk)) for chunk in chunks])
-
-    @contextlib.contextmanager
-    def _prepared_chunks(self, X: Any) -> Iterator[Iterator[Any]]:
-        check_is_fitted(self, "certificate_")
-        X = self._features(X)
-        cut = self._cutter(X, self.certificate_.task.layout.conform(X, type(self).__name__))
-        runtime, rows = self.fitted_.runtime, count_rows(X)
-        spans = (np.arange(start, min(rows, start + CHUNK_ROWS)) for start in range(0, rows, CHUNK_ROWS))
-        with runtime.session(self.certificate_.environment):
-            yield (runtime.prepare(cut(span)) for span in spans)
-
-    def _cutter(self, given: Any, conformed: Any) -> Callable[[np.ndarray], Any]:
-        """What takes some of these rows in the form that the predictor was scored on."""
-        return partial(take, conformed)
-
-
-class CertifiedClassifier(ClassifierMixin, CertifiedEstimator):
-    def _gives_probabilities(self) -> bool:
-        if not hasattr(self, "fitted_"):
-            inner = getattr(self, "estimator", None)
-            return hasattr(inner, "predict_proba") or getattr(inner, "probabilistic", False)
-        return self.predictor_.probabilistic
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that are predicted rightly. A declined row is not one of them.
-
-        Parameters
-        ----------
-        X, y : as for `fit`
-        sample_weight : array, optional
-
-        Returns
-        -------
-        float
-
-        Examples
-        --------
-        >>> from riskcert import certify
-        >>> certify(lambda rows: rows[:, 0], [[0], [1]], [0, 1]).score([[0], [1]], [1, 1])
-        0.5
-        """
-        check_is_fitted(self, "certificate_")
-        if self.fitted_.decision.least_confidence is None:
-            return float(super().score(X, y, sample_weight))
-        return float(np.average(self.predict(X) == np.ravel(y), weights=sample_weight))
-
-    @available_if(_gives_probabilities)
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Class probabilities.
-
-        Parameters
-        ----------
-        X : as for `predict`
-
-        Returns
-        -------
-        ndarray of shape (rows, classes)
-            A column for each of `classes_`, also for a class that the picks lack.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_iris
-        >>> from sklearn.linear_model import LogisticRegression
-        >>> from riskcert import P2LClassifier
-        >>> X, y = load_iris(return_X_y=True)
-        >>> P2LClassifier(LogisticRegression()).fit(X, y).predict_proba(X[:2]).shape
-        (2, 3)
-        """
-        return self._scores(X)
+class CertifiedClassifier(ServedClassifier, CertifiedEstimator):
+    """A certified estimator that predicts labels."""
