@@ -25,7 +25,8 @@ _PARAMETERS = {
     "seed": "random_state",
     "claim": "claims",
     **{name: name for name in ("delta", "loss", "target_range", "tolerance", "per_class", "grid_size")},
-    **{name: name for name in ("by", "positive", "two_sided", "threshold", "abstain", "interval", "interval_width")},
+    **{name: name for name in ("by", "gap", "positive", "two_sided", "threshold", "abstain", "sets")},
+    **{name: name for name in ("interval", "interval_width")},
 }
 
 
@@ -54,9 +55,13 @@ def add_loss_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_claim_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the claims", "All of them hold together, so each takes a share of δ.").add_argument
-    metrics = "error, accuracy, recall, false_alarms, specificity, precision, npv, f1, balanced_error, auc, or a loss"
+    metrics = (
+        "error, accuracy, recall, false_alarms, specificity, precision, npv, f1, balanced_error, auc, selection_rate, "
+        "calibration, or a loss"
+    )
     add("--claim", metavar="NAME", type=_name, nargs="+", action="extend", help=metrics)
     add("--by", metavar="COL", nargs="+", action="extend", help="repeat the claims for each value of these columns")
+    add("--gap", action="store_const", const=True, help="with --by: limit the largest difference between subgroups")
     add("--positive", metavar="LABEL", help="the class that recall, precision and a threshold are about")
     add("--two-sided", action="store_const", const=True, help="give an interval for each metric, with the counts")
     add(
@@ -67,6 +72,7 @@ def add_claim_arguments(parser: argparse.ArgumentParser) -> None:
         help="a score such as 0.25, or a target such as recall=0.9",
     )
     add("--abstain", metavar="RATE", type=float, help="decline rows so that at most this share of the rest is wrong")
+    add("--sets", metavar="P", type=float, help="give sets of classes that hold the label in this share of new cases")
     add("--interval", metavar="P", type=float, help="give intervals that cover this share of new targets")
     add("--against", metavar="FILE_OR_COL", help="an old model or its predictions: bound the new loss minus the old")
     add("--against-classes", metavar="LABEL", nargs="+", help="the label of each of the old model's class numbers")

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from riskcert.protocol.certificate import Certificate
 
 _FIRST_CLAIM = "bound"  # as in protocol.plan, which --help should not have to import
+_COUNTS = ("unanswered", "set_sizes", "reliability")
 
 
 def add_result_arguments(parser: argparse.ArgumentParser) -> None:
@@ -79,6 +80,7 @@ def certificate_json(requirements: Mapping[str, float], certificate: "Certificat
     shown = ("predictor", "quantity", "loss", "method", "bound", "empirical_loss", "n", "k")
     claims = [
         {name: getattr(claim, name) for name in (*shown, "metric", "where", "side", "measured", "delta")}
+        | ({"of": claim.of} if claim.of else {})
         | ({} if limit is None else {"required": limit, "met": claim.meets(limit)})
         for claim, limit in zip(certificate.claims, required_of(certificate.claims, requirements), strict=True)
     ]
@@ -90,6 +92,9 @@ def certificate_json(requirements: Mapping[str, float], certificate: "Certificat
         **certificate.overview,
         "labels": certificate.task.classes,
         "confusion": certificate.claims[0].details.get("confusion"),
+        **{
+            name: claim.details[name] for claim in certificate.claims[::-1] for name in _COUNTS if name in claim.details
+        },
         "scope": certificate.scope(),
         "claims": claims,
         "plan_digest": certificate.plan_digest,

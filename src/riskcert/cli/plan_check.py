@@ -29,8 +29,10 @@ def check_without_data(planned: argparse.Namespace) -> None:
         check_choice("Each claim", metric_name(name), METRICS)
     check_between("delta", 0.01 if planned.delta is None else planned.delta, 0, 1, with_low=False)
     check_whole("grid_size", planned.grid_size, 1, optional=True)
+    if (planned.gap or "gap" in [*(planned.claim or ()), *requirements_of(planned)]) and not planned.by:
+        raise RiskcertError('A gap is between subgroups. Add a line such as by = ["sex"].')
     target = dict([planned.threshold]) if planned.threshold and planned.threshold[0] != "bound" else None
-    Goal(threshold=target, abstain=planned.abstain, interval=planned.interval).target()
+    Goal(threshold=target, abstain=planned.abstain, interval=planned.interval, sets=planned.sets).target()
 
 
 def plan_level(planned: argparse.Namespace, archive: Archive) -> Level:

@@ -1,6 +1,7 @@
 """`riskcert predict`: one prediction for each row of a file, as CSV."""
 
 import argparse
+import json
 from typing import Any
 
 from riskcert.cli.output import note, print_data
@@ -58,6 +59,9 @@ def run(arguments: argparse.Namespace) -> int:
         columns["declined"] = [int(prediction is None) for prediction in predictions]
     if hasattr(model, "predict_interval"):
         columns["lower"], columns["upper"] = model.predict_interval(dataset.X).T
+    if hasattr(model, "predict_set"):  # as JSON lists, since a label may hold any separator
+        labels, sets = labels_as_typed(reading, task.labels), model.predict_set(dataset.X)
+        columns["set"] = [json.dumps(labels[members].tolist(), ensure_ascii=False) for members in sets]
     if arguments.probabilities:
         names = [f"probability_{label}" for label in labels_as_typed(reading, task.labels).tolist()]
         columns |= dict(zip(names, model.predict_proba(dataset.X).T, strict=True))

@@ -21,7 +21,7 @@ _PARAMETERS = {
     "vote": "prediction",
     **{name: name for name in ("select", "ranking", "max_steps", "max_time")},
 }
-_NAMED_CLAIMS = ("claim", "by", "positive", "two_sided", "threshold", "abstain", "interval")
+_NAMED_CLAIMS = ("claim", "by", "positive", "two_sided", "threshold", "abstain", "interval", "sets", "gap")
 _REGRESSION_LOSSES = ("mae", "mse", "rmse", "tolerance")
 _FEW_CLASSES, _MOST_CLASSES = 20, 2000
 
@@ -49,7 +49,7 @@ def wants_classes(arguments: argparse.Namespace, y: "np.ndarray", *, images: boo
 
     losses = {arguments.loss, *(getattr(arguments, "claim", None) or ())}
     real_flags = losses & set(_REGRESSION_LOSSES) or _any_given(arguments, "target_range", "tolerance", "interval")
-    class_flags = _any_given(arguments, "classes", "per_class", "positive", "threshold", "abstain") or (
+    class_flags = _any_given(arguments, "classes", "per_class", "positive", "threshold", "abstain", "sets") or (
         arguments.loss and not real_flags
     )
     if arguments.task == "regression" or (real_flags and not arguments.task):

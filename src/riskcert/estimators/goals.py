@@ -48,21 +48,53 @@ class ClassifierGoal(CertifiedClassifier, WrapsEstimator):
     def _goal_details(self) -> dict[str, Any]:
         return {"per_class": bool(self.per_class)}
 
+    @available_if(lambda self: getattr(self, "sets", None) is not None)
+    def predict_set(self, X: Any) -> np.ndarray:
+        """The certified prediction sets, for an estimator with `sets`.
+
+        Parameters
+        ----------
+        X : as for `predict`
+
+        Returns
+        -------
+        ndarray of bool, of shape (rows, classes)
+            Whether each of `classes_` is in the row's set. A set can be empty.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_digits
+        >>> from sklearn.naive_bayes import MultinomialNB
+        >>> from riskcert import P2LClassifier
+        >>> X, y = load_digits(return_X_y=True)
+        >>> model = P2LClassifier(MultinomialNB(), sets=0.9).fit(X, y)
+        >>> model.classes_[model.predict_set(X[:1])[0]].tolist()
+        [0]
+        """
+        members = self._outputs(X).members
+        assert members is not None
+        return members
+
 
 class NamedClaims(WrapsEstimator):
-    """Also takes `claims`, `by` and `two_sided`; and `positive`, `threshold` and `abstain`, or `interval`."""
+    """Also takes `claims`, `by`, `gap`, `two_sided`; and `positive`, `threshold`, `abstain`, `sets`, or `interval`."""
+
+    # A recipe leaves these out while they are unused, so that stored recipes, plans and journals keep their digests.
+    _described_if_set = ("gap", "sets")
 
     claims: Any
     by: Any
+    gap: bool
     two_sided: bool
     old_model: str | None
 
     def goal(self) -> Goal:
-        own = ("positive", "threshold", "abstain") if is_classifier(self) else ("interval",)
+        own = ("positive", "threshold", "abstain", "sets") if is_classifier(self) else ("interval",)
         asked = {name: getattr(self, name) for name in own}
         return replace(
             super().goal(),
             claims=listed(self.claims),
+            gap=bool(self.gap),
             two_sided=bool(self.two_sided),
             old_model=self.old_model,
             **asked,
@@ -73,6 +105,8 @@ class NamedClaims(WrapsEstimator):
 
     def _add_claims(self, names: list[str]) -> None:
         goal = replace(NamedClaims.goal(self), also=())
+        if "gap" in (*names, *goal.claims):
+            self.gap, names = True, [name for name in names if name != "gap"]
         claimed = [OWN_LOSS if name is goal.loss and not isinstance(name, str) else name for name in goal.names()]
         also = [metric_name(name) for name in listed(self.also) if isinstance(name, str)]
         if more := [name for name in dict.fromkeys(names) if name not in [*claimed, *also, FIRST_CLAIM]]:

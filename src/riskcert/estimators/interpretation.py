@@ -62,9 +62,9 @@ def _needs_their_scale(has_labels: bool, parameters: Mapping[str, Any]) -> bool:
     """The AUC, a given threshold and an order statistic need only the order of the scores."""
     claims, threshold = set(listed(parameters.get("claims"))), parameters.get("threshold")
     targets = set(threshold) if isinstance(threshold, Mapping) else set()
-    if parameters.get("abstain") is not None or targets & {"precision", "npv"}:
+    if parameters.get("abstain") or parameters.get("sets") or targets & {"precision", "npv"}:
         return True
-    if {*claims, str(parameters.get("loss"))} & {"cross_entropy", "brier"}:
+    if {*claims, str(parameters.get("loss"))} & {"cross_entropy", "brier", "calibration"}:
         return True
     return not has_labels and threshold is None and claims != {"auc"}
 

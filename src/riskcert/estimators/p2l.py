@@ -205,6 +205,10 @@ class P2LClassifier(ClassifierGoal, _PickToLearnEstimator):
         which a threshold is chosen and certified.
     abstain : float, optional
         Decline the least confident rows, so that the error rate among the others is at most this.
+    sets : float, optional
+        Certify that the sets of `predict_set` hold the label in at least this share of new cases.
+    gap : bool
+        For each claim and each column of `by`, also limit the largest difference between two subgroups.
 
     Attributes
     ----------
@@ -255,6 +259,8 @@ class P2LClassifier(ClassifierGoal, _PickToLearnEstimator):
         old_model: str | None = None,
         threshold: float | Mapping[str, float] | None = None,
         abstain: float | None = None,
+        sets: float | None = None,
+        gap: bool = False,
     ) -> None:
         self._keep_parameters(locals())
 
@@ -323,6 +329,7 @@ class P2LRegressor(RegressorGoal, _PickToLearnEstimator):
         old_model: str | None = None,
         interval: float | None = None,
         interval_width: str = "constant",
+        gap: bool = False,
     ) -> None:
         self._keep_parameters(locals())
 

@@ -141,7 +141,9 @@ def _partial_parts(value: functools.partial[Any]) -> dict[str, Any]:
 def _parameters(value: Any) -> dict[str, Any]:
     if not hasattr(value, "get_params"):
         return {name: getattr(value, name) for name in inspect.signature(type(value)).parameters}
-    return {**value.get_params(deep=False), **({"memory": None} if hasattr(value, "steps") else {})}
+    optional = getattr(value, "_described_if_set", ())
+    parameters = {name: item for name, item in value.get_params(deep=False).items() if name not in optional or item}
+    return {**parameters, **({"memory": None} if hasattr(value, "steps") else {})}
 
 
 def _describe_all(parameters: Mapping[str, Any]) -> dict[str, Any]:

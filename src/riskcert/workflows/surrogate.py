@@ -29,7 +29,7 @@ from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.plan import Plan
 from riskcert.workflows.grid import with_parameters
 
-_OTHER_CLAIMS = ("also", "per_class", "by", "two_sided", "threshold", "abstain", "interval")
+_OTHER_CLAIMS = ("also", "per_class", "by", "two_sided", "threshold", "abstain", "interval", "sets", "gap")
 
 
 def fit_on_all_rows(
