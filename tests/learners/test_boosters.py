@@ -19,7 +19,7 @@ from riskcert.data.inputs import task_of
 from riskcert.errors import ArchiveError
 from riskcert.estimators.presets import Request, preset
 from riskcert.learners import recipes
-from riskcert.learners.booster_text import lightgbm_text, xgboost_text
+from riskcert.models.booster_text import lightgbm_text, xgboost_text
 from riskcert.learners.boosters import BoostedClassifier, BoostedRegressor
 from riskcert.learners.pinning import state_digest
 from riskcert.learners.stored import from_arrays, to_arrays, xgboost_json

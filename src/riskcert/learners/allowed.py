@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from riskcert.errors import ArchiveError, import_extra
-from riskcert.learners.references import package_of
+from riskcert.models.references import package_of
 
 _SKLEARN_MODULES = (
     *("calibration", "cluster", "compose", "cross_decomposition", "decomposition", "discriminant_analysis", "dummy"),

@@ -1,7 +1,6 @@
 """Finds what is already fitted inside an estimator or a function."""
 
 import json
-import sys
 from collections import deque
 from typing import Any
 
@@ -11,12 +10,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from riskcert.learners import references
-from riskcert.learners.references import is_library
-
-PLAIN = (type(None), str, bytes, int, float, complex, np.generic)
-# These change with no change to the model: a stamp, an address, a cache, and settings that are switched at will.
-NOT_STATE = frozenset({"_sklearn_version", "_stop_words_id", "n_jobs", "verbose", "_metadata_request", "_ufunc"})
+from riskcert.models import references
+from riskcert.models.references import NOT_STATE, PLAIN, is_instance, is_library
 
 
 def fitted_parts(value: Any, *, scratch: bool = True) -> list[Any]:
@@ -95,12 +90,6 @@ def is_fitted(model: Any) -> bool:
 
 
 RAW_BOOSTERS = ("xgboost.Booster", "lightgbm.Booster")
-
-
-def is_instance(value: Any, *names: str) -> bool:
-    """`isinstance` for classes of optional libraries, by their full names. It imports nothing."""
-    classes = [getattr(sys.modules.get(module), name, None) for module, _, name in (n.rpartition(".") for n in names)]
-    return isinstance(value, tuple(filter(None, classes)))
 
 
 def _fresh(model: Any) -> Any:

@@ -19,7 +19,7 @@ from riskcert.learners import fitted_format_1
 from riskcert.learners.allowed import BOOSTERS, check_parameters, constant_name, known_class, known_constant, known_name
 from riskcert.learners.fitted import is_fitted
 from riskcert.learners.pinning import holdings_digest, state_digest
-from riskcert.learners.references import is_library, package_of
+from riskcert.models.references import is_library, package_of
 
 _ARRAY_TYPES = ("bool", "object", "float32", "float64", "int32", "int64", "uint8")
 _LARGEST_INLINE_ARRAY = 10_000

@@ -19,7 +19,7 @@ from riskcert.learners import fitted_format_1, stored
 from riskcert.learners.allowed import constant_name, known_name
 from riskcert.learners.constant import Constant, restored_constant
 from riskcert.learners.fitted import fitted_parts, is_instance
-from riskcert.learners.references import is_library
+from riskcert.models.references import is_library
 from riskcert.protocol.learner import Learner, Outputs, Predictor, Setup
 from riskcert.protocol.seeds import derive_seed
 

@@ -34,6 +34,7 @@ def array_dataset(raw: RawArrays, options: ReadOptions) -> Dataset:
     else:
         X = _channels_last(raw)
         images = X.dtype.kind in "iu" and X.ndim > 2 and X.shape[3:] in ((), (3,)) and _are_bytes(X)
+        images &= not (options.cells and raw.dialect.get("format") == "npz")  # a finished model gets them as saved
         shape = list((X if images else raw.X).shape[1:])
         reading = new_reading("images" if images else "array", raw.dialect, options, shape=shape, group=options.group)
         narrow = {"float32": raw.X.dtype == np.float32, "target_float32": raw.y.dtype == np.float32}
@@ -106,7 +107,7 @@ def table_as_arrays(table: RawTable, reading: Reading, options: ReadOptions, *, 
 
 
 def _as_table(raw: RawArrays, names: list[str] | None) -> RawTable:
-    X = raw.X.reshape(len(raw.X), -1)
+    X = raw.X.reshape(len(raw.X), -1) if isinstance(raw.X, np.ndarray) else raw.X.toarray()
     limits.check_shape(*X.shape)
     names = names or [placeholder(at) for at in range(X.shape[1])]
     if X.shape[1] != len(names):
@@ -142,7 +143,7 @@ def _target_entry(reading: Reading) -> dict[str, Any]:
 
 
 def _reader(raw: RawArrays, options: ReadOptions) -> CellReader:
-    return CellReader(RawTable([], True, range(1, len(raw.X) + 1), raw.dialect, line_word="row"), options)
+    return CellReader(RawTable([], True, range(1, raw.X.shape[0] + 1), raw.dialect, line_word="row"), options)
 
 
 def _build(raw: RawArrays, reading: Reading, options: ReadOptions, *, labelled: bool, all_classes: bool) -> Dataset:
@@ -175,7 +176,7 @@ def _with_side(dataset: Dataset, raw: RawArrays, options: ReadOptions) -> Datase
         asked: read_labels(reader, _series(asked, raw.side[asked]), kinds.get(asked), {}, renamed=False)
         for asked in options.side
     }
-    if len(dataset.X) < len(raw.X) and raw.y is not None:
+    if dataset.X.shape[0] < raw.X.shape[0] and raw.y is not None:
         kind = "text" if dataset.y is not None and dataset.y.dtype.kind == "U" else "number"
         y = read_whole_labels(reader, _series("y", raw.y), "target", kind, {}).array()
         mask = class_mask(y, options, [], all_present=False)
@@ -188,6 +189,9 @@ def _conform(raw: RawArrays, reading: Reading) -> np.ndarray:
     """The rows in the recorded shape and type."""
     images = reading["kind"] == "images"
     X = _channels_last(raw) if images else raw.X
+    if reading.get("cells") and not images and X.dtype.kind != "U" and list(X.shape[1:]) == reading.get("shape"):
+        return X
+    X = X if isinstance(X, np.ndarray) else X.toarray()
     if X.dtype.kind == "U":
         raise RiskcertError("It holds text, and the model needs numbers.")
     shape = tuple(reading.get("shape") or X.shape[1:])

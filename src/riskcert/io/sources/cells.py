@@ -24,7 +24,7 @@ _EXACT_INTEGERS = 2**53
 _NO_ENTRY: Mapping[str, Any] = {}
 _DIGIT_OR_NIL = r"\d|[$€£¥₹]\s*[-–—]+$|^[-–—]+\s*[$€£¥₹]$"
 _NUMERIC_LOOK = r"^(?:[A-Z]{1,2}\$|[A-Z]{3} |[a-z]{2}\.? )?[^\w]{0,4}\d[\d.,' ]*[^\d]{0,12}$"
-_TRUTH = {spell(word): float(word == "true") for word in ("true", "false") for spell in (str, str.upper, str.title)}
+TRUTH = {spell(word): float(word == "true") for word in ("true", "false") for spell in (str, str.upper, str.title)}
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class CellReader:
         text_markers = earlier and earlier.get("missing_text")
         self._follows = earlier is not None and options.rules > 1
         self._earlier_dialect = earlier["dialect"] if earlier else {}
-        self._decimal = DecimalMark(table, options, self._earlier_dialect)
+        self.decimal = DecimalMark(table, options, self._earlier_dialect)
         given = None if options.missing is None else {"", *(marker.strip() for marker in options.missing)}
         self.text_markers = sorted(given or (MISSING_TEXT if text_markers is None else {"", *text_markers}))
         self.number_markers = sorted(MISSING_NUMBER | (given or set()))
@@ -84,14 +84,14 @@ class CellReader:
         values = cells.cast(pl.Float64, strict=False)
         present, plain = cells, values.null_count() == cells.null_count()
         if not plain:
-            present = _without(cells, self.number_markers)
+            present = without(cells, self.number_markers)
             plain = (values.is_not_null() | present.is_null()).all()
-        if not present.count() and kind is None and _without(cells, self.text_markers).count():
+        if not present.count() and kind is None and without(cells, self.text_markers).count():
             return self._text(cells)
         if plain:
             if keeps_digits and not label and self._holds_codes(present, values, zeros=kind is None):
                 return self._text(cells)
-            if not self._decimal.may_group(present):
+            if not self.decimal.may_group(present):
                 if "decimal" not in self.table.dialect and present.str.contains(".", literal=True).any():
                     self.table.dialect["decimal"] = "."
                 return self._plain_numbers(cells, values, earlier)
@@ -142,7 +142,7 @@ class CellReader:
             )
 
     def _text(self, written: pl.Series) -> Typed:
-        cells = _without(written, self.text_markers)
+        cells = without(written, self.text_markers)
         if cells.null_count() > written.null_count():
             self._note_missing(written.filter(cells.is_null()))
         if cells.str.contains(r"[^\x00-\x0c\x0e-\x7f]").any():
@@ -200,12 +200,12 @@ class CellReader:
     ) -> Typed | None:
         """Truth values, dates, or numbers written for people. None if the column is text."""
         dates, rules = earlier.get("dates"), self.options.rules
-        if (values := self._decimal.with_plain_commas(present)) is not None:
+        if (values := self.decimal.with_plain_commas(present)) is not None:
             self._note_comma(cells, ",")
             return self._plain_numbers(cells, values, earlier)
-        if present.is_in(list(_TRUTH)).all():
+        if present.is_in(list(TRUTH)).all():
             self.remark(cells.name, "In {}, true and false were read as 1 and 0.")
-            return self._numbers(cells, present.replace_strict(_TRUTH, default=None, return_dtype=pl.Float64))
+            return self._numbers(cells, present.replace_strict(TRUTH, default=None, return_dtype=pl.Float64))
         with_digits = (
             (present.str.len_bytes() < 64) & present.str.contains(r"\d" if rules == 1 else _DIGIT_OR_NIL)
         ).sum()
@@ -232,7 +232,7 @@ class CellReader:
             return None
         if mark is None and written.ambiguous.any():
             example = distinct.filter(written.ambiguous)[0]
-            if (mark := self._decimal.settle(example)) is None:
+            if (mark := self.decimal.settle(example)) is None:
                 why = "whose mark may set off decimals or thousands. Give --decimal . or --decimal ,"
                 self._refuse(present, example, why)
             values = spread(written.by_mark[mark])
@@ -299,7 +299,7 @@ class CellReader:
         raise RiskcertError(f"Column {shown(cells.name)} has {shown(value)} on {place}, {why}")
 
 
-def _without(cells: pl.Series, markers: list[str]) -> pl.Series:
+def without(cells: pl.Series, markers: list[str]) -> pl.Series:
     marked = cells.is_in(markers)
     return cells.set(marked.fill_null(False), None) if marked.any() else cells
 

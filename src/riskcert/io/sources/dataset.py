@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+AS_WRITTEN, CLEANED = "as-written", "cleaned"
 RULES = 2  # goes up when some file comes to be read otherwise, so that earlier records can still be followed
 
 
@@ -42,6 +43,9 @@ class ReadOptions:
         Labels to rename, from and to.
     image_size : (int, int), optional
         The width and height to scale images to.
+    cells : {"as-written", "cleaned"}, optional
+        Read the features for a model that riskcert did not train, with the values that `pandas.read_csv` gives them.
+        "cleaned" first removes outer spaces and units.
     side : sequence of str
         Columns to return whole in `Dataset.side`, typed as labels are. They keep their role.
     features : sequence of str, optional
@@ -76,6 +80,7 @@ class ReadOptions:
     number: Sequence[str] = ()
     label_map: Sequence[tuple[str, str]] = ()
     image_size: tuple[int, int] | None = None
+    cells: str | None = None
     side: Sequence[str] = ()
     features: Sequence[str] | None = None
     label_features: Sequence[str] = ()
@@ -90,7 +95,7 @@ class Dataset:
     ----------
     X : polars.DataFrame or numpy.ndarray
         Float64 and String columns for a "table", uint8 of shape (n, H, W) or (n, H, W, 3) for "images", and float64
-        for an "array".
+        for an "array". With `ReadOptions.cells`, columns may also be whole numbers or truth values.
     y, groups : numpy.ndarray or None
         int64 if every value is whole, else float64, else str.
     kind : {"table", "images", "array"}

@@ -120,7 +120,8 @@ def _well_quoted(text: np.ndarray, quote_at: np.ndarray, mark: int) -> bool:
 
 def _split_loosely(data: bytes, delimiter: str, *, strict: bool) -> _Split | None:
     """Allows spaces before a quoted field and quotes inside a bare one. None if the quoting is worse than that."""
-    reader = csv.reader(io.StringIO(data.decode() + "\n"), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    spaced = re.search(rb'(?m)(^|%s) +"' % re.escape(delimiter.encode()), data) is not None
+    reader = csv.reader(io.StringIO(data.decode() + "\n"), delimiter=delimiter, skipinitialspace=spaced, strict=strict)
     rows, ends = [], [0]
     usual_limit = csv.field_size_limit(len(data) + 1)
     try:

@@ -80,6 +80,8 @@ def read_labels(
             cells = as_text(cells, reader.table)
         if renamed and reader.options.label_map:
             cells = rename_labels(as_text(cells, reader.table), reader.options.label_map, reader.options.rules)
+        if kind != "text" and cells.dtype == pl.String:
+            cells = _with_one_kind_of_truth(cells)
         if codes is not None and kind is None and _mixes_numbers_and_words(cells, reader):
             return read(column, None)  # which of them prevails depends on their counts
         typed = reader.read(cells, kind, earlier, label=True)
@@ -91,6 +93,30 @@ def read_labels(
         with suppress(RiskcertError):  # the whole column is read again, to name the line
             return read(*encoded)
     return read(column, None)
+
+
+def read_predictions(reader: CellReader, column: pl.Series, kind: str | None, earlier: Mapping[str, Any]) -> Labels:
+    """Among predictions that are numbers, a word such as "timeout" is a missing answer and no fault of the file."""
+    if kind != "text" and column.dtype in (pl.String, pl.Enum, pl.Categorical):
+        cells = as_text(column, reader.table)
+        renamed = [old for old, _ in reader.options.label_map]
+        distinct = cells.drop_nulls().unique()
+        is_word = ~distinct.str.contains(r"(?i)^(true|false)$|^[^\p{L}]*\d|^\p{L}{0,3}\W*\d[\d.,]*$") & ~distinct.is_in(
+            renamed
+        )
+        if 0 < is_word.sum() < len(distinct):
+            column = cells.set(cells.is_in(distinct.filter(is_word).implode()).fill_null(False), None)
+    return read_labels(reader, column, kind, earlier, renamed=True)
+
+
+def _with_one_kind_of_truth(cells: pl.Series) -> pl.Series:
+    """Files that several programs wrote may spell the same two labels as 1, 1.0 and True."""
+    is_truth = cells.str.contains("(?i)^(true|false)$")
+    if not is_truth.any() or not (numbers := cells.cast(pl.Float64, strict=False)).is_in([0.0, 1.0]).any():
+        return cells
+    if (~is_truth & ~numbers.is_in([0.0, 1.0]).fill_null(False)).any():
+        return cells
+    return cells.str.replace("(?i)^true$", "1").str.replace("(?i)^false$", "0")
 
 
 def _spread(values: np.ndarray, codes: np.ndarray) -> np.ndarray:

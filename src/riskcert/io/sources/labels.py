@@ -1,14 +1,13 @@
 """Labels and groups as arrays, the filter on classes, and the match with a trained model's labels."""
 
-import math
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
 
+from riskcert.data.labels import label_key
 from riskcert.errors import RiskcertError
 from riskcert.io.sources.dataset import ReadOptions
 from riskcert.io.sources.wording import listed, typed
@@ -27,18 +26,6 @@ def label_array(values: pl.Series) -> np.ndarray:
     numbers = values.to_numpy()
     whole = (np.abs(numbers) <= 2**53).all() and (numbers == np.round(numbers)).all()
     return numbers.astype(np.int64 if whole else np.float64)
-
-
-def label_key(label: object) -> str | float:
-    """Equal for harmless respellings: 1, 1.0, "1" and true."""
-    text = unicodedata.normalize("NFC", str(label)).strip()
-    if text.lower() in ("true", "false"):
-        return float(text.lower() == "true")
-    try:
-        number = float(text)
-    except ValueError:
-        return text
-    return number if math.isfinite(number) and abs(number) < 2**53 and "_" not in text else text
 
 
 def _is_code(label: object) -> bool:

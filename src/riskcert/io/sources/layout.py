@@ -18,6 +18,7 @@ from riskcert.io.sources.wording import counted, listed, numbered
 
 def to_table(grid: Grid, options: ReadOptions, known: Collection[str] | None) -> RawTable:
     """`known` holds the column names that are expected, as for HeaderFinder.find."""
+    written, lines = grid.cells, grid.lines
     _drop_blanks(grid, options)
     header, start = _locate(grid, options, known)
     names = None if header is None else grid.cells.row(header)
@@ -43,7 +44,11 @@ def to_table(grid: Grid, options: ReadOptions, known: Collection[str] | None) ->
         columns, names = _pair_names(grid, columns, names, header_width)
     tidy = tidy_names(names or [None] * len(columns), grid.notes)
     named = [column.alias(name) for column, name in zip(columns, tidy, strict=True)]
-    return RawTable(named, header is not None, grid.lines, grid.dialect, grid.notes, grid.line_word)
+    table = RawTable(named, header is not None, grid.lines, grid.dialect, grid.notes, grid.line_word)
+    if options.cells is not None:
+        kept = np.searchsorted(lines, grid.lines)
+        table.written = {name: written[column.name].gather(kept) for column, name in zip(columns, tidy, strict=True)}
+    return table
 
 
 def _keep(grid: Grid, mask: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""Read LIBSVM's lines of label index:value with scikit-learn, as a dense array."""
+"""Read LIBSVM's lines of label index:value with scikit-learn."""
 
 import io
 import math
@@ -21,8 +21,11 @@ def is_libsvm(text: bytes) -> bool:
     return all(map(_LINE.fullmatch, whole)) and not all(map(_TIMES_ONLY.fullmatch, whole))
 
 
-def read_libsvm(text: bytes, reading: Reading | None) -> RawArrays:
-    """The format leaves out zeros, so one file may not show how many features there are, nor whether 0 is the first."""
+def read_libsvm(text: bytes, reading: Reading | None, *, sparse: bool) -> RawArrays:
+    """The format leaves out zeros, so one file may not show how many features there are, nor whether 0 is the first.
+
+    A finished model gets `sparse` rows, as scikit-learn loads them: to XGBoost, an absent entry is a missing value.
+    """
     from sklearn.datasets import load_svmlight_file
 
     with damaged("LIBSVM"):
@@ -33,14 +36,16 @@ def read_libsvm(text: bytes, reading: Reading | None) -> RawArrays:
         raise RiskcertError("It has a feature 0, and the training file counted from 1. Number them alike.")
     width = max(X.shape[1] - first, _recorded_width(reading))
     limits.check_shape(X.shape[0], width)
-    if X.shape[0] * width > max(limits.FREE_CELLS, limits.MAX_PADDING_RATIO * X.nnz):
+    if not sparse and X.shape[0] * width > max(limits.FREE_CELLS, limits.MAX_PADDING_RATIO * X.nnz):
         raise RiskcertError(
             f"Its {X.shape[0]:,} rows of {width:,} features are nearly all zeros, past the limit on empty space. "
             "Load it with scikit-learn, and fit the sparse matrix from Python."
         )
     X.resize(X.shape[0], width + first)
     notes = ["Read it as LIBSVM, so the first field of each line is the target."]
-    return RawArrays(X.toarray()[:, first:], y, {"format": "libsvm", "first_index": first}, notes=notes)
+    return RawArrays(
+        (X if sparse else X.toarray())[:, first:], y, {"format": "libsvm", "first_index": first}, notes=notes
+    )
 
 
 def _recorded_width(reading: Reading | None) -> int:

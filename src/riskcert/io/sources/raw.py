@@ -29,6 +29,7 @@ class RawTable:
     dialect: dict[str, Any]
     notes: list[str] = field(default_factory=list)
     line_word: str = "line"
+    written: dict[str, pl.Series] = field(default_factory=dict)  # the columns with their outer spaces, by name
 
     @property
     def names(self) -> list[str]:

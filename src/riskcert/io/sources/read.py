@@ -14,7 +14,7 @@ from riskcert.errors import RiskcertError
 from riskcert.io.sources import idx, isolation, limits
 from riskcert.io.sources.arff import is_arff, read_arff
 from riskcert.io.sources.arrays import array_dataset, array_like, carried_test_set, table_as_arrays
-from riskcert.io.sources.dataset import Dataset, ReadOptions
+from riskcert.io.sources.dataset import AS_WRITTEN, CLEANED, Dataset, ReadOptions
 from riskcert.io.sources.dates import ORDERS
 from riskcert.io.sources.decoding import to_utf8
 from riskcert.io.sources.delimited import read_delimited
@@ -126,6 +126,7 @@ def read_like(
     options = replace(
         options,
         rules=reading.get("rules") or 1,
+        cells=reading.get("cells"),
         classes=reading["classes"] or options.classes,
         group=options.group or reading.get("group"),
         label_map=[*map(tuple, reading["label_map"]), *options.label_map],
@@ -236,6 +237,8 @@ def _as_table(decoded: Decoded, format_name: str, notes: list[str]) -> RawTable:
 def _check_options(options: ReadOptions) -> None:
     if options.decimal not in (None, ".", ","):
         raise RiskcertError(f"--decimal takes . or , and not {options.decimal!r}.")
+    if options.cells not in (None, AS_WRITTEN, CLEANED):
+        raise RiskcertError(f"--cells takes {AS_WRITTEN} or {CLEANED}, and not {options.cells!r}.")
     if options.percent not in (None, "fractions", "points"):
         raise RiskcertError(f"--percent takes fractions or points, and not {options.percent!r}.")
     if options.date_format and "%" not in options.date_format and options.date_format not in (*ORDERS, "serial"):
@@ -258,7 +261,7 @@ def _read_text(data: bytes, options: ReadOptions, reading: Reading | None) -> Ra
     if any_format and is_arff(text):
         table = read_arff(text)
     elif any_format and is_libsvm(text):
-        return read_libsvm(text, reading)
+        return read_libsvm(text, reading, sparse=options.cells is not None)
     elif is_json(text):
         table = read_json_lines(text, options)
     else:

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from riskcert.errors import RiskcertError
-from riskcert.io.sources.dataset import RULES, ReadOptions
+from riskcert.io.sources.dataset import AS_WRITTEN, CLEANED, RULES, ReadOptions
 from riskcert.io.sources.missing import MISSING_TEXT
 
 Reading = dict[str, Any]
@@ -43,6 +43,7 @@ def new_reading(kind: str, dialect: Mapping[str, Any], options: ReadOptions, **f
         "missing": None if options.missing is None else list(options.missing),
         "columns": None,
         "shape": None,
+        **({"cells": options.cells} if options.cells else {}),
         **fields,
     }
 
@@ -155,6 +156,7 @@ def check_reading(reading: Any) -> Reading:
         "features": lambda value: value is None or features(value),
         "side": lambda value: value is None or side(value),
         "shape": lambda value: value is None or shape(value),
+        "cells": lambda value: value in (None, AS_WRITTEN, CLEANED),
         "spelling": lambda value: value is None or texts(value),
         **dict.fromkeys(("float32", "target_float32"), lambda value: value is None or isinstance(value, bool)),
         "bits": lambda value: value is None or (type(value) is int and 8 <= value <= 16),

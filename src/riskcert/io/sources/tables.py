@@ -9,9 +9,10 @@ import polars as pl
 from riskcert.errors import RiskcertError
 from riskcert.io.sources.cells import CellReader, Typed
 from riskcert.io.sources.dataset import Dataset, ReadOptions
-from riskcert.io.sources.label_columns import Labels, read_labels
+from riskcert.io.sources.label_columns import Labels, read_labels, read_predictions
 from riskcert.io.sources.labels import class_mask
 from riskcert.io.sources.matching import match_columns
+from riskcert.io.sources.model_cells import read_for_model
 from riskcert.io.sources.names import find_column
 from riskcert.io.sources.raw import RawTable
 from riskcert.io.sources.record import Reading, feature_names, new_reading
@@ -89,7 +90,13 @@ def _kind_of_labels(entry: Entry, entries: Iterable[Entry]) -> str | None:
 
 def description(column: pl.Series, typed: Typed, options: ReadOptions) -> Entry:
     """What a later file needs to be read onto the same scale."""
-    narrow = options.rules > 1 and typed.kind == "number" and not typed.dates and _is_float32(column, typed.values)
+    narrow = (
+        options.rules > 1
+        and typed.values.dtype.is_float()
+        and typed.kind == "number"
+        and not typed.dates
+        and _is_float32(column, typed.values)
+    )
     described = {"kind": typed.kind, "dates": typed.dates, "unit": typed.unit, "float32": narrow}
     return {key: value for key, value in described.items() if value}
 
@@ -108,8 +115,10 @@ def _is_float32(column: pl.Series, values: pl.Series) -> bool:
 def read_column(
     reader: CellReader, column: pl.Series, entry: Entry, kind: str | None, earlier: Mapping[str, Any]
 ) -> Typed | Labels:
-    if entry["role"] == "feature" and not entry.get("labels"):
-        return reader.read(column, kind, earlier)
+    if entry["role"] == "feature" and entry.get("labels"):  # predictions, of which some may be missing
+        return read_predictions(reader, column, kind, earlier)
+    if entry["role"] == "feature":
+        return (read_for_model if reader.options.cells else CellReader.read)(reader, column, kind, earlier)
     return read_whole_labels(reader, column, entry["role"], kind, earlier)
 
 
@@ -123,10 +132,9 @@ def read_whole_labels(
         written = f" ({shown(cell)})" if isinstance(cell, str) else ""
         keep = f" If {shown(cell)} is a real value, give --missing '' so that it stays." if written else ""
         others = f" and {len(gaps) - 1:,} more" if len(gaps) > 1 else ""
-        what, flag = ("label in", "") if role == "feature" else (role, f" with --{role}")
         raise RiskcertError(
-            f"The {what} {shown(column.name)} is missing{written} on {reader.table.place(row)}{others}. "
-            f"Fill in or remove those rows, or choose another column{flag}.{keep}"
+            f"The {role} {shown(column.name)} is missing{written} on {reader.table.place(row)}{others}. "
+            f"Fill in or remove those rows, or choose another column with --{role}.{keep}"
         )
     return labels
 

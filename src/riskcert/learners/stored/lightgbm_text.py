@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from riskcert.errors import import_extra
-from riskcert.learners.booster_text import CATEGORIES, END_OF_TREES
 from riskcert.learners.stored.branches import check_branches, within
 from riskcert.learners.stored.pools import require
+from riskcert.models.booster_text import CATEGORIES, END_OF_TREES
 
 _HEADER = (
     *("tree", "version", "num_class", "num_tree_per_iteration", "label_index", "max_feature_idx", "objective"),

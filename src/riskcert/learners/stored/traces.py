@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from riskcert.learners.fitted import RAW_BOOSTERS, is_instance
-from riskcert.learners.references import package_of
+from riskcert.models.references import package_of
 
 _SUMMARIES = "coefficients and summary statistics of the training rows"
 # Attributes with one entry for each thing kept, and what those things are.

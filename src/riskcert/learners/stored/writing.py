@@ -11,11 +11,11 @@ from sklearn.utils import Bunch, check_array
 
 from riskcert.errors import RiskcertError
 from riskcert.learners.allowed import constant_name
-from riskcert.learners.booster_text import lightgbm_text, xgboost_text
 from riskcert.learners.fitted import is_instance
 from riskcert.learners.stored import classes, compiled
 from riskcert.learners.stored.outside import OutsideParts
 from riskcert.learners.stored.pools import NUMBER_TYPES, PoolWriter
+from riskcert.models.booster_text import lightgbm_text, xgboost_text
 
 SPARSE_CLASSES = ("csr_matrix", "csr_array", "csc_matrix", "csc_array")
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from riskcert.errors import import_extra
-from riskcert.learners.booster_text import xgboost_trees
 from riskcert.learners.stored.branches import check_branches, within
 from riskcert.learners.stored.pools import require
+from riskcert.models.booster_text import xgboost_trees
 
 _NODE_FIELDS = (
     *("left_children", "right_children", "parents", "split_indices", "split_conditions", "split_type"),

@@ -17,6 +17,9 @@ _LIBRARIES = frozenset(
     | {"xgboost", "lightgbm", "onnxruntime", "torch", "transformers", "pytest", "_pytest", "IPython"}
     | sys.stdlib_module_names
 )
+PLAIN = (type(None), str, bytes, int, float, complex, np.generic)
+# These change with no change to the model: a stamp, an address, a cache, and settings that are switched at will.
+NOT_STATE = frozenset({"_sklearn_version", "_stop_words_id", "n_jobs", "verbose", "_metadata_request", "_ufunc"})
 _MUTATORS = frozenset({"append", "extend", "add", "update", "setdefault", "insert", "pop", "clear", "put", "write"})
 _PREDICTING = ("__call__", "predict", "predict_proba", "decision_function", "transform", "forward")
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_ATTR")
@@ -34,6 +37,12 @@ def package_of(code: Any) -> str:
 def is_library(code: Any) -> bool:
     """Whether a class, a function or a module belongs to Python or to a well-known library."""
     return package_of(code) in _LIBRARIES
+
+
+def is_instance(value: Any, *names: str) -> bool:
+    """`isinstance` for classes of optional libraries, by their full names. It imports nothing."""
+    classes = [getattr(sys.modules.get(module), name, None) for module, _, name in (n.rpartition(".") for n in names)]
+    return isinstance(value, tuple(filter(None, classes)))
 
 
 def instructions(code: CodeType) -> Iterator[dis.Instruction]:
