@@ -12,10 +12,10 @@ import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
 from riskcert.data.labels import label_key, positions_among
+from riskcert.data.results import Outputs
 from riskcert.errors import RiskcertError
 from riskcert.models.answers import Answers
 from riskcert.models.calls import Recorded
-from riskcert.protocol.learner import Outputs
 
 SCORE_KINDS = ("probabilities", "logits", "margins")
 OUTPUTS = ("auto", "labels", *SCORE_KINDS)
@@ -61,7 +61,7 @@ class Meaning:
         scores, ranking = self._class_scores(own, order)
         # As in the libraries, the first class of the model's own order wins a tie.
         best = self._predictions(answers, order) if self.output == "labels" else order[scores[:, order].argmax(axis=1)]
-        return Outputs(np.where(missing, -1, best), scores, **({} if ranking is None else {"ranking": ranking}))
+        return Outputs(np.where(missing, -1, best), scores, ranking=ranking)
 
     def _predictions(self, answers: Answers, order: np.ndarray) -> np.ndarray:
         if answers.values.ndim != 1:

@@ -8,14 +8,14 @@ import numpy as np
 
 from riskcert.data.columns import plain_column
 from riskcert.data.digest import digest_data
+from riskcert.data.results import Outputs
 from riskcert.data.rows import count_rows, take_as_given
 from riskcert.errors import RiskcertError
+from riskcert.machine import one_thread
 from riskcert.models.answers import Answers
 from riskcert.models.calls import Call
 from riskcert.models.columns import is_frame
 from riskcert.models.meaning import Meaning
-from riskcert.protocol.learner import Outputs
-from riskcert.protocol.machine import one_thread
 from riskcert.protocol.seeds import random_keys, run_key
 
 BATCH_ROWS = 8192
@@ -38,7 +38,7 @@ def score(call: Call, rows: Any, meaning: Meaning, order: np.ndarray | None = No
 def shuffled(rows: Any, y: np.ndarray) -> np.ndarray:
     """The rows' positions, shuffled by the data's own digest, so that a row's neighbours tell nothing of its label."""
     numbers = y if y.dtype.kind in "biuf" else np.unique(y, return_inverse=True)[1]
-    return np.argsort(random_keys(run_key(0, digest_data(rows, numbers), 2), "tag", np.arange(len(y))))
+    return np.argsort(random_keys(run_key(0, digest_data(rows, numbers)), "tag", np.arange(len(y))))
 
 
 def ask(call: Call, rows: Any, order: np.ndarray | None = None, batch_size: int = BATCH_ROWS) -> Answers:

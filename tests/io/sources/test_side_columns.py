@@ -44,8 +44,8 @@ def test_a_feature_of_labels_is_read_as_the_target_is(read, save):
     again = read_like(save(TABLE), dataset.reading, labelled=True)
     assert dataset.X["old"].to_list() == again.X["old"].to_list() == ["cat", "dog", "cat"]
     assert read("p,y\n1,1\n2,many\n", features=["p"], label_features=["p"]).X["p"].to_list() == ["1", "2"]
-    with pytest.raises(RiskcertError, match="label in 'p' is missing on line 3"):
-        read("p,y\n1,1\n,0\n", features=["p"], label_features=["p"])
+    for failure in ("", "timeout"):
+        assert read(f"p,y\n1,1\n{failure},0\n", features=["p"], label_features=["p"]).X["p"].to_list() == [1, None]
 
 
 def test_side_columns_for_a_model_fitted_from_python(save):
