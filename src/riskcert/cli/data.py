@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from riskcert.cli.output import note
 from riskcert.cli.reading import read_options
+from riskcert.cli.sampling import observe_arguments, sampling_flags, with_recorded_columns, with_sampling_columns
 from riskcert.data.layout import Layout
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
@@ -41,6 +42,7 @@ class TrainingData:
     test: Dataset | None = None
     warnings: tuple[str, ...] = ()
     side: Mapping[str, Any] = field(default_factory=dict)
+    sampling: Mapping[str, Any] = field(default_factory=dict)  # keyword arguments of `observe`, `groups` among them
 
 
 def read_training_data(
@@ -48,21 +50,24 @@ def read_training_data(
 ) -> TrainingData:
     """`options` are fields of `ReadOptions` that no flag sets."""
     if out_of_core:
-        if not arguments.target or arguments.classes or arguments.group or options.get("side"):
-            raise RiskcertError(
-                "Out of core, --target must name a column; --classes, --group, --by and --against do not apply."
-            )
+        if not arguments.target or arguments.classes or options.get("side"):
+            raise RiskcertError("Out of core, --target must name a column; --classes, --by and --against do not apply.")
+        if refused := [flag for flag in sampling_flags(arguments) if flag not in ("--independent", "--prevalence")]:
+            raise RiskcertError(f"{refused[0]} needs its column in memory. Leave out --out-of-core.")
         X = ParquetRows(arguments.data, arguments.target, arguments.drop or ())
         for sentence in X.notes:
             note(sentence)
-        return TrainingData(X, X.targets(), None, False, X.reading | {"file": Path(arguments.data).name})
-    reading = replace(read_options(arguments), **options)
+        sampling = {"independent": arguments.independent, "prevalence": arguments.prevalence}
+        record = X.reading | {"file": Path(arguments.data).name}
+        return TrainingData(X, X.targets(), None, False, record, sampling=sampling)
+    reading = with_sampling_columns(replace(read_options(arguments), **options), arguments)
     dataset, warnings = _read_for_learner(arguments, reading), tuple[str, ...]()
     if finished is not None:
         from riskcert.cli.model_reading import as_the_model_would, unknown_categories
 
         dataset = as_the_model_would(finished, arguments.data, reading, dataset)
         warnings = unknown_categories(finished, dataset.X)
+    dataset, sampling = observe_arguments(arguments, dataset)
     check_reading_size(_noted(dataset).reading)
     warnings = (*independence_warnings(dataset), *warnings)
     for warning in warnings:
@@ -77,6 +82,7 @@ def read_training_data(
         dataset.test,
         warnings,
         dataset.side,
+        sampling,
     )
 
 
@@ -117,7 +123,7 @@ def certified_rows(path: str, certificate: Certificate, options: ReadOptions) ->
         return Dataset(X, X.targets())
     if certificate.reading is None and certificate.task.subgroups:
         reading = {**reading, "side": [str(name) for name, _ in certificate.task.subgroups]}
-    return _noted(read_as_before(path, reading, options, labelled=True))
+    return _noted(read_as_before(path, reading, with_recorded_columns(options, reading), labelled=True))
 
 
 def check_output(path: str | None, *inputs: str | None) -> None:

@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
     model, data = job.model, job.data
     task = task_of(data.X, data.y, classification=is_classifier(model))
     test = read_test_set(arguments, data, task)
-    rival = Job(holdout_of(model), data, {"groups": data.groups}) if arguments.holdout else None
+    rival = Job(holdout_of(model), data, dict(data.sampling)) if arguments.holdout else None
     if arguments.unlabelled:
         from riskcert.cli.data import read_for_model
         from riskcert.cli.reading import read_options

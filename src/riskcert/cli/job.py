@@ -43,7 +43,7 @@ class Job:
             data.reading and data.reading | files,
             getattr(arguments, "lodged", None),
         )
-        options = {"groups": data.groups, "subgroups": data.side, "against": None, "plan": plan}
+        options = {**data.sampling, "subgroups": data.side, "against": None, "plan": plan}
         if old is not None:
             options["against"] = old.predictions(arguments.data, data.reading, data.y, data.side, arguments)
             model.set_params(**({"old_model": old.label} if hasattr(model, "old_model") else {}))

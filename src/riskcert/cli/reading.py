@@ -4,10 +4,12 @@ import argparse
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
+from riskcert.cli.sampling import add_sampling_arguments
+
 if TYPE_CHECKING:
     from riskcert.io.sources import ReadOptions
 
-_WITHOUT_A_FLAG = ("side", "features", "label_features", "rules")
+_WITHOUT_A_FLAG = ("side", "features", "label_features", "not_features", "keep_unused", "rules")
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser, *, task: bool) -> None:
@@ -17,7 +19,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser, *, task: bool) -> Non
     if task:
         add("--drop", metavar="COL", nargs="+", action="extend", help="columns to leave out")
         add("--classes", metavar="LABEL", nargs="+", action="extend", help="keep only the rows with these labels")
-        add("--group", metavar="COL", help="a column, such as a patient's number, whose rows are one unit")
+        add_sampling_arguments(parser)
 
     add = parser.add_argument_group(
         "reading the file", "Found from the file; a message says when one is needed."

@@ -9,6 +9,7 @@ from riskcert.cli.gate import add_result_arguments, certificate_json, check_requ
 from riskcert.cli.output import note, print_json, say
 from riskcert.cli.plan import read_plan
 from riskcert.cli.reading import add_reading_arguments, read_options
+from riskcert.cli.sampling import observe_again_arguments
 from riskcert.errors import RiskcertError
 
 if TYPE_CHECKING:
@@ -141,7 +142,8 @@ def _verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification"
         if old is not None and label not in (None, old.label):
             raise RiskcertError(f"The old model is {label}, and not {old.label}.")
         y = check_labels(rows.y, task.labels) if task.is_classification and rows.y is not None else rows.y
-        return CertifiedRows(rows.X, y, rows.groups, rows.side, against, read_as_recorded=True)
+        sampling = observe_again_arguments(rows)
+        return CertifiedRows(rows.X, y, sampling.pop("groups"), rows.side, against, True, sampling)
 
     return verify_archive(archive, data, limits=not arguments.no_limits, code=code)
 

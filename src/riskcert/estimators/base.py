@@ -23,7 +23,7 @@ from riskcert.estimators.journal import JournalFile
 from riskcert.estimators.serving import ServedClassifier, ServedModel
 from riskcert.estimators.versions import library_versions
 from riskcert.learners import recipes
-from riskcert.methods.intake import Observations, observe
+from riskcert.methods.intake import FEATURES, TRAINING, Observations, observe
 from riskcert.methods.issuing import BY_TAG, WINDOWS, Procedure, issue
 from riskcert.methods.method import Controls, Method, Step
 from riskcert.methods.scoring import ChunkMap
@@ -44,6 +44,7 @@ class CertifiedEstimator(ServedModel, ABC):
 
     delta: float
     grid_size: int
+    independent: bool = False
     prior_fraction: Any
     random_state: Any
     _trains = True
@@ -95,7 +96,8 @@ class CertifiedEstimator(ServedModel, ABC):
             Remarks for the certificate's readers.
         **sampling
             How the rows were drawn: `groups` and `max_group_size`; `weights` and `max_weight`; `strata` and
-            `stratum_shares`; or `prevalence`.
+            `stratum_shares`; `prevalence`; `time` and `since`; or `independent`. `other_columns` is a data frame of the
+            table's columns that X lacks, which are looked at for signs of how the rows were drawn.
 
         Returns
         -------
@@ -134,9 +136,11 @@ class CertifiedEstimator(ServedModel, ABC):
         task = inputs.task_of(X, y, classification=is_classifier(self), labels=self._spare_labels())
         if subgroups is not None and len(subgroups) and not self._by() and against is None:
             raise RiskcertError("subgroups= only brings the columns' values. Name those to certify with by=[...] too.")
+        sampling["independent"] = sampling.get("independent") or self.independent
         data = observe(
-            task, X, y, by=self._by(), subgroups=subgroups, positive=getattr(self, "positive", None), **sampling
-        )
+            task, X, y, by=self._by(), subgroups=subgroups, positive=getattr(self, "positive", None),
+            role=TRAINING if self._trains else FEATURES, **sampling,
+        )  # fmt: skip
         data, asked, task = side_data.with_old_model(data, X, against), copy.copy(self), data.task
         if data.sampling.needs_holdout:
             asked._hold_out()
@@ -146,7 +150,10 @@ class CertifiedEstimator(ServedModel, ABC):
         asked._add_claims([*plan.requirements, *(["difference"] if AGAINST in data.side else [])])
         resolved = asked.resolved(task, y, len(y) if data.groups is None else int(data.groups.max()) + 1)
         side_data.check_against(resolved, data)
-        return replace(plan, recipe=recipes.describe(resolved), sampling=data.sampling), resolved, data
+        recipe = recipes.describe(resolved)
+        if not self.independent:  # so that a plan gives the same recipe as it did before there was this parameter
+            recipe.get("parameters", {}).pop("independent", None)
+        return replace(plan, recipe=recipe, sampling=data.sampling), resolved, data
 
     def _spare_labels(self) -> tuple[Any, ...]:
         """Labels that a finished model predicts, whether or not the data have them."""

@@ -168,6 +168,7 @@ class FinishedClassifier(ClassifierGoal, _FinishedEstimator):
         old_model: str | None = None,
         surrogate: str | None = None,
         grid_size: int = 1,
+        independent: bool = False,
         random_state: int | None = 0,
     ) -> None:
         self._keep_parameters(locals())
@@ -194,6 +195,7 @@ class FinishedRegressor(RegressorGoal, _FinishedEstimator):
         old_model: str | None = None,
         surrogate: str | None = None,
         grid_size: int = 1,
+        independent: bool = False,
         random_state: int | None = 0,
     ) -> None:
         self._keep_parameters(locals())

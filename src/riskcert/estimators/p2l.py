@@ -187,6 +187,8 @@ class P2LClassifier(ClassifierGoal, _PickToLearnEstimator):
         Declares that a fitted `estimator` never saw these rows.
     grid_size : int
         How many recipes are being tried in all. Each gets an equal share of δ.
+    independent : bool
+        The rows are independent draws as they stand, so copies count in full and no question is asked.
     random_state : int or None
         The seed of every unseeded part of `estimator` and, hashed with the data, of the split and the tags.
     claims : sequence of str, optional
@@ -251,6 +253,7 @@ class P2LClassifier(ClassifierGoal, _PickToLearnEstimator):
         bound: str = "auto",
         trained_on_other_data: bool = False,
         grid_size: int = 1,
+        independent: bool = False,
         random_state: int | None = 0,
         claims: Sequence[str] | None = None,
         by: Sequence[str] | None = None,
@@ -322,6 +325,7 @@ class P2LRegressor(RegressorGoal, _PickToLearnEstimator):
         bound: str = "auto",
         trained_on_other_data: bool = False,
         grid_size: int = 1,
+        independent: bool = False,
         random_state: int | None = 0,
         claims: Sequence[str] | None = None,
         by: Sequence[str] | None = None,

@@ -62,6 +62,8 @@ class PBBClassifier(CertifiedClassifier):
         As for `TorchLearner`.
     grid_size : int, default=1
         How many recipes are being tried in all. Each gets an equal share of δ.
+    independent : bool, default=False
+        The rows are independent draws as they stand, so copies count in full and no question is asked.
     random_state : int or None, default=0
         With the data's digest, it seeds the split. It seeds training too, but does not fix the predictions.
 
@@ -107,6 +109,7 @@ class PBBClassifier(CertifiedClassifier):
         device: str = "auto",
         threads: int | None = None,
         grid_size: int = 1,
+        independent: bool = False,
         random_state: int | None = 0,
     ) -> None:
         self.module = module
@@ -130,6 +133,7 @@ class PBBClassifier(CertifiedClassifier):
         self.device = device
         self.threads = threads
         self.grid_size = grid_size
+        self.independent = independent
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:

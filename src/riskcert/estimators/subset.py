@@ -58,6 +58,8 @@ class SubsetClassifier(ClassifierGoal, _SubsetEstimator):
         States that the fitted parts of `estimator` never saw these rows.
     grid_size : int, default=1
         How many recipes are being tried in all. Each gets an equal share of δ.
+    independent : bool, default=False
+        The rows are independent draws as they stand, so copies count in full and no question is asked.
     random_state : int or None, default=0
         With the data's digest, it seeds the split and the order of the rows.
 
@@ -94,6 +96,7 @@ class SubsetClassifier(ClassifierGoal, _SubsetEstimator):
         bound: str = "auto",
         trained_on_other_data: bool = False,
         grid_size: int = 1,
+        independent: bool = False,
         random_state: int | None = 0,
     ) -> None:
         self._keep_parameters(locals())
@@ -124,6 +127,8 @@ class SubsetRegressor(RegressorGoal, _SubsetEstimator):
         States that the fitted parts of `estimator` never saw these rows.
     grid_size : int, default=1
         How many recipes are being tried in all. Each gets an equal share of δ.
+    independent : bool, default=False
+        The rows are independent draws as they stand, so copies count in full and no question is asked.
     random_state : int or None, default=0
         With the data's digest, it seeds the split and the order of the rows.
 
@@ -161,6 +166,7 @@ class SubsetRegressor(RegressorGoal, _SubsetEstimator):
         bound: str = "auto",
         trained_on_other_data: bool = False,
         grid_size: int = 1,
+        independent: bool = False,
         random_state: int | None = 0,
     ) -> None:
         self._keep_parameters(locals())

@@ -39,6 +39,8 @@ class CompressedSVC(CompressingClassifier):
         Or the name of a compression bound, such as "kl".
     grid_size : int, default=1
         How many recipes are being tried in all. Each gets an equal share of δ.
+    independent : bool, default=False
+        The rows are independent draws as they stand, so copies count in full and no question is asked.
     random_state : int or None, default=0
         With the data's digest, it seeds the split and the order of the rows.
 
@@ -75,6 +77,7 @@ class CompressedSVC(CompressingClassifier):
         per_class: bool = False,
         bound: str = "auto",
         grid_size: int = 1,
+        independent: bool = False,
         random_state: int | None = 0,
     ) -> None:
         self._keep_parameters(locals())

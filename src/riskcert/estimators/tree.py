@@ -33,6 +33,8 @@ class CompressedTreeClassifier(RuleClassifier):
         Or the name of a compression bound, such as "kl".
     grid_size : int, default=1
         How many recipes are being tried in all. Each gets an equal share of δ.
+    independent : bool, default=False
+        The rows are independent draws as they stand, so copies count in full and no question is asked.
     random_state : int or None, default=0
         With the data's digest, it seeds the split and the order of the rows.
 
@@ -64,6 +66,7 @@ class CompressedTreeClassifier(RuleClassifier):
         per_class: bool = False,
         bound: str = "auto",
         grid_size: int = 1,
+        independent: bool = False,
         random_state: int | None = 0,
     ) -> None:
         self._keep_parameters(locals())

@@ -25,6 +25,9 @@ from riskcert.protocol.rules import CURRENT, Rules
 from riskcert.protocol.sampling import PLAIN, Sampling
 from riskcert.protocol.seeds import run_key
 
+# What X is: features that riskcert trains a model on, features of a finished model, or only predictions or values.
+TRAINING, FEATURES, RESULTS = "training", "features", "results"
+
 
 @dataclass(frozen=True, eq=False)
 class Observations:
@@ -69,9 +72,19 @@ def observe(
     strata: Any = None,
     stratum_shares: Mapping[Any, float] | None = None,
     prevalence: float | None = None,
+    time: Any = None,
+    since: Any = None,
     independent: bool = False,
+    other_columns: Any = None,
+    role: str = RESULTS,
 ) -> Observations:
-    """`X` and `y` are as `data.inputs` gives them, and the rest as the user does."""
+    """`X` and `y` are as `data.inputs` gives them, and the rest as the user does.
+
+    `role` says what X is. `other_columns` is a data frame of the table's columns that X lacks. Where X holds only
+    results, they are the features by which copies are told.
+    """
+    if time is not None or since is not None:
+        raise RiskcertError("Certifying the latest rows is not available yet.")
     task = replace(task, subgroups=subgroups_of(by, X, subgroups))
     if (weights is None) != (max_weight is None):
         raise RiskcertError(
@@ -117,6 +130,9 @@ def observe_again(
     groups: Any = None,
     weights: Any = None,
     strata: Any = None,
+    time: Any = None,
+    other_columns: Any = None,
+    role: str = RESULTS,
 ) -> Observations:
     """The rows of a certificate, under the sampling that it records. It asks no question."""
     sampling = certificate.sampling

@@ -13,7 +13,7 @@ RULES = 2  # goes up when some file comes to be read otherwise, so that earlier 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """What a file cannot say about itself. All but the last four fields have a flag of the same name.
+    """What a file cannot say about itself. The fields before `side` have a flag of the same name.
 
     A column is a name or a position ("0" is the first, "-1" the last). Lines count from 1, as in an editor.
 
@@ -52,6 +52,10 @@ class ReadOptions:
         Exactly these columns are the features, in this order. Others are neither typed nor checked.
     label_features : sequence of str
         Features or side columns that hold labels, such as predictions, and are read by the rules of the target.
+    not_features : sequence of str
+        Columns that are left out, unless they are the target or among `features`.
+    keep_unused : bool
+        Return the columns that are left out in `Dataset.unused`.
     rules : int
         The rules to read by. `read_like` takes them from its record.
 
@@ -84,6 +88,8 @@ class ReadOptions:
     side: Sequence[str] = ()
     features: Sequence[str] | None = None
     label_features: Sequence[str] = ()
+    not_features: Sequence[str] = ()
+    keep_unused: bool = False
     rules: int = RULES
 
 
@@ -110,6 +116,8 @@ class Dataset:
         The image behind each row, when the rows came from image files.
     side : dict of str to numpy.ndarray
         The side columns, by the names asked for, typed as `y` is. A gap is NaN among numbers and None among text.
+    unused : polars.DataFrame, optional
+        The columns that were left out, as the file has them, and the features that were dates, as dates.
 
     Examples
     --------
@@ -126,3 +134,4 @@ class Dataset:
     test: "Dataset | None" = None
     files: tuple[str, ...] | None = None
     side: dict[str, np.ndarray] = field(default_factory=dict)
+    unused: pl.DataFrame | None = None

@@ -214,6 +214,8 @@ def _read_raw(path: Path, options: ReadOptions, reading: Reading | None) -> RawT
 
 def _needed(options: ReadOptions, reading: Reading | None) -> Needed | None:
     """The few columns that matter where the features are named. None if any might."""
+    if options.keep_unused:
+        return None
     labels = [name for name in (options.target, options.group) if name is not None] + list(options.side)
     if reading is None:
         if options.features is None or options.target is None:

@@ -154,12 +154,24 @@ def _assemble(
     }
     X = pl.DataFrame([features[name].alias(name) for name in feature_names(reading)])
     others = {e["role"]: result for e, result in read if e["role"] != "feature" and isinstance(result, Labels)}
-    notes = [*reader.table.notes, *reader.notes()]
+    notes, unused = [*reader.table.notes, *reader.notes()], _unused(read, reader, X)
     if "target" in others and reader.options.classes:
         mask = class_mask(others["target"].array(), reader.options, notes, all_present=fresh)
-        X = X.filter(pl.Series(mask))
+        X, unused = X.filter(pl.Series(mask)), None if unused is None else unused.filter(pl.Series(mask))
         others, side = ({key: labels.kept(mask) for key, labels in part.items()} for part in (others, side))
     if fresh and (spellings := others["target"].spellings()):
         reading = reading | {"spelling": spellings}
     arrays, beside = ({key: labels.array() for key, labels in part.items()} for part in (others, side))
-    return Dataset(X.rechunk(), arrays.get("target"), arrays.get("group"), "table", tuple(notes), reading, side=beside)
+    y, groups = arrays.get("target"), arrays.get("group")
+    return Dataset(X.rechunk(), y, groups, "table", tuple(notes), reading, side=beside, unused=unused)
+
+
+def _unused(read: list[tuple[Entry, Typed | Labels]], reader: CellReader, X: pl.DataFrame) -> pl.DataFrame | None:
+    """What shows how the rows were drawn, and `X` does not: the columns left out, and which numbers are dates."""
+    if not reader.options.keep_unused:
+        return None
+    used = {result.written.name if isinstance(result, Labels) else entry.get("name") for entry, result in read}
+    dated = [entry["name"] for entry, _ in read if entry["role"] == "feature" and entry.get("dates", "time") != "time"]
+    columns = [column for column in reader.table.columns if column.name not in used]
+    columns += [(X[name] * 86_400e3).cast(pl.Int64, strict=False).cast(pl.Datetime("ms")) for name in dated]
+    return pl.DataFrame(list({column.name: column for column in columns}.values())) if columns else None
