@@ -8,8 +8,7 @@ from sklearn.utils import Tags
 
 from riskcert.data.task import Task
 from riskcert.estimators.base import CertifiedClassifier
-from riskcert.learners.neural.pbb import BackpropLearner, PriorMeans
-from riskcert.learners.neural.pbb_training import OBJECTIVES, PosteriorTraining
+from riskcert.learners.neural.pbb import OBJECTIVES, BackpropLearner, PosteriorTraining, PriorMeans
 from riskcert.methods.method import Method
 from riskcert.methods.pac_bayes import SAMPLINGS, PacBayes, enough_row_draws
 from riskcert.protocol.budget import Budget

@@ -22,7 +22,6 @@ from riskcert.io.sources.read import _naming
 from riskcert.io.sources.record import check_reading
 from riskcert.io.sources.wording import counted
 from riskcert.learners.neural.hub import IMAGE_ENCODER
-from riskcert.learners.neural.waiting import counter
 
 _LONGEST_SIDE = 2048
 # Square, wide and tall, with odd and even margins to crop.
@@ -52,7 +51,7 @@ class Frame:
         decides among them itself, on images of noise, where a shift of even one pixel shows.
         """
         from riskcert.learners.neural import pretrained, runtime
-        from riskcert.learners.neural.image_embedder import ImageEmbedder
+        from riskcert.learners.neural.image import ImageEmbedder
 
         embedder = ImageEmbedder(pretrained.find(encoder, download=True), runtime.CPU)
         noise = [np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8) for shape in _TEST_SHAPES]
@@ -172,11 +171,13 @@ def _read(path: Path, frame: Frame, bits: int | None, rules: int, *, with_test: 
 
 
 def _load(listing: Listing, frame: Frame, bits: int | None, rules: int) -> RawArrays:
+    from riskcert.learners.neural.embedding import slow_progress_bar
+
     files = (*listing.images.values(),)
     if not files:
         raise RiskcertError("It holds no images. Put them in one subfolder for each class.")
     y, survey = listing.labels(), images.Survey.of(listing, bits, rules)
-    with tempfile.TemporaryFile(prefix="riskcert-") as rows, counter("Reading", len(files), "image") as bar:
+    with tempfile.TemporaryFile(prefix="riskcert-") as rows, slow_progress_bar("Reading", len(files), "image") as bar:
         for pixels in map(frame.fitted, images.decoded(listing, None, True, survey.bits, rules)):
             try:
                 rows.write(pixels.tobytes())

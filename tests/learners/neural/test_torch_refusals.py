@@ -75,7 +75,7 @@ def test_module_is_refused(module, message):
         ({"learning_rate": 0}, "learning_rate must be a positive number"),
         ({"batch_size": 1.5}, "batch_size must be a whole number"),
         ({"threads": 0}, "threads must be"),
-        ({"device": "cuda:99"}, "not on this machine"),
+        ({"device": "cuda:99"}, "not on this computer"),
         ({"stop": "validation"}, "needs validation rows"),
         ({"augment": lambda batch: None}, "augment must"),
         ({"augment": "affine"}, "needs images"),

@@ -10,9 +10,8 @@ from torch import nn  # noqa: E402
 
 from riskcert import P2LClassifier, TorchLearner  # noqa: E402
 from riskcert.data.inputs import task_of  # noqa: E402
-from riskcert.learners.neural.adam import Adam  # noqa: E402
 from riskcert.learners.neural.architectures import cnn, mlp  # noqa: E402
-from riskcert.learners.neural.augmentation import random_affine  # noqa: E402
+from riskcert.learners.neural.training import Adam, random_affine  # noqa: E402
 from riskcert.methods.sample import Sample  # noqa: E402
 
 X, Y = GridWorld(noise=0).draw(200, 0)

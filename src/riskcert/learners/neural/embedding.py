@@ -1,24 +1,29 @@
-"""A frozen encoder as a fixed map from one row to one unit vector."""
+"""A frozen encoder as a fixed map from one row to one unit vector, with its results cached on disk."""
 
 import hashlib
 import importlib.metadata
+import sqlite3
+import sys
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from riskcert.data.digest import digest_json
+from riskcert.errors import RiskcertWarning, import_extra
 from riskcert.learners.neural import runtime
-from riskcert.learners.neural.embedding_cache import EmbeddingCache
+from riskcert.learners.neural.hub import cache_folder
 from riskcert.learners.neural.pretrained import Pretrained
-from riskcert.learners.neural.waiting import counter
 
 ROWS_AT_ONCE = 64  # between two writes to the cache
+_CHECKSUM_BYTES = 8
 
 
 class Embedder(ABC):
@@ -34,7 +39,7 @@ class Embedder(ABC):
 
     @abstractmethod
     def settings(self) -> list[Any]:
-        """What a vector depends on besides the row, the encoder's files, PyTorch, transformers and the machine."""
+        """What a vector depends on besides the row, the encoder's files, PyTorch, transformers and the hardware."""
 
     @abstractmethod
     def content(self, row: Any) -> bytes:
@@ -53,9 +58,9 @@ class Embedder(ABC):
 
     @cached_property
     def identity(self) -> str:
-        machine = runtime.describe(self.device) | {"threads": 1}
+        hardware = runtime.describe(self.device) | {"threads": 1}
         version = importlib.metadata.version("transformers")
-        return digest_json([self.pretrained.digest, *self.settings(), machine, version])
+        return digest_json([self.pretrained.digest, *self.settings(), hardware, version])
 
     def embed(self, rows: Any, *, cached: bool) -> np.ndarray:
         """Unit vectors, one for each row. The rows may be on disk: only a few are held at a time."""
@@ -64,7 +69,7 @@ class Embedder(ABC):
         cache = EmbeddingCache(self.identity) if cached else None
         vectors = cache.get(positions) if cache else {}
         missing = [key for key in positions if key not in vectors]
-        with _single_threaded_workers() as pool, counter("Encoding", len(missing), self.unit) as bar:
+        with _single_threaded_workers() as pool, slow_progress_bar("Encoding", len(missing), self.unit) as bar:
             for start in range(0, len(missing), ROWS_AT_ONCE):
                 some = missing[start : start + ROWS_AT_ONCE]
                 inputs, new = [self.inputs(rows[positions[key]]) for key in some], {}
@@ -95,3 +100,74 @@ def _single_threaded_workers() -> Iterator[ThreadPoolExecutor]:
             yield pool
     finally:
         torch.set_num_threads(threads)
+
+
+class EmbeddingCache:
+    """Maps the digest of a text or an image to its float32 vector, in one SQLite file for each encoder.
+
+    If the file cannot be used, the cache warns once and then behaves as if it were empty.
+    """
+
+    def __init__(self, identity: str) -> None:
+        """`identity` is a digest of everything that an embedding's bits depend on, the row aside."""
+        self.path, self.usable = cache_folder() / "embeddings" / f"{identity}.sqlite", True
+
+    def get(self, keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
+        found = {}
+        with self._database() as database:
+            for key in keys:
+                for (stored,) in database.execute("SELECT vector FROM embeddings WHERE text = ?", (key,)):
+                    vector = stored[_CHECKSUM_BYTES:]
+                    # SQLite does not notice a damaged value, which would be certified and then fail to verify.
+                    if stored == _with_checksum(key, vector):
+                        found[key] = np.frombuffer(vector, dtype="<f4")
+        return found
+
+    def put(self, vectors: Mapping[bytes, np.ndarray]) -> None:
+        rows = [(key, _with_checksum(key, vector.astype("<f4").tobytes())) for key, vector in vectors.items()]
+        with self._database() as database:
+            database.executemany("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", rows)
+
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        """One transaction."""
+        database = None
+        try:
+            if self.usable:
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                database = _open(self.path)
+        except (OSError, sqlite3.Error) as error:
+            self._give_up(error)
+        try:
+            with closing(database or _open(":memory:")) as connection, connection:
+                yield connection
+        except sqlite3.Error as error:
+            self._give_up(error)
+
+    def _give_up(self, error: Exception) -> None:
+        self.usable = False
+        message = f"Embeddings are not cached: {self.path}: {error}. Delete it, or set RISKCERT_CACHE to a folder."
+        warnings.warn(message, RiskcertWarning, stacklevel=2)
+
+
+def _open(path: Path | str) -> sqlite3.Connection:
+    database = sqlite3.connect(path, timeout=60)
+    try:
+        database.execute("CREATE TABLE IF NOT EXISTS embeddings (text BLOB PRIMARY KEY, vector BLOB NOT NULL)")
+    except sqlite3.Error:
+        database.close()
+        raise
+    return database
+
+
+def _with_checksum(key: bytes, vector: bytes) -> bytes:
+    return hashlib.sha256(key + vector).digest()[:_CHECKSUM_BYTES] + vector
+
+
+def slow_progress_bar(verb: str, total: int, unit: str) -> Any:
+    """A tqdm bar on stderr that appears only if the work is slow, and that is written to a log file twice a minute."""
+    live = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+    return import_extra("tqdm", "text").tqdm(
+        desc=f"{verb} {unit}s", total=total, unit=unit, leave=False, delay=2 if live else 30,
+        mininterval=0.25 if live else 30, maxinterval=60, smoothing=0,
+    )  # fmt: skip

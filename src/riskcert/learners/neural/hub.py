@@ -28,7 +28,7 @@ _SENTENCE_FILES = (
 # All that decides a model's outputs. Only these are downloaded, and all of them are pinned.
 FILES = (*MAIN_FILES, *_OTHER_TOKENIZER_FILES, *_SENTENCE_FILES, "preprocessor_config.json", "processor_config.json")
 _NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\w[\w.+-]*(/\w[\w.+-]*)*)?")
-_out_of_reach: set[Path] = set()  # downloads that this process could not complete, and does not wait for again
+_failed_downloads: set[Path] = set()  # this process does not try these again
 
 
 def cache_folder() -> Path:
@@ -38,14 +38,18 @@ def cache_folder() -> Path:
 
 
 def fetch(name: str, download: bool) -> Path:
-    """The first download is noted and kept to, so that a new upload cannot displace a certified encoder."""
+    """The folder of a model on the hub.
+
+    The folder of the first download is written to a note, and used from then on. Otherwise a new upload to the hub
+    would replace an encoder that a certificate relies on.
+    """
     if not _NAME.fullmatch(name):
         raise RiskcertError(f"There is no folder {name!r:.200}, and that is not a model's name such as owner/model.")
     note = cache_folder() / "encoders" / name.replace("+", "++").replace("/", "+")
     # A download that asked for fewer kinds of file is completed from the same commit.
     complete = note.with_name(f"{note.name}={digest_json(FILES)[:8]}")
     noted, local = _noted_folder(note), not download and name not in (TEXT_ENCODER, TRANSFORMER, IMAGE_ENCODER)
-    if noted and (local or complete.exists() or noted in _out_of_reach):
+    if noted and (local or complete.exists() or noted in _failed_downloads):
         return noted
     hub, (repository, _, revision) = import_extra("huggingface_hub", "text"), name.partition("@")
     try:
@@ -53,11 +57,11 @@ def fetch(name: str, download: bool) -> Path:
         folder = Path(hub.snapshot_download(repository, revision=noted.name if noted else revision or None, **options))
     except Exception as error:
         if noted:
-            _out_of_reach.add(noted)
+            _failed_downloads.add(noted)
             return noted
         if local:
             raise RiskcertError(
-                f"The model {name} is not on this machine, and an archive may not start a download. If you want it, "
+                f"The model {name} is not on this computer, and an archive may not start a download. If you want it, "
                 f"run: hf download {repository}{f' --revision {revision}' * bool(revision)}"
             ) from error
         raise RiskcertError(

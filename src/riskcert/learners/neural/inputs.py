@@ -91,7 +91,7 @@ class ImageInputs(Inputs):
 
 
 class TableInputs(Inputs):
-    """A table's numbers standardised, its gaps filled and its text as indicators."""
+    """A table's numbers standardised, its missing values filled in and its text as indicators."""
 
     def __init__(self, encoder: TableEncoder, shape: tuple[int, ...]) -> None:
         self._encoder, self.shape = encoder, shape
@@ -136,6 +136,6 @@ def as_tensor(X: Any, device: torch.device) -> Tensor:
         except (TypeError, ValueError) as error:
             raise RiskcertError(f"The network needs numbers ({error}). Use inputs='table' to encode text.") from None
     if values.dtype.kind == "f" and not np.isfinite(values).all():
-        raise RiskcertError("X holds NaN or infinite values. Replace them, or use inputs='table', which fills gaps.")
+        raise RiskcertError("X holds NaN or infinite values. Replace them, or use inputs='table', which fills them in.")
     # PyTorch takes neither read-only nor byte-swapped arrays.
     return torch.from_numpy(np.require(values, values.dtype.newbyteorder("="), ["C", "W"])).to(device)

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,23 +15,32 @@ from riskcert.data.digest import digest_arrays
 from riskcert.data.rows import Rows
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
-from riskcert.learners.neural import architectures, checks, network, runtime, stored_scales, user_training
-from riskcert.learners.neural.augmentation import random_affine
+from riskcert.learners.neural import architectures, network, runtime, user_training
 from riskcert.learners.neural.inputs import ImageInputs, Inputs, RawInputs, TableInputs, mean_and_spread
 from riskcert.learners.neural.parameters import check_parameters
-from riskcert.learners.neural.predictor import ClassHead, Head, TorchPredictor, ValueHead
-from riskcert.learners.neural.training import Augment, Trainer
+from riskcert.learners.neural.predictor import (
+    SCALES_PREFIX,
+    ClassHead,
+    Head,
+    TorchPredictor,
+    ValueHead,
+    scale_arrays,
+    with_stored_scales,
+)
+from riskcert.learners.neural.training import Augment, Trainer, random_affine
 from riskcert.protocol.learner import Learner, Predictor, Setup
 from riskcert.protocol.seeds import derive_seed
 
 BUILT_IN: dict[str, Callable[..., nn.Module]] = {"mlp": architectures.mlp, "cnn": architectures.cnn}
-# Adam moves every weight by about the learning rate, so this over √weights is the rate for steps of one length.
+# Adam moves every weight by about the learning rate. A rate of STEP_LENGTH / √(number of weights) therefore gives steps
+# of the same total length in any network.
 STEP_LENGTH = 0.33
 HIGHEST_RATE = 0.05
 PRETRAINING_SPEED_UP = 6
 WIDE_ROW = 256  # values in a row, from which scoring every row at every step costs more than the training
 
 
+@dataclass(eq=False, repr=False)
 class TorchLearner(Learner, BaseEstimator):
     """Trains a network on the picks, each step starting from the last step's weights.
 
@@ -98,44 +107,24 @@ class TorchLearner(Learner, BaseEstimator):
     probabilistic = True
     cache_bytes = 2 << 30
 
-    def __init__(
-        self,
-        module: str | Callable[..., nn.Module] = "mlp",
-        *,
-        module_params: Mapping[str, Any] | None = None,
-        stop: str = "fitted",
-        learning_rate: float | str = "auto",
-        batch_size: int | str = "auto",
-        max_epochs: int = 200,
-        patience: int = 3,
-        pretrain_epochs: int = 6,
-        pretrain_learning_rate: float | str = "auto",
-        augment: str | Augment | None = "auto",
-        optimiser: Callable[..., Any] | None = None,
-        training_loss: Callable[[Tensor, Tensor], Tensor] | None = None,
-        train: Callable[..., Any] | None = None,
-        inputs: str = "auto",
-        independent_checkpoint: Mapping[str, Tensor] | None = None,
-        device: str = "auto",
-        threads: int | None = None,
-    ) -> None:
-        self.module = module
-        self.module_params = module_params
-        self.stop = stop
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.patience = patience
-        self.pretrain_epochs = pretrain_epochs
-        self.pretrain_learning_rate = pretrain_learning_rate
-        self.augment = augment
-        self.optimiser = optimiser
-        self.training_loss = training_loss
-        self.train = train
-        self.inputs = inputs
-        self.independent_checkpoint = independent_checkpoint
-        self.device = device
-        self.threads = threads
+    module: str | Callable[..., nn.Module] = "mlp"
+    _: KW_ONLY
+    module_params: Mapping[str, Any] | None = None
+    stop: str = "fitted"
+    learning_rate: float | str = "auto"
+    batch_size: int | str = "auto"
+    max_epochs: int = 200
+    patience: int = 3
+    pretrain_epochs: int = 6
+    pretrain_learning_rate: float | str = "auto"
+    augment: str | Augment | None = "auto"
+    optimiser: Callable[..., Any] | None = None
+    training_loss: Callable[[Tensor, Tensor], Tensor] | None = None
+    train: Callable[..., Any] | None = None
+    inputs: str = "auto"
+    independent_checkpoint: Mapping[str, Tensor] | None = None
+    device: str = "auto"
+    threads: int | None = None
 
     @property
     def pretrained(self) -> bool:  # type: ignore[override]
@@ -220,7 +209,8 @@ class TorchLearner(Learner, BaseEstimator):
             predictor.scales = previous.scales if same else _scale_arrays(setup, inputs, head)
         else:
             predictor = self._untrained(setup, inputs, head)
-        # The protocol repeats the certified step. Trying the first one too spares a run that would be refused.
+        # The certified step is always run twice. Doing that for the first step too finds training code that does not
+        # repeat before a whole run is spent on it.
         return self._repeatably(
             predictor, lambda one: self._step(one, setup, picked, added), check=added == len(picked)
         )
@@ -228,14 +218,12 @@ class TorchLearner(Learner, BaseEstimator):
     def restore(
         self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
     ) -> Predictor:
-        weights = {name: array for name, array in arrays.items() if not name.startswith(stored_scales.PREFIX)}
+        weights = {name: array for name, array in arrays.items() if not name.startswith(SCALES_PREFIX)}
         if len(weights) == len(arrays):
             scales = self._scales(setup, picked)
         else:
             none = picked.take(np.arange(0))
-            scales = stored_scales.with_stored_scales(
-                *self._scales(replace(setup, prior=none), none), arrays, setup.task
-            )
+            scales = with_stored_scales(*self._scales(replace(setup, prior=none), none), arrays, setup.task)
         predictor = self._untrained(setup, *scales)
         network.import_arrays(predictor.module, weights)
         return predictor
@@ -304,11 +292,11 @@ class TorchLearner(Learner, BaseEstimator):
 
     def _untrained(self, setup: Setup, inputs: Inputs, head: Head) -> TorchPredictor:
         module, reseeded = (self._build(inputs, head, derive_seed(setup.seed, "weights", draw)) for draw in (0, 1))
-        checks.check_fresh(module, reseeded, self.independent_checkpoint or {})
+        network.check_fresh(module, reseeded, self.independent_checkpoint or {})
         network.load_checkpoint(module, self.independent_checkpoint or {})
-        checks.check_rowwise(module, inputs.finish(inputs.probe(), module))
+        network.check_rowwise(module, inputs.finish(inputs.probe(), module))
         if setup.task.is_classification:
-            checks.check_logits(reseeded, inputs.finish(inputs.probe(), module))
+            network.check_logits(reseeded, inputs.finish(inputs.probe(), module))
         device = runtime.choose_device(self.device)
         # The batch that keeps a CPU's cache warm would leave a GPU idle.
         batch_size = 1024 if device.type == "cuda" else 256 if _is_dense(module) else 32
@@ -343,7 +331,7 @@ class TorchLearner(Learner, BaseEstimator):
 
 
 def _scale_arrays(setup: Setup, inputs: Inputs, head: Head) -> dict[str, np.ndarray]:
-    return stored_scales.scale_arrays(inputs, head) if setup.rules.stored_models else {}
+    return scale_arrays(inputs, head) if setup.rules.stored_models else {}
 
 
 def _is_dense(module: nn.Module) -> bool:

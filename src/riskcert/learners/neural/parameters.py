@@ -1,4 +1,4 @@
-"""The values that TorchLearner's parameters may take."""
+"""The values that the networks' parameters may take."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -53,11 +53,17 @@ _ALLOWED: dict[str, tuple[Rule, ...]] = {
     "device": (("a name such as 'cpu'", lambda value: isinstance(value, str)),),
     "threads": (_whole(1, MOST_THREADS), _NONE),
 }
-# What the built-in loops read, with the values that ask nothing of them.
+# The parameters that only the built-in loops read, each with the values that leave it unset.
 _LOOP_SETTINGS = {
     "optimiser": (None,), "training_loss": (None,), "augment": ("auto", None), "stop": ("fitted",),
     "learning_rate": ("auto",), "pretrain_learning_rate": ("auto",), "batch_size": ("auto",),
 }  # fmt: skip
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    wanted, allows = _whole(least)
+    if not allows(value):
+        raise RiskcertError(f"{name} must be {wanted}, not {value!r:.40}.")
 
 
 def check_parameters(params: Mapping[str, Any]) -> None:
@@ -69,5 +75,7 @@ def check_parameters(params: Mapping[str, Any]) -> None:
         raise RiskcertError(
             "The data set a built-in network's input_shape and outputs. Take them out of module_params."
         )
-    if params.get("train") and (unused := [name for name, idle in _LOOP_SETTINGS.items() if params[name] not in idle]):
+    if params.get("train") and (
+        unused := [name for name, unset in _LOOP_SETTINGS.items() if params[name] not in unset]
+    ):
         raise RiskcertError(f"train does all the training, so {unused[0]} would be ignored. Set it inside train.")

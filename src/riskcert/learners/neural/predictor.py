@@ -1,6 +1,6 @@
 """A trained module with its input and output scales, as the protocol's fixed predictor."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from riskcert.data.rows import Rows, count_rows
-from riskcert.errors import RiskcertError
+from riskcert.data.task import Task
+from riskcert.errors import ArchiveError, RiskcertError
+from riskcert.learners import stored
 from riskcert.learners.neural import network
-from riskcert.learners.neural.checks import unchanged
-from riskcert.learners.neural.inputs import Inputs
+from riskcert.learners.neural.inputs import ImageInputs, Inputs, TableInputs
+from riskcert.learners.table_encoder import TableEncoder
 from riskcert.protocol.learner import Outputs, Predictor
 
 # Scaled rows are four to eight times the size of byte images, so only this many batches of them exist at once.
 BATCHES_AT_ONCE = 16
+SCALES_PREFIX = "scales/"
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ class TorchPredictor(Predictor):
     def outputs(self, X: Any, memo: dict[Any, Any] | None = None) -> Outputs:
         if not count_rows(X):
             return self.head.decode(torch.empty(0, self.head.outputs))
-        with unchanged(self.module):
+        with network.unchanged(self.module):
             outputs = self.score(self._uploaded(X, memo)).cpu()
         if not outputs.isfinite().all():
             raise RiskcertError("The network's outputs are NaN or infinite. Scale X, or lower learning_rate.")
@@ -129,3 +132,27 @@ class TorchPredictor(Predictor):
 
     def derived_from_rows(self) -> tuple[str, ...]:
         return ("the network's weights", *(["the inputs' means, spreads and category names"] * bool(self.scales)))
+
+
+def scale_arrays(inputs: Inputs, head: Head) -> dict[str, np.ndarray]:
+    """The scales of the inputs and the target as arrays, so that a network loads without the rows that gave them."""
+    fitted = [inputs.mean, inputs.spread] if isinstance(inputs, ImageInputs) else inputs.encoder
+    target = list(astuple(head)) if isinstance(head, ValueHead) else None
+    if fitted is None and target is None:
+        return {}
+    return {
+        SCALES_PREFIX + name: array for name, array in stored.to_arrays([fitted, list(inputs.shape), target]).items()
+    }
+
+
+def with_stored_scales(inputs: Inputs, head: Head, arrays: dict[str, np.ndarray], task: Task) -> tuple[Inputs, Head]:
+    """The inverse of `scale_arrays`. `inputs` and `head` were fitted on no rows, and only say which kinds to make."""
+    own = {name.removeprefix(SCALES_PREFIX): array for name, array in arrays.items() if name.startswith(SCALES_PREFIX)}
+    fitted, shape, target = stored.from_arrays(own)
+    if isinstance(fitted, TableEncoder):
+        inputs = TableInputs(fitted, tuple(shape))
+    elif isinstance(inputs, ImageInputs):
+        inputs = ImageInputs(inputs.shape, inputs.channels_last, *map(float, fitted))
+    if (target is None) != task.is_classification:
+        raise ArchiveError("The stored network does not suit the archive's task. Get the original file.")
+    return inputs, head if target is None else ValueHead(*map(float, target))

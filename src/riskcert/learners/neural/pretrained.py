@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from sklearn.base import BaseEstimator
 
 from riskcert.errors import RiskcertError, import_extra
-from riskcert.learners.neural import hub
+from riskcert.learners.neural import hub, runtime
+from riskcert.protocol.learner import Learner
 
 # Settings with which a model's own files could name a kernel to download, or files outside the digest.
 _REDIRECTS = (
@@ -58,7 +60,7 @@ class Pretrained:
                 "adapters are not loaded: if you trust them, load them yourself and call save_pretrained(folder)."
             )
         tokenizer = self.settings("tokenizer_config.json")
-        # Published tokenizers often keep a path from their author's machine, which leads nowhere here.
+        # Published tokenizers often keep a path from their author's computer, which leads nowhere here.
         paths = [str(path) for key, path in tokenizer.items() if key.endswith("_file") and path]
         if any(config.get(key) or tokenizer.get(key) for key in _REDIRECTS) or any(map(os.path.exists, paths)):
             raise RiskcertError(f"{self.name} asks for kernels or files from elsewhere. Use a plain model.")
@@ -172,3 +174,35 @@ class Pretrained:
 
 
 _opened = lru_cache(maxsize=4)(Pretrained)
+
+
+class EncoderLearner(Learner, BaseEstimator):
+    """A learner on a pretrained encoder. It pins the encoder's files, and states the assumption about it."""
+
+    exact_memo = True
+    probabilistic = True
+    _frozen = True  # a frozen encoder runs each row on one thread, so the number of threads does not matter
+
+    encoder: str
+    device: str
+
+    def _check_parameters(self) -> None:
+        """Raise a RiskcertError for a bad one."""
+
+    def environment(self) -> dict[str, Any]:
+        self._check_parameters()
+        described = runtime.describe(runtime.choose_device(self.device))
+        if self._frozen:
+            del described["threads"]
+        return described | find(self.encoder, download=True).pin()
+
+    @contextmanager
+    def session(self, environment: Mapping[str, Any]) -> Iterator[None]:
+        self._check_parameters()
+        find(self.encoder).check_pin(environment)
+        settings = {**environment, "threads": torch.get_num_threads()} if self._frozen else environment
+        with super().session(environment), runtime.restored(settings):
+            yield
+
+    def assumptions(self) -> tuple[str, ...]:
+        return (find(self.encoder).assumption(),)

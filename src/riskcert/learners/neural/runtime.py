@@ -33,7 +33,7 @@ def choose_device(name: str) -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if (device := _present(name)) is None:
         raise RiskcertError(
-            f"device={name!r} is not on this machine, or has no deterministic kernels. "
+            f"device={name!r} is not on this computer, or has no deterministic kernels. "
             "Use 'auto', 'cpu', or a CUDA device such as 'cuda:0'."
         )
     return device

@@ -12,18 +12,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.optim.adam import adam
 
 from riskcert.data.rows import Rows
 from riskcert.errors import RiskcertError
 from riskcert.learners.neural import network
-from riskcert.learners.neural.adam import Adam
 from riskcert.learners.neural.predictor import TorchPredictor
 from riskcert.learners.neural.user_training import UserOptimiser
 
 Augment = Callable[[Tensor], Tensor]
 Batch = tuple[Tensor, Tensor]
 
-ROUND_STEPS = 8  # the fewest in a round
+ROUND_STEPS = 8  # the fewest batches in a round
 MOST_ROUNDS = 20
 LEAST_PROGRESS = 0.1  # the share of the picks' loss that a round must remove to earn another
 WARM_UP = 0.2  # the share of a schedule over which the learning rate rises; it then falls to zero
@@ -33,10 +33,16 @@ BATCHES_AT_ONCE = 16  # scaled and augmented by one call
 # Gradients from rows that are fitted with great confidence square to subnormal floats, which a CPU handles many
 # times more slowly. Below this size they are dropped; it is a tenth of Adam's ε.
 NEGLIGIBLE_GRADIENT = 1e-9
+# The largest random change of each kind: the angle in radians, the logarithms of the horizontal and vertical scales,
+# the shear, and the horizontal and vertical shifts as shares of half the side.
+AFFINE_LIMITS = (0.26, 0.15, 0.15, 0.2, 0.12, 0.12)
 
 
 class Trainer:
-    """A new optimiser on a predictor that is still being built. With the user's own, rates are shares of its rates."""
+    """Trains the module of a predictor that is still being built, with a new optimiser.
+
+    With the user's own optimiser, `learning_rate` is a factor on the rates that the user gave it.
+    """
 
     def __init__(
         self,
@@ -164,3 +170,54 @@ def _schedule(peak: float, steps: int) -> list[float]:
 
 def _without_negligible(gradient: Tensor) -> Tensor:
     return functional.hardshrink(gradient, NEGLIGIBLE_GRADIENT)
+
+
+class Adam:
+    """PyTorch's fused Adam kernel, called without `torch.optim.Adam`.
+
+    That class gives the same weights to the last bit. But it imports PyTorch's compiler on first use, which takes
+    longer than a small fit, and it refuses the sparse gradients of an embedding.
+    """
+
+    def __init__(self, weights: Iterable[Tensor], momentum: float = 0.9) -> None:
+        self.momentum = momentum
+        # Each weight with its two moments and its count of steps.
+        self.states = [
+            (weight, torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros((), dtype=torch.float32))
+            for weight in weights
+            if weight.requires_grad
+        ]
+        self.fused = all(state[0].is_floating_point() for state in self.states)
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        """Move the weights that have a gradient, and clear it."""
+        moving = [(*state, state[0].grad.to_dense()) for state in self.states if state[0].grad is not None]
+        weights, means, squares, counts, gradients = ([state[part] for state in moving] for part in range(5))
+        adam(
+            weights, gradients, means, squares, [], counts, fused=self.fused, has_complex=not self.fused,
+            lr=rate, beta1=self.momentum, beta2=0.999, eps=1e-8, weight_decay=0.0, amsgrad=False, maximize=False,
+        )  # fmt: skip
+        for weight in weights:
+            weight.grad = None
+
+
+def random_affine(images: Tensor) -> Tensor:
+    """Turn, stretch, shear and shift each ([channels,] height, width) image a little.
+
+    Images are never flipped, since that turns one letter into another. The changes depend only on the step's seed, so
+    the certificate does not pay for them.
+    """
+    if images.ndim == 3:
+        return random_affine(images[:, None])[:, 0]
+    if images.ndim != 4 or not images.is_floating_point():
+        raise RiskcertError(f"augment='affine' needs images, not rows of shape {tuple(images.shape[1:])}. Use None.")
+    count, _, height, width = images.shape
+    draws = torch.rand(len(AFFINE_LIMITS), count, dtype=images.dtype, device=images.device) * 2 - 1
+    angle, log_across, log_down, shear, right, down = map(torch.mul, draws, AFFINE_LIMITS)
+    cos, sin, across, tall = angle.cos(), angle.sin(), log_across.exp(), log_down.exp()
+    # The grid runs from -1 to 1 along both sides, so a true rotation needs their ratio.
+    aspect = height / width
+    rows = [across * cos, (shear - tall * sin) * aspect, right, across * sin / aspect, tall * cos, down]
+    grid = functional.affine_grid(torch.stack(rows, 1).view(count, 2, 3), list(images.shape), align_corners=False)
+    return functional.grid_sample(images, grid, padding_mode="border", align_corners=False)

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any
 
@@ -13,12 +14,12 @@ from riskcert.data.rows import Rows
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.learners.neural import network, pretrained, runtime
-from riskcert.learners.neural.encoder_learner import EncoderLearner
 from riskcert.learners.neural.hub import TRANSFORMER
 from riskcert.learners.neural.inputs import RawInputs, mean_and_spread
+from riskcert.learners.neural.parameters import check_count
 from riskcert.learners.neural.predictor import ClassHead, Head, TorchPredictor, ValueHead
-from riskcert.learners.neural.texts import check_counts, texts_of
-from riskcert.learners.neural.tokenizer import tokenizer_of
+from riskcert.learners.neural.pretrained import EncoderLearner
+from riskcert.learners.neural.tokenizer import texts_of, tokenizer_of
 from riskcert.learners.neural.training import Trainer
 from riskcert.protocol.learner import Predictor, Setup
 from riskcert.protocol.seeds import derive_seed
@@ -27,6 +28,7 @@ PADDING = -1
 CPU_BATCH, GPU_BATCH = 1, 64
 
 
+@dataclass(eq=False, repr=False)
 class TransformerLearner(EncoderLearner):
     """Fine-tunes a pretrained transformer on the picks, each step starting from the last step's weights.
 
@@ -62,22 +64,13 @@ class TransformerLearner(EncoderLearner):
     _frozen = False
     cache_bytes = 4 << 30
 
-    def __init__(
-        self,
-        encoder: str = TRANSFORMER,
-        *,
-        max_tokens: int = 256,
-        learning_rate: float = 5e-5,
-        batch_size: int = 16,
-        pretrain_epochs: int = 2,
-        device: str = "auto",
-    ) -> None:
-        self.encoder = encoder
-        self.max_tokens = max_tokens
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.pretrain_epochs = pretrain_epochs
-        self.device = device
+    encoder: str = TRANSFORMER
+    _: KW_ONLY
+    max_tokens: int = 256
+    learning_rate: float = 5e-5
+    batch_size: int = 16
+    pretrain_epochs: int = 2
+    device: str = "auto"
 
     @property
     def pretrained(self) -> bool:  # type: ignore[override]
@@ -88,8 +81,8 @@ class TransformerLearner(EncoderLearner):
         return {"ranking": "tag", "batch_size": 16, "batch_growth": 0.25, "blocks": 16, "patience": 3}
 
     def _check_parameters(self) -> None:
-        check_counts(max_tokens=(self.max_tokens, 4), batch_size=(self.batch_size, 1))
-        check_counts(pretrain_epochs=(self.pretrain_epochs, 0))
+        for name, least in (("max_tokens", 4), ("batch_size", 1), ("pretrain_epochs", 0)):
+            check_count(name, getattr(self, name), least)
         if not (isinstance(self.learning_rate, Real) and 0 < self.learning_rate < math.inf):
             raise RiskcertError(f"learning_rate must be a positive number, not {self.learning_rate!r:.40}.")
 
