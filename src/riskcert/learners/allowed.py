@@ -31,8 +31,8 @@ BOOSTERS = {
     "lightgbm": ("LGBMClassifier", "LGBMRegressor"),
 }
 _OUR_BOOSTERS = ("BoostedClassifier", "BoostedRegressor")
-# The boosters' parameters, under all their aliases, that name a file or another machine.
-_REACHES_OUT = re.compile(
+# The boosters' parameters, under all their aliases, that name a file or another host.
+_NAMES_FILE_OR_HOST = re.compile(
     r".*(file|path|machine|worker|federated|dmlc|rabit|snapshot|save_|model_(in|out|dir)|(in|out)put_model).*"
     r"|(.*_)?(port|result|config)|(train|valid|test)(_data)?|data|fs|forced_splits|mlist|nodes|convert_model"
     r"|(name_pred|pred_name|predict_name|prediction_name|name_dump)"
@@ -105,7 +105,7 @@ def check_parameters(cls: type, parameters: Mapping[str, Any]) -> None:
         reads = (name == "memory" and values) or (name == "input" and {"file", "filename"} & set(texts))
         # LightGBM joins its parameters into one text, so "a b=c" would be two of them.
         joined = of_booster and name[:1] != "_" and any("=" in text for text in (name, *_texts(values)))
-        if reads or joined or (of_booster and values and any(map(_REACHES_OUT.fullmatch, name.split()))):
+        if reads or joined or (of_booster and values and any(map(_NAMES_FILE_OR_HOST.fullmatch, name.split()))):
             raise ArchiveError(
                 f"The recipe asks {cls.__name__} to read or write files or to use the network, with {name!r:.60}, "
                 "which an archive may not do. Fit it without that parameter."

@@ -1,4 +1,4 @@
-"""XGBoost and LightGBM on a table as it comes: text columns are native categories, and gaps stay gaps."""
+"""XGBoost and LightGBM on a table as it comes: text columns are native categories, and missing values stay missing."""
 
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from riskcert.learners.table_encoder import TableEncoder, _as_table, _cells, _nu
 
 _MOST_CATEGORIES = 250  # each has a bin of its own
 _ROWS_TO_STOP_EARLY = 2000
-_WATCHED_EVERY = 8
+_VALIDATION_EVERY = 8
 _PATIENCE = 20
 _ROUNDS_ON_FEW_ROWS = 100
 
@@ -43,9 +43,9 @@ class _Boosted(BaseEstimator):
         if len(y) < _ROWS_TO_STOP_EARLY:
             parts, rounds = [(matrix, y)], min(self.n_estimators, _ROUNDS_ON_FEW_ROWS)
         else:
-            watched = position % _WATCHED_EVERY == _WATCHED_EVERY - 1
-            watched[np.unique(y, return_index=True)[1] if classes else []] = False  # every class is learnt
-            parts, rounds = [(matrix[rows], y[rows]) for rows in (~watched, watched)], self.n_estimators
+            validation = position % _VALIDATION_EVERY == _VALIDATION_EVERY - 1
+            validation[np.unique(y, return_index=True)[1] if classes else []] = False  # train on every class
+            parts, rounds = [(matrix[rows], y[rows]) for rows in (~validation, validation)], self.n_estimators
         train = self._train_xgboost if self.library == "xgboost" else self._train_lightgbm
         self.booster_ = train(parts, rounds, classes)
         return self
@@ -71,7 +71,7 @@ class _Boosted(BaseEstimator):
             return xgboost.train(settings, data[0], rounds)
         stop = xgboost.callback.EarlyStopping(rounds=_PATIENCE, save_best=True)
         return xgboost.train(
-            settings, data[0], rounds, evals=[(data[1], "watched")], callbacks=[stop], verbose_eval=False
+            settings, data[0], rounds, evals=[(data[1], "validation")], callbacks=[stop], verbose_eval=False
         )
 
     def _train_lightgbm(self, parts: list[tuple[Any, np.ndarray]], rounds: int, classes: int) -> Any:
@@ -93,12 +93,12 @@ class _Boosted(BaseEstimator):
             "force_row_wise": True,
         }
         data = lightgbm.Dataset(*parts[0], categorical_feature=sorted(self.categories_), params=settings)
-        watched = [data.create_valid(*part) for part in parts[1:]]
-        stop = [lightgbm.early_stopping(_PATIENCE, verbose=False)] if watched else []
-        return lightgbm.train(settings, data, rounds, valid_sets=watched, callbacks=stop)
+        validation = [data.create_valid(*part) for part in parts[1:]]
+        stop = [lightgbm.early_stopping(_PATIENCE, verbose=False)] if validation else []
+        return lightgbm.train(settings, data, rounds, valid_sets=validation, callbacks=stop)
 
     def _matrix(self, X: Any) -> Any:
-        """Numbers as they are, categories as their codes, and NaN for a gap or an unseen category."""
+        """Numbers as they are, categories as their codes, and NaN for a missing value or an unseen category."""
         if scipy.sparse.issparse(X):
             matrix = scipy.sparse.csr_matrix(X, dtype=np.float64, copy=True)
             matrix.eliminate_zeros()  # XGBoost tells a stored zero from an absent one
@@ -152,7 +152,7 @@ class BoostedClassifier(ClassifierMixin, _Boosted):
         return self._fit(X, codes, len(self.classes_))
 
     def predict(self, X: Any) -> np.ndarray:
-        # Margins are plain sums. Probabilities need exp, whose last bit differs between machines.
+        # Margins are plain sums. Probabilities need exp, whose last bit differs between processors.
         return self.classes_[self._margins(X).argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> np.ndarray:

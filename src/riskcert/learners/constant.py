@@ -70,31 +70,7 @@ class Constant(Predictor):
 
 
 def restored_constant(task: Task, arrays: Mapping[str, np.ndarray]) -> Constant | None:
-    """Rebuild a stored `Constant`.
-
-    Parameters
-    ----------
-    task : Task
-        What is predicted.
-    arrays : mapping of str to numpy.ndarray
-        What `arrays` of some predictor gave.
-
-    Returns
-    -------
-    Constant or None
-        None if the arrays are those of another kind of predictor.
-
-    Raises
-    ------
-    ArchiveError
-        If the constant does not suit the task.
-
-    Examples
-    --------
-    >>> from riskcert.data.layout import Layout
-    >>> restored_constant(Task(Layout("array", (1,))), {"constant": np.array([1.5])}).value
-    1.5
-    """
+    """The `Constant` that gave these arrays, or None if they are those of another kind of predictor."""
     if set(arrays) != {_ARRAY}:
         return None
     values = arrays[_ARRAY]

@@ -18,27 +18,9 @@ def fitted_parts(value: Any, *, scratch: bool = True) -> list[Any]:
     """Find the fitted models that an estimator or a function holds or refers to.
 
     Parameters, attributes, containers, closures, globals and default arguments are all followed. A booster, an ONNX
-    session and a PyTorch module with weights count as fitted.
-
-    Parameters
-    ----------
-    value : object
-        An estimator, a function, or anything that may hold one.
-    scratch : bool
-        Whether to look in the variables that the code itself writes to, such as a cache.
-
-    Returns
-    -------
-    list
-        The fitted models, outermost first. What a fitted model holds is not listed again.
-
-    Examples
-    --------
-    >>> from sklearn.dummy import DummyRegressor
-    >>> def wrapped(model):
-    ...     return lambda X: model.predict(X)
-    >>> fitted_parts(wrapped(DummyRegressor().fit([[0]], [1])))
-    [DummyRegressor()]
+    session and a PyTorch module with weights count as fitted. The result has the outermost models first, and does not
+    list again what a fitted model holds. `scratch` says whether to look in the variables that the code itself writes
+    to, such as a cache.
     """
     found, waiting, seen = [], deque([value]), {id(value): value}
     while waiting:
@@ -54,23 +36,7 @@ def fitted_parts(value: Any, *, scratch: bool = True) -> list[Any]:
 
 
 def is_fitted(model: Any) -> bool:
-    """Say whether an object itself holds learnt state. A Pipeline does not; its steps do.
-
-    Parameters
-    ----------
-    model : object
-        An estimator, a booster, an ONNX session, a PyTorch module or anything else.
-
-    Returns
-    -------
-    bool
-
-    Examples
-    --------
-    >>> from sklearn.preprocessing import StandardScaler
-    >>> is_fitted(StandardScaler()), is_fitted(StandardScaler().fit([[0], [1]]))
-    (False, True)
-    """
+    """Whether an object itself holds learnt state. A Pipeline does not, although its steps may."""
     if isinstance(model, FrozenEstimator) or is_instance(model, "onnxruntime.InferenceSession", *RAW_BOOSTERS):
         return True
     if is_instance(model, "torch.nn.Module"):
@@ -122,23 +88,9 @@ def _has_learnt_attributes(model: Any) -> bool:
 
 
 def predicted_labels(estimator: Any) -> np.ndarray | None:
-    """List the labels that a fitted model can predict.
+    """The labels that a fitted classifier or pipeline can predict. Those of a raw booster are 0, 1, 2 and so on.
 
-    Parameters
-    ----------
-    estimator : object
-        A fitted classifier, a pipeline that ends in one, or a raw booster, whose labels are 0, 1, 2 and so on.
-
-    Returns
-    -------
-    numpy.ndarray or None
-        None for a regressor, for an unfitted model and for one that does not say.
-
-    Examples
-    --------
-    >>> from sklearn.dummy import DummyClassifier
-    >>> predicted_labels(DummyClassifier().fit([[0], [1]], ["ok", "fraud"])).tolist()
-    ['fraud', 'ok']
+    The result is None for a regressor, for an unfitted model and for one that does not say.
     """
     if is_instance(estimator, "xgboost.Booster"):
         learner = json.loads(estimator.save_config())["learner"]

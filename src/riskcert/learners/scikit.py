@@ -35,25 +35,10 @@ def as_learner(estimator: Any, *, trained_on_other_data: bool = False) -> Learne
 
 
 class ScikitLearner(Learner):
-    """Adapt a scikit-learn estimator or pipeline to the `Learner` interface.
+    """Adapts anything with `get_params` and `fit` to the `Learner` interface. The estimator is never changed.
 
-    Parameters
-    ----------
-    estimator : object
-        Anything with `get_params` and `fit`. It is never changed.
-    trained_on_other_data : bool
-        Whether its fitted parts, if any, are vouched never to have seen these rows. If not, training refuses them.
-
-    Raises
-    ------
-    RiskcertError
-        If `estimator` is not an instance of an estimator.
-
-    Examples
-    --------
-    >>> from sklearn.svm import SVC
-    >>> ScikitLearner(SVC().fit([[0], [1]], [0, 1]), trained_on_other_data=True).pretrained
-    True
+    Training refuses any part of it that is already fitted, unless `trained_on_other_data` declares that those parts
+    never saw these rows.
     """
 
     exact_memo = True
@@ -69,14 +54,14 @@ class ScikitLearner(Learner):
         self.pretrained = _is_finished(estimator, self.fitted)
         self._templates: dict[tuple[int, object], Any] = {}
         self._sizes: dict[int, int] = {}
-        self._outside: dict[int, list[Any]] = {}
+        self._user_code_by_seed: dict[int, list[Any]] = {}
 
     def assumptions(self) -> tuple[str, ...]:
         stated = bool(self.fitted) and self.trained_on_other_data
         return ("The fitted model passed in was trained on other data, and never saw these rows.",) * stated
 
     def start(self, setup: Setup) -> Predictor:
-        if _is_finished(self.estimator, self._admitted_parts(setup)):
+        if _is_finished(self.estimator, self._declared_fitted_parts(setup)):
             return self._storable(setup, ScikitPredictor(self._copy(self.estimator), setup.task))
         return self.fit(setup, setup.prior)
 
@@ -110,8 +95,10 @@ class ScikitLearner(Learner):
             if type(error).__name__ == "InvalidParameterError" or isinstance(error, MemoryError):
                 raise _failure(model, f"{action} rows", error) from error
             if enough or (trained and supplied and users_own):
-                raise _failure(model, f"{action} rows", error, "" if trained else _starved(task, rows)) from error
-            failure = _failure(model, f"{action} sample(s)", error, _starved(task, rows))
+                raise _failure(
+                    model, f"{action} rows", error, "" if trained else _rare_class_hint(task, rows)
+                ) from error
+            failure = _failure(model, f"{action} sample(s)", error, _rare_class_hint(task, rows))
             failure.__cause__ = error
             if supplied or (current and trained and users_own):
                 return _Placeholder(task, rows.y, failure)
@@ -126,27 +113,27 @@ class ScikitLearner(Learner):
         self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
     ) -> Predictor:
         return restored_constant(setup.task, arrays) or ScikitPredictor.restored(
-            arrays, setup.task, self._outside_parts(setup)
+            arrays, setup.task, self._user_code(setup)
         )
 
     def costly_start(self, predictor: Predictor) -> bool:
         # The libraries repeat themselves once they are seeded. The user's own code has yet to show that it does.
-        return isinstance(predictor, ScikitPredictor) and predictor.outside == [] and bool(predictor.arrays())
+        return isinstance(predictor, ScikitPredictor) and predictor.user_code == [] and bool(predictor.arrays())
 
     def _storable(self, setup: Setup, predictor: "ScikitPredictor") -> Predictor:
         if setup.rules.stored_models:
-            predictor.outside = self._outside_parts(setup)
+            predictor.user_code = self._user_code(setup)
         return predictor
 
-    def _outside_parts(self, setup: Setup) -> list[Any]:
+    def _user_code(self, setup: Setup) -> list[Any]:
         """The user's own functions and objects among the parameters, as passed in and as seeded."""
-        if setup.seed not in self._outside:
+        if setup.seed not in self._user_code_by_seed:
             parts = _parts([self.estimator, self._unfitted(setup)], "", frozen=True)
-            self._outside[setup.seed] = [part for _, part in parts if _is_outside(part)]
-        return self._outside[setup.seed]
+            self._user_code_by_seed[setup.seed] = [part for _, part in parts if _is_user_code(part)]
+        return self._user_code_by_seed[setup.seed]
 
-    def _admitted_parts(self, setup: Setup) -> list[Any]:
-        """The fitted parts of the estimator, which are refused unless the user vouches for them."""
+    def _declared_fitted_parts(self, setup: Setup) -> list[Any]:
+        """The fitted parts of the estimator, which are refused unless the user declares their origin."""
         fitted = self.fitted if setup.rules.keeps_fitted_parts else fitted_format_1.fitted_parts(self.estimator)
         if fitted and not self.trained_on_other_data:
             raise RiskcertError(
@@ -167,7 +154,7 @@ class ScikitLearner(Learner):
         duplicate = self._copy if uses_finished else clone
         key = (setup.seed, setup.rules)
         if key not in self._templates:
-            self._admitted_parts(setup)
+            self._declared_fitted_parts(setup)
             self._templates[key] = _seeded(duplicate(self.estimator), setup)
         return duplicate(self._templates[key])
 
@@ -203,13 +190,13 @@ class ScikitPredictor(Predictor):
         dtypes = trained_on.dtypes.items() if is_pandas(trained_on) else ()
         self.categories = {name: dtype.categories for name, dtype in dtypes if dtype.name == "category"}
         self.probabilistic = task.is_classification and hasattr(model, "predict_proba")
-        self.outside: list[Any] | None = None  # the user's code in the model; None if the model is not to be stored
+        self.user_code: list[Any] | None = None  # None if the model is not to be stored
         self._arrays: dict[str, np.ndarray] | None = None
 
     @classmethod
-    def restored(cls, arrays: dict[str, np.ndarray], task: Task, outside: list[Any]) -> Self:
+    def restored(cls, arrays: dict[str, np.ndarray], task: Task, user_code: list[Any]) -> Self:
         """The predictor that gave `arrays`."""
-        match stored.from_arrays(arrays, outside):
+        match stored.from_arrays(arrays, user_code):
             case [model, None | np.ndarray() as present, dict(categories)] if hasattr(model, "predict") and (
                 present is None
                 or (present.dtype.kind == "i" and np.isin(present, range(len(task.classes or ()))).all())
@@ -222,10 +209,10 @@ class ScikitPredictor(Predictor):
     def arrays(self) -> dict[str, np.ndarray]:
         if self._arrays is None:
             self._arrays = {}
-            if self.outside is not None:
+            if self.user_code is not None:
                 categories = {name: list(levels) for name, levels in self.categories.items()}
                 with contextlib.suppress(stored.NotStorableError):
-                    self._arrays = stored.to_arrays([self.model, self.present, categories], self.outside)
+                    self._arrays = stored.to_arrays([self.model, self.present, categories], self.user_code)
         return self._arrays
 
     def derived_from_rows(self) -> tuple[str, ...]:
@@ -315,7 +302,7 @@ def _no_rows(model: Any) -> EstimatorError:
     )
 
 
-def _starved(task: Task, rows: Rows) -> str:
+def _rare_class_hint(task: Task, rows: Rows) -> str:
     """A sentence that blames the split, if it left the model few rows of some class."""
     counts = np.bincount(rows.y, minlength=len(task.labels)) if task.is_classification else None
     if counts is None or counts.min() >= _FEW_OF_A_CLASS:
@@ -327,7 +314,7 @@ def _starved(task: Task, rows: Rows) -> str:
     )
 
 
-def _is_outside(part: Any) -> bool:
+def _is_user_code(part: Any) -> bool:
     return (callable(part) or not is_library(type(part))) and not (known_name(type(part)) or constant_name(part))
 
 

@@ -26,8 +26,9 @@ from riskcert.protocol.seeds import derive_seed
 _PREFIX = "spread."
 _FOLDS = 3
 _FEWEST_ROWS, _MOST_ROWS, _MOST_COLUMNS = 30, 20_000, 256
-# Misses become whole numbers, so that the trees' sums are exact and a prediction's last bits do not matter.
-_MEAN_MISS, _LARGEST_MISS = 64, 512
+# Absolute residuals are rounded to whole numbers, so that the trees' sums are exact and the last bits of a prediction
+# do not matter.
+_MEAN_RESIDUAL, _LARGEST_RESIDUAL = 64, 512
 _TREES, _DEPTH = 60, 24
 _SHRINKAGES = (1.0, 0.8, 0.6, 0.4, 0.2)  # towards one width for all rows
 _LEVELS = (0.85, 0.9, 0.93, 0.95, 0.97)  # of coverage, at which they are compared
@@ -49,17 +50,17 @@ class Spread:
         """`prediction` comes from models that did not see the row."""
         from sklearn.ensemble import ExtraTreesRegressor
 
-        encoder, misses = _encoder(rows.X), np.abs(prediction - rows.y)
-        unit = float(np.float32(misses.mean() / _MEAN_MISS)) or 1.0
-        misses = np.rint(misses / unit + 1 / math.pi)  # the shift keeps simple fractions off the edges
+        encoder, residuals = _encoder(rows.X), np.abs(prediction - rows.y)
+        unit = float(np.float32(residuals.mean() / _MEAN_RESIDUAL)) or 1.0
+        residuals = np.rint(residuals / unit + 1 / math.pi)  # the shift keeps simple fractions off the edges
         model = ExtraTreesRegressor(
             _TREES, max_depth=_DEPTH, min_samples_leaf=max(5, len(rows) // 1000), bootstrap=True, oob_score=True,
             random_state=seed,
-        ).fit(_features(encoder, rows.X, prediction), np.minimum(misses, _LARGEST_MISS))  # fmt: skip
+        ).fit(_features(encoder, rows.X, prediction), np.minimum(residuals, _LARGEST_RESIDUAL))  # fmt: skip
 
         def mean_width(shrinkage: float) -> float:
             spread = _shrunk(model.oob_prediction_, shrinkage)
-            return float(f"{spread.mean() * np.quantile(misses / spread, _LEVELS).mean():.6g}")
+            return float(f"{spread.mean() * np.quantile(residuals / spread, _LEVELS).mean():.6g}")
 
         return cls(encoder, from_forest(model, None), min(_SHRINKAGES, key=mean_width))
 
@@ -80,8 +81,8 @@ class Spread:
         return cls(encoder, forest, float(stored.read("shrinkage", 1)[0]))
 
 
-def _shrunk(misses: np.ndarray, shrinkage: float) -> np.ndarray:
-    return shrinkage + (1 - shrinkage) * misses / _MEAN_MISS
+def _shrunk(residuals: np.ndarray, shrinkage: float) -> np.ndarray:
+    return shrinkage + (1 - shrinkage) * residuals / _MEAN_RESIDUAL
 
 
 def _encoder(X: Any) -> TableEncoder | None:
@@ -125,25 +126,8 @@ class SpreadPredictor(Predictor):
 class WithSpread(Delegating, Learner):
     """A regression learner, with a spread learnt from its out-of-fold residuals on the prior rows.
 
-    `P2LRegressor(interval=..., interval_width="varying")` uses it. It trains the learner three more times.
-
-    Parameters
-    ----------
-    learner : Learner
-
-    Raises
-    ------
-    RiskcertError
-        On fitting, if there are fewer than 30 prior rows.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_diabetes
-    >>> from sklearn.linear_model import Ridge
-    >>> from riskcert import P2LRegressor
-    >>> X, y = load_diabetes(return_X_y=True)
-    >>> P2LRegressor(Ridge(), interval=0.9, interval_width="varying").fit(X, y).predict_interval(X[:3]).shape
-    (3, 2)
+    `P2LRegressor(interval=..., interval_width="varying")` uses it. It trains the learner three more times, and needs at
+    least 30 prior rows.
     """
 
     inner: Learner

@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 
 from riskcert.errors import ArchiveError, RiskcertError
-from riskcert.learners.stored.outside import OutsideParts
 from riskcert.learners.stored.pools import PoolReader, PoolWriter
-from riskcert.learners.stored.reading import Reader
+from riskcert.learners.stored.structure import NotStorableError, Reader, UserCode, Writer
 from riskcert.learners.stored.traces import derived_from_rows, known_values
-from riskcert.learners.stored.writing import NotStorableError, Writer
 
 __all__ = ["NotStorableError", "derived_from_rows", "from_arrays", "known_values", "to_arrays"]
 
 
-def to_arrays(model: Any, outside: Iterable[Any] = ()) -> dict[str, np.ndarray]:
+def to_arrays(model: Any, user_code: Iterable[Any] = ()) -> dict[str, np.ndarray]:
     """Store a fitted model as a few flat arrays.
 
     Two fits on the same rows give the same arrays, to the bit: timings, addresses, thread counts, version stamps and
@@ -26,7 +24,7 @@ def to_arrays(model: Any, outside: Iterable[Any] = ()) -> dict[str, np.ndarray]:
     model : object
         A scikit-learn estimator or pipeline, an XGBoost or LightGBM estimator or booster, or lists, tuples and
         dictionaries of them and of plain values.
-    outside : iterable
+    user_code : iterable
         The user's own functions and objects inside the model. Each is stored as its digest alone.
 
     Returns
@@ -46,9 +44,9 @@ def to_arrays(model: Any, outside: Iterable[Any] = ()) -> dict[str, np.ndarray]:
     >>> from_arrays(arrays).predict([[1]]).tolist()
     ['yes']
     """
-    pools, parts = PoolWriter(), list(outside)
+    pools, parts = PoolWriter(), list(user_code)
     try:
-        arrays = pools.arrays(Writer(pools, OutsideParts(parts)).write(model))
+        arrays = pools.arrays(Writer(pools, UserCode(parts)).write(model))
         from_arrays(arrays, parts)
     except RecursionError:
         raise NotStorableError("The model cannot be stored, because it is nested too deeply.") from None
@@ -57,14 +55,14 @@ def to_arrays(model: Any, outside: Iterable[Any] = ()) -> dict[str, np.ndarray]:
     return arrays
 
 
-def from_arrays(arrays: Mapping[str, np.ndarray], outside: Iterable[Any] = ()) -> Any:
+def from_arrays(arrays: Mapping[str, np.ndarray], user_code: Iterable[Any] = ()) -> Any:
     """Rebuild the model that `to_arrays` stored. Nothing is trained, and no name in the arrays is imported.
 
     Parameters
     ----------
     arrays : mapping of str to numpy.ndarray
         What `to_arrays` gave.
-    outside : iterable
+    user_code : iterable
         The same functions and objects as were passed to `to_arrays`, in any order.
 
     Returns
@@ -77,7 +75,7 @@ def from_arrays(arrays: Mapping[str, np.ndarray], outside: Iterable[Any] = ()) -
     ArchiveError
         If the arrays are damaged, name a class that is not on the allow-list, or hold an index out of range.
     CodeNeededError
-        If one of the outside parts is missing.
+        If a part of the user code is missing.
     MissingExtraError
         If the model needs XGBoost or LightGBM, and that is not installed.
 
@@ -88,7 +86,7 @@ def from_arrays(arrays: Mapping[str, np.ndarray], outside: Iterable[Any] = ()) -
     """
     try:
         pools = PoolReader(arrays)
-        model = Reader(pools, OutsideParts(list(outside))).read(pools.structure)
+        model = Reader(pools, UserCode(list(user_code))).read(pools.structure)
         pools.check_used_up()
     except RiskcertError:
         raise

@@ -11,7 +11,6 @@ import numpy as np
 import scipy.sparse
 
 from riskcert.learners.fitted import is_instance
-from riskcert.learners.stored.branches import check_branches, within
 from riskcert.learners.stored.pools import require
 
 _TREES = ("sklearn.tree.BaseDecisionTree",)
@@ -169,3 +168,24 @@ def _check_libsvm(model: Any) -> None:
         require(model.shape_fit_[0] == _width(model), fault)
     else:
         require(vectors.shape == (size, _width(model)), fault)
+
+
+def within(values: np.ndarray, low: int, high: int) -> bool:
+    """Whether all values are whole numbers from `low` up to, but not including, `high`."""
+    return not values.size or bool(values.dtype.kind in "iu" and values.min() >= low and values.max() < high)
+
+
+def check_branches(
+    splits: np.ndarray, left: np.ndarray, right: np.ndarray, features: np.ndarray, nodes: int, width: int
+) -> None:
+    """Check the indices of a tree, which compiled code follows without looking.
+
+    `splits` are the nodes that have children, and `features` the columns that they read. Every child must come after
+    its parent, so that a walk down the tree cannot loop.
+    """
+    children = np.concatenate([left, right])
+    require(nodes > 0, "a tree has no nodes")
+    require(within(children, 1, nodes), "a tree points to a node that it does not have")
+    require((np.minimum(left, right) > splits).all(), "a tree points back to an earlier node")
+    require(np.bincount(children.astype(np.intp)).max(initial=0) <= 1, "a node of a tree has two parents")
+    require(within(features, 0, width), "a tree reads a column that the model does not have")

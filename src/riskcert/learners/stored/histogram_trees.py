@@ -6,8 +6,7 @@ import numpy as np
 from sklearn.ensemble._hist_gradient_boosting import predictor
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 
-from riskcert.learners.stored.branches import check_branches, within
-from riskcert.learners.stored.compiled import records
+from riskcert.learners.stored.compiled import check_branches, records, within
 from riskcert.learners.stored.pools import require
 
 

@@ -29,24 +29,7 @@ _CATEGORIES = "category names that occur in the training rows"
 
 
 def derived_from_rows(model: Any) -> tuple[str, ...]:
-    """Say what a stored model still tells of its training rows.
-
-    Parameters
-    ----------
-    model : object
-        A fitted model, as for `to_arrays`.
-
-    Returns
-    -------
-    tuple of str
-        Short phrases.
-
-    Examples
-    --------
-    >>> from sklearn.svm import SVC
-    >>> derived_from_rows(SVC().fit([[0], [1]], [0, 1]))[0]
-    '2 support vectors, which are encoded training rows'
-    """
+    """What a fitted model still tells of its training rows, in phrases such as "2 support vectors, which are …"."""
     counts: Counter[str] = Counter()
     for part in _estimators(model, set()):
         state = vars(part)
@@ -86,27 +69,13 @@ def _is_part_of_a_model(value: Any) -> bool:
 
 
 def known_values(model: Any) -> dict[int, set[Any]]:
-    """List the categories that a fitted model has seen in each column, where that can be told.
+    """The categories that a fitted model has seen, by the position of each column for which that can be told.
 
-    Parameters
-    ----------
-    model : object
-        A fitted model.
-
-    Returns
-    -------
-    dict of int to set
-        By the column's position in the model's input. A column whose rare values were dropped is left out.
-
-    Examples
-    --------
-    >>> from sklearn.preprocessing import OneHotEncoder
-    >>> known_values(OneHotEncoder().fit([["Paris"], ["Paris"]]))
-    {0: {'Paris'}}
+    A column whose rare values were dropped is left out.
     """
     state = getattr(model, "__dict__", {})
     if "steps" in state:
-        # An imputer fills gaps, and leaves the other values and, unless it drops one, the columns as they are.
+        # An imputer changes only missing values. So it can be skipped, unless it drops a column.
         steps = [step for _, step in model.steps if not _keeps_values(step)]
         return known_values(steps[0]) if steps else {}
     if "transformers_" in state:

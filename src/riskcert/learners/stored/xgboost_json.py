@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from riskcert.errors import import_extra
-from riskcert.learners.stored.branches import check_branches, within
+from riskcert.learners.stored.compiled import check_branches, within
 from riskcert.learners.stored.pools import require
 from riskcert.models.booster_text import xgboost_trees
 
