@@ -26,7 +26,7 @@ from riskcert import (
 )
 from riskcert.cli.main import main
 from riskcert.data.inputs import task_of
-from riskcert.estimators.presets import LEARNERS, Request, preset
+from riskcert.estimators.presets import Request, preset
 from riskcert.methods.compression import thresholds
 
 X, Y = GridWorld(noise=0.02).draw(300, 0)
@@ -200,7 +200,6 @@ def test_bad_settings_are_named(estimator, words):
     "name", ["gibbs", "scm", "compressed-tree", "support-vectors", "perceptron", "kernel-perceptron"]
 )
 def test_each_preset_fits_classes_and_refuses_amounts(name):
-    assert LEARNERS[name][0] == "compressing"
     model = preset(name, Request(task_of(X, Y, classification=True), 300))
     assert model.set_params(delta=0.05, random_state=1).fit(X, Y).certificate_.bound < 0.6
     with pytest.raises(RiskcertError, match="predicts classes"):

@@ -7,7 +7,6 @@ from riskcert import BlendLearner, ImageKernelLearner
 from riskcert.data.inputs import task_of
 from riskcert.estimators import defaults
 from riskcert.estimators.presets import Request, preset
-from riskcert.estimators.presets.classical import PRESETS
 
 generator = np.random.default_rng(0)
 SIZE, KIND = generator.normal(size=80), generator.choice(["a", "b"], 80)
@@ -16,7 +15,7 @@ TARGET = 1000 * (SIZE + 3 * (KIND == "a"))
 
 
 @pytest.mark.parametrize("classification", [True, False])
-@pytest.mark.parametrize("name", sorted(set(PRESETS) - {"image-kernel"}))
+@pytest.mark.parametrize("name", ["auto", "kernel", "logistic", "svm", "tree", "forest", "extra-trees", "boosting"])
 def test_each_learner_learns_a_mixed_table(name, classification):
     y = TARGET > 1500 if classification else TARGET
     model = preset(name, Request(task_of(TABLE, y, classification=classification), 80)).set_params(max_steps=0)

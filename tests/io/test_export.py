@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 from riskcert import P2LClassifier, RiskcertError, load, save, verify
 from riskcert.cli.main import main
-from riskcert.estimators.presets import LEARNERS
+from riskcert.estimators.presets import FOR_PICK_TO_LEARN, LEARNERS
 
 X, Y = blobs(120, noise=0.05)
 FOR_TABLES = [name for name in LEARNERS if name not in ("image", "image-kernel", "cnn", "text", "transformer")]
@@ -31,7 +31,7 @@ def test_every_learner_exports_predicts_and_verifies(learner, target, tmp_path, 
     monkeypatch.chdir(tmp_path)
     rows = 6 if learner == "search" else len(Y)
     pd.DataFrame(X, columns=list("abc")).assign(town=["x", "y"] * 60, kind=Y)[:rows].to_csv("t.csv", index=False)
-    picking = "--max-steps 1 --select final" if LEARNERS[learner][0] in ("classical", "neural", "boosters") else ""
+    picking = "--max-steps 1 --select final" if learner in FOR_PICK_TO_LEARN else ""
     flags = f"--target {target} --learner {learner} {picking} {QUICK.get(learner, '')}"
     assert main(f"fit t.csv {flags} --out m.riskcert".split()) == 0
     assert main(["export", "m.riskcert", "--out", "e.riskcert"]) == 0
