@@ -11,10 +11,10 @@ from sklearn.svm import SVC
 from soundness import GridWorld, sample_of
 
 from riskcert import GibbsClassifier, RiskcertError, bounds
-from riskcert.methods.compression.catoni import catoni_grid
-from riskcert.methods.gibbs import scores as gibbs_scores
-from riskcert.methods.gibbs.search import choice
-from riskcert.methods.gibbs.search.families import family_candidates
+from riskcert.methods.compression.row_messages import catoni_grid
+from riskcert.methods.gibbs import search
+from riskcert.methods.gibbs import voters as gibbs_voters
+from riskcert.methods.gibbs.search import family_candidates
 from riskcert.protocol.budget import Budget
 
 WORLD = GridWorld(noise=0.05)
@@ -61,7 +61,7 @@ def test_the_first_claim_is_for_predict_and_the_shares_fit_in_delta(prediction, 
 
 
 def test_each_voter_is_scored_on_its_own_unpicked_rows(monkeypatch):
-    monkeypatch.setattr(choice, "whole_weights", lambda weights: np.arange(1, len(weights) + 1))
+    monkeypatch.setattr(search, "whole_weights", lambda weights: np.arange(1, len(weights) + 1))
     model = GibbsClassifier(Nearest(), n_voters=12, sizes=[5, 20, 0.4], prior_fraction=0.1).fit(X, Y)
     method, sample, sets, predictions = parts(model, X, Y)
     weights = np.array(model.certificate_.message["weights"])
@@ -78,9 +78,9 @@ def test_each_voter_is_scored_on_its_own_unpicked_rows(monkeypatch):
     fewest = min(len(certified) - len(np.union1d(a, b)) for a, b in itertools.product(pool, repeat=2))
     assert method.family.rows_left_by_two(sample) == fewest
     scored = sample, model.predictor_.voters, sets, weights, fewest
-    assert gibbs_scores.Scores.of(*scored).tandem_loss == pytest.approx(tandem)
-    monkeypatch.setattr(gibbs_scores, "MOST_PAIRED_VOTERS", 1)
-    assert tandem <= gibbs_scores.Scores.of(*scored).tandem_loss <= tandem * len(certified) / fewest
+    assert gibbs_voters.Scores.of(*scored).tandem_loss == pytest.approx(tandem)
+    monkeypatch.setattr(gibbs_voters, "MOST_PAIRED_VOTERS", 1)
+    assert tandem <= gibbs_voters.Scores.of(*scored).tandem_loss <= tandem * len(certified) / fewest
 
 
 def test_the_pools_sets_and_the_values_of_c_come_from_the_key_and_n_alone():

@@ -27,7 +27,7 @@ from riskcert import (
 from riskcert.cli.main import main
 from riskcert.data.inputs import task_of
 from riskcert.estimators.presets import Request, preset
-from riskcert.methods.compression import thresholds
+from riskcert.methods.compression import covering
 
 X, Y = GridWorld(noise=0.02).draw(300, 0)
 COMPRESSING = [
@@ -127,10 +127,10 @@ def test_drawn_thresholds_fill_the_margin_and_are_drawn_for_every_row():
 
 def test_places_keep_the_order_of_values():
     values = np.array([-np.inf, -1e300, -3.0, -1e-3, -1e-300, -0.0, 0.0, 1e-3, 1.0, 1.0 + 1e-9, 1e300, np.inf, np.nan])
-    places = thresholds.place(values)
+    places = covering.threshold_place(values)
     assert (np.diff(places) >= 0).all()
-    assert (places[0], places[-2], places[-1]) == (0, thresholds.PLACES - 1, thresholds.PLACES)
-    assert [thresholds.value(int(at)) for at in places[[2, 6, 8]]] == [-3.0, 0.0, 1.0]
+    assert (places[0], places[-2], places[-1]) == (0, covering.PLACES - 1, covering.PLACES)
+    assert [covering.threshold_value(int(at)) for at in places[[2, 6, 8]]] == [-3.0, 0.0, 1.0]
 
 
 @pytest.mark.parametrize("form", ["stable", "searched"])

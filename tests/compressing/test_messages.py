@@ -22,7 +22,7 @@ from riskcert import (
 )
 from riskcert.data.inputs import task_of
 from riskcert.io.archive import recipe_estimator
-from riskcert.methods.compression import thresholds
+from riskcert.methods.compression import covering
 from riskcert.methods.compression.covering import MODEL_TYPES, CoveringRules
 from riskcert.methods.compression.perceptron import PerceptronUpdates
 from riskcert.methods.compression.tree import TreeRules
@@ -64,40 +64,42 @@ def sets_of(items, most):
 @pytest.mark.parametrize("model_types", [MODEL_TYPES, MODEL_TYPES[:1]])
 @pytest.mark.parametrize(("balls", "k", "width"), [(False, 2, 1), (False, 1, 2), (True, 2, 5), (True, 0, 2)])
 def test_the_prior_on_rules(balls, k, width, model_types):
-    language, setup = CoveringRules(balls, model_types, 3), setup_of(9, width, 2)
+    reconstruction, setup = CoveringRules(balls, model_types, 3), setup_of(9, width, 2)
     rules = sets_of(lists(range(3), range(3), range(2)), 4 - balls)
     candidates = [{"model_type": kind, "rules": chosen} for kind in (*MODEL_TYPES, "xor") for chosen in rules]
-    total = mass(lambda message: -language.message_nats(setup, k, message), candidates)
+    total = mass(lambda message: -reconstruction.message_nats(setup, k, message), candidates)
     assert total == pytest.approx(zeta_up_to(3 if k else 0))
 
 
 @pytest.mark.parametrize("balls", [False, True])
 def test_the_prior_on_drawn_thresholds(balls, monkeypatch):
-    monkeypatch.setattr(thresholds, "PLACES", 3)
-    language, setup = CoveringRules(balls, MODEL_TYPES, 4, soft=True), setup_of(9, 1, 2)
+    monkeypatch.setattr(covering, "PLACES", 3)
+    reconstruction, setup = CoveringRules(balls, MODEL_TYPES, 4, soft=True), setup_of(9, 1, 2)
     points = [[source, holds, at, at] for source, holds, at in lists(range(2), range(2), range(4))]
     parts = lists(MODEL_TYPES, sets_of(lists([0], [0], range(2)), 3), sets_of(points, 2))
     candidates = [dict(zip(("model_type", "rules", "soft_rules"), part, strict=True)) for part in parts]
-    assert mass(lambda m: -language.message_nats(setup, 1, m), candidates) == pytest.approx(zeta_up_to(2) ** 2)
+    assert mass(lambda m: -reconstruction.message_nats(setup, 1, m), candidates) == pytest.approx(zeta_up_to(2) ** 2)
     # A stretch is uniform on its places, so its divergence is -ln of their prior mass.
     one = {"model_type": "conjunction", "rules": []}
-    narrow, wide = (language.message_nats(setup, 1, {**one, "soft_rules": [[0, 1, 1, high]]}) for high in (1, 2))
+    narrow, wide = (reconstruction.message_nats(setup, 1, {**one, "soft_rules": [[0, 1, 1, high]]}) for high in (1, 2))
     assert narrow - wide == pytest.approx(math.log(2))
 
 
 @pytest.mark.parametrize(("k", "width", "classes"), [(2, 1, 2), (1, 1, 3), (0, 2, 2)])
 def test_the_prior_on_trees(k, width, classes):
-    language, setup = TreeRules(3), setup_of(9, width, classes)
+    reconstruction, setup = TreeRules(3), setup_of(9, width, classes)
     nodes = [[0], [1], [2], [0, 0], [1, 0], [0, 1]]
     candidates = [{"nodes": list(chosen)} for size in range(6) for chosen in itertools.product(nodes, repeat=size)]
-    total = mass(lambda message: -language.message_nats(setup, k, message), candidates)
+    total = mass(lambda message: -reconstruction.message_nats(setup, k, message), candidates)
     assert total == pytest.approx(zeta_up_to(2 if k else 0))
 
 
 def test_the_prior_on_perceptron_messages():
-    language, setup = PerceptronUpdates(True, 5), setup_of(9, 1, 2)
+    reconstruction, setup = PerceptronUpdates(True, 5), setup_of(9, 1, 2)
     candidates = [{"level": level, "stop": stop} for level, stop in lists(range(-2, 140), range(-1, 8))]
-    assert mass(lambda message: -language.message_nats(setup, 3, message), candidates) == pytest.approx(zeta_up_to(5))
+    assert mass(lambda message: -reconstruction.message_nats(setup, 3, message), candidates) == pytest.approx(
+        zeta_up_to(5)
+    )
 
 
 @pytest.mark.parametrize("classes", [2, 3])

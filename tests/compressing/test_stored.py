@@ -133,7 +133,7 @@ def test_cells_come_back_as_they_were():
 
 def test_what_the_verifier_trusts_imports_no_search():
     root = Path(riskcert.methods.__file__).parent
-    searches = ("gibbs/posterior.py", "gibbs/weights.py")
+    searches = ("gibbs/search.py", "gibbs/posterior.py", "gibbs/weights.py")
     trusted = [path for folder in ("compression", "gibbs") for path in (root / folder).glob("*.py")]
     for path in (path for path in trusted if not path.as_posix().endswith(searches)):
         nodes = [node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.ImportFrom)]

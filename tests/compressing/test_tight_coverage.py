@@ -14,8 +14,8 @@ from riskcert import (
     SetCoveringMachine,
     search_subset,
 )
-from riskcert.methods.compression.search import covering, support_vectors
-from riskcert.methods.gibbs.search import choice, families
+from riskcert.methods.compression.search import covering, subsets
+from riskcert.methods.gibbs import search
 
 DELTA, RUNS = 0.2, 12
 WORLD = GridWorld(noise=0.42)
@@ -28,12 +28,12 @@ def samples(rows):
 @pytest.fixture(autouse=True)
 def short_searches(monkeypatch):
     """A bound holds whatever the search finds, and these cases need many rows but few picks."""
-    monkeypatch.setattr(families, "_MOST_DISTANCES", 1)
+    monkeypatch.setattr(search, "_MOST_DISTANCES", 1)
     monkeypatch.setattr(covering, "_MOST_CENTRES", 4)
     monkeypatch.setattr(covering, "_MOST_FINALISTS", 2)
     monkeypatch.setattr(covering, "_WIDEST_BEAM", 1)
-    monkeypatch.setattr(support_vectors, "_MOST_FIRST_ROWS", 4)
-    monkeypatch.setattr(support_vectors, "_MOST_ROUNDS", 1)
+    monkeypatch.setattr(subsets, "_MOST_FIRST_ROWS", 4)
+    monkeypatch.setattr(subsets, "_MOST_ROUNDS", 1)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ class ColumnBySize(ClassifierMixin, BaseEstimator):
 @pytest.mark.parametrize(("stray", "rows", "method"), [(0, 2000, "gibbs_catoni"), (1, 12_000, "tandem")])
 def test_the_vote(stray, rows, method, monkeypatch):
     """On 60% of rows five voters of ten err, and the tie is lost. On the others, `stray` voters err."""
-    monkeypatch.setattr(choice, "whole_weights", lambda weights: np.ones(len(weights), dtype=np.int64))
+    monkeypatch.setattr(search, "whole_weights", lambda weights: np.ones(len(weights), dtype=np.int64))
     model, bounds = GibbsClassifier(ColumnBySize(), prediction="vote", n_voters=10, sizes=list(range(1, 11))), []
     for seed in range(RUNS):
         generator = np.random.default_rng(seed)

@@ -6,7 +6,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from riskcert.estimators.base import CertifiedClassifier
-from riskcert.methods.compression.rule_text import Wording
+from riskcert.methods.compression.cells import Wording
 from riskcert.protocol.goal import Goal
 
 

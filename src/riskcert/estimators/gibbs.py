@@ -13,11 +13,11 @@ from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedClassifier
 from riskcert.learners.scikit import as_learner
 from riskcert.learners.table_encoder import TableEncoder
-from riskcert.methods.compression.refit import Refit
+from riskcert.methods.compression.method import Refit
 from riskcert.methods.gibbs.families import FAMILIES
 from riskcert.methods.gibbs.method import SHARES, Gibbs
 from riskcert.methods.gibbs.pool import VoterPool
-from riskcert.methods.gibbs.search.choice import choose_posterior
+from riskcert.methods.gibbs.search import choose_posterior
 from riskcert.methods.gibbs.voters import Family
 from riskcert.methods.method import Method
 from riskcert.protocol.budget import Budget

@@ -6,9 +6,8 @@ from riskcert.data.task import Task
 from riskcert.estimators.compressing import CompressingClassifier
 from riskcert.methods.compression.method import Compression
 from riskcert.methods.compression.perceptron import PerceptronUpdates
-from riskcert.methods.compression.schedule import choose_schedule
 from riskcert.methods.compression.search.perceptron import search_updates
-from riskcert.methods.compression.stable_perceptron import StablePerceptron
+from riskcert.methods.compression.stable_perceptron import StablePerceptron, choose_schedule
 from riskcert.methods.method import Method
 from riskcert.protocol.accountant import COMPRESSION_BOUNDS
 from riskcert.protocol.budget import Budget

@@ -110,12 +110,12 @@ class SetCoveringMachine(RuleClassifier):
                 "Drop per_class, and set bound to 'auto' or 'theorem_4'."
             )
         model_types = MODEL_TYPES if self.model_type == "best" else (self.model_type,)
-        language = CoveringRules(self.rule_type == "balls", model_types, int(self.max_rules), self.posterior)
+        reconstruction = CoveringRules(self.rule_type == "balls", model_types, int(self.max_rules), self.posterior)
         theorem_4 = self.bound == "theorem_4"
-        search = partial(search_cover, language, penalties, theorem_4)
+        search = partial(search_cover, reconstruction, penalties, theorem_4)
         if self.posterior:
-            return MessagePosterior(language, search, self.goal(), budget, theorem_4=theorem_4)
-        return RowCompression(language, search, self.goal(), budget, self.bound)
+            return MessagePosterior(reconstruction, search, self.goal(), budget, theorem_4=theorem_4)
+        return RowCompression(reconstruction, search, self.goal(), budget, self.bound)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

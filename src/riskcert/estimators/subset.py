@@ -10,8 +10,7 @@ from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators.goals import ClassifierGoal, RegressorGoal, WrapsEstimator
 from riskcert.learners.scikit import as_learner
-from riskcert.methods.compression.method import Compression, Search, SearchSpace
-from riskcert.methods.compression.refit import Refit
+from riskcert.methods.compression.method import Compression, Refit, Search, SearchSpace
 from riskcert.methods.compression.search.subsets import SubsetSearch
 from riskcert.methods.method import Method
 from riskcert.protocol.budget import Budget

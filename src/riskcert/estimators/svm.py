@@ -10,9 +10,8 @@ from riskcert.data.task import Task
 from riskcert.estimators.compressing import CompressingClassifier
 from riskcert.learners.scikit import ScikitLearner
 from riskcert.learners.table_encoder import TableEncoder
-from riskcert.methods.compression.method import Compression
-from riskcert.methods.compression.refit import Refit
-from riskcert.methods.compression.search.support_vectors import search_support
+from riskcert.methods.compression.method import Compression, Refit
+from riskcert.methods.compression.search.subsets import search_support
 from riskcert.methods.method import Method
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.parameters import check_choice

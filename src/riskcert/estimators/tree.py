@@ -74,5 +74,5 @@ class CompressedTreeClassifier(RuleClassifier):
     def method(self, task: Task, budget: Budget) -> Method:
         check_whole("max_leaves", self.max_leaves, 1)
         check_between("max_leaves", self.max_leaves, 1, _MOST_LEAVES + 1)
-        language = TreeRules(int(self.max_leaves))
-        return RowCompression(language, partial(search_tree, language), self.goal(), budget, self.bound)
+        reconstruction = TreeRules(int(self.max_leaves))
+        return RowCompression(reconstruction, partial(search_tree, reconstruction), self.goal(), budget, self.bound)

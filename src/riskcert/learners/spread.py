@@ -18,7 +18,7 @@ from riskcert.learners.kernel.stored import Stored, prefixed
 from riskcert.learners.kernel.stored_encoder import encoder_arrays, read_encoder
 from riskcert.learners.kernel.tree_import import from_forest
 from riskcert.learners.table_encoder import TableEncoder
-from riskcert.methods.compression.refit import Delegating
+from riskcert.methods.compression.method import Delegating
 from riskcert.methods.scoring import checked_outputs
 from riskcert.protocol.learner import Learner, Outputs, Predictor, Setup
 from riskcert.protocol.seeds import derive_seed

@@ -1,8 +1,11 @@
 """Tables as cells that are numbers, texts or missing. What a cell is never depends on any other row."""
 
+import contextlib
 import math
 import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,6 +13,7 @@ import numpy as np
 import scipy.sparse
 
 from riskcert.data.columns import plain_column
+from riskcert.data.layout import Layout
 from riskcert.data.rows import Rows, count_rows
 from riskcert.errors import RiskcertError
 
@@ -112,3 +116,30 @@ def distance_scales(prior: Rows, width: int) -> np.ndarray:
         spread = float(f"{values.std():.3g}") if len(values) and np.ptp(values) else 0.0
         scales[feature] = spread if spread > 1e-30 else 1.0
     return scales
+
+
+class Wording:
+    """Tests of cells in words, with columns by name and dates as dates."""
+
+    def __init__(self, layout: Layout, reading: Mapping[str, Any] | None) -> None:
+        """`reading` is the certificate's record of the file, which tells the columns that were read as dates."""
+        self.columns = layout.columns
+        self.formats = {entry["name"]: entry.get("dates") for entry in (reading or {}).get("columns") or ()}
+
+    def name(self, feature: int) -> str:
+        return str(self.columns[feature].name) if self.columns else f"x{feature}"
+
+    def number(self, feature: int, value: float) -> str:
+        """Dates are held as days since 1970."""
+        date_format = self.formats.get(self.name(feature))
+        if date_format or (self.columns and self.columns[feature].dtype.lower().startswith("date")):
+            with contextlib.suppress(OverflowError):
+                moment = datetime(1970, 1, 1) + timedelta(milliseconds=round(value * 86_400_000))
+                return str(moment.time()) if date_format == "time" else str(moment).removesuffix(" 00:00:00")
+        return repr(value).removesuffix(".0")
+
+    def test(self, feature: int, cell: Cell, holds: bool) -> str:
+        """That a column's `matches(cell)` holds, or does not."""
+        if isinstance(cell, float):
+            return f"{self.name(feature)} {'<=' if holds else '>'} {self.number(feature, cell)}"
+        return f"{self.name(feature)} is {'' if holds else 'not '}{'missing' if cell is None else repr(cell)}"

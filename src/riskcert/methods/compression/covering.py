@@ -2,7 +2,7 @@
 
 A rule is [row, source, holds]. Its source is a column, or the distance to another picked row, and the row's own value
 there is the threshold, category or radius. `holds` says whether the rule is that test or its negation. A soft rule is
-[source, holds, low, high]: its threshold is drawn from that stretch of `thresholds`' scale.
+[source, holds, low, high]: its threshold is drawn from that interval of the scale below.
 """
 
 import math
@@ -15,15 +15,39 @@ import numpy as np
 from riskcert import bounds
 from riskcert.data.rows import Rows, count_rows
 from riskcert.data.task import Task
-from riskcert.methods.compression import messages, stored, thresholds
-from riskcert.methods.compression.cells import Cell, Cells, CellTable, distance_scales
+from riskcert.methods.compression import messages, stored
+from riskcert.methods.compression.cells import Cell, Cells, CellTable, Wording, distance_scales
 from riskcert.methods.compression.method import Reconstruction
-from riskcert.methods.compression.rule_text import Wording
 from riskcert.protocol.budget import sum_up
 from riskcert.protocol.learner import Outputs, Predictor, Setup
 
+# Drawn thresholds lie on a scale that needs no data, so that a prior can be uniform on it. For either sign, it has 2³²
+# evenly spaced places between each two powers of two from 2⁻²⁰ to 2⁴⁴. The prior is therefore close to log-uniform, and
+# the places are integers that every computer calculates alike.
+_DROPPED_BITS = 52 - 32
+_LEAST = int(np.float64(2.0**-20).view(np.int64)) >> _DROPPED_BITS
+_PER_SIGN = 64 << 32
+PLACES = 2 * _PER_SIGN
 MODEL_TYPES = ("conjunction", "disjunction")
 Rule = tuple[int, ...]
+
+
+def threshold_place(values: np.ndarray) -> np.ndarray:
+    """Each value's place, which never falls as the value grows. NaN lies past the last one."""
+    size = np.clip((np.abs(values).view(np.int64) >> _DROPPED_BITS) - _LEAST, 0, _PER_SIGN - 1)
+    return np.where(np.isnan(values), PLACES, np.where(values < 0, _PER_SIGN - 1 - size, _PER_SIGN + size))
+
+
+def threshold_value(at: int) -> float:
+    """A value at this place."""
+    size = at - _PER_SIGN if at >= _PER_SIGN else _PER_SIGN - 1 - at
+    magnitude = float(np.int64((size + _LEAST) << _DROPPED_BITS).view(np.float64)) if size else 0.0
+    return magnitude if at >= _PER_SIGN else -magnitude
+
+
+def chance_of_passing(places: np.ndarray, low: int, high: int) -> np.ndarray:
+    """The probability that a threshold drawn evenly from low to high, both included, is at or above each place."""
+    return np.clip((high + 1 - places) / (high + 1 - low), 0.0, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +74,8 @@ class Covering(Predictor):
             passes = self._source(table, source).matches(cell)
             chance *= passes if holds != self.disjunction else ~passes
         for source, holds, low, high in self.soft:
-            places = thresholds.place(self._source(table, source).numbers)
-            passing = thresholds.chance(places, low, high)
+            places = threshold_place(self._source(table, source).numbers)
+            passing = chance_of_passing(places, low, high)
             if draw:
                 passing = places <= np.random.default_rng().integers(low, high + 1, size=len(places))
             chance *= passing if holds != self.disjunction else 1 - passing
@@ -93,9 +117,7 @@ class Covering(Predictor):
 
     def rules(self, wording: Wording) -> list[str]:
         labels, tests = self.task.labels.tolist(), [self._test(wording, *rule) for rule in self.hard]
-        tests += [
-            self._test(wording, source, holds, *map(thresholds.value, ends)) for source, holds, *ends in self.soft
-        ]
+        tests += [self._test(wording, source, holds, *map(threshold_value, ends)) for source, holds, *ends in self.soft]
         if not tests:
             return [f"always {labels[not self.disjunction]!r}"]
         lines = [f"if {tests[0]}", *(f"{'or' if self.disjunction else 'and'} {test}" for test in tests[1:])]
@@ -133,13 +155,13 @@ class CoveringRules(Reconstruction):
         model_type, listed, *more = messages.fields(message, "model_type", "rules", *["soft_rules"] * self.soft)
         if model_type not in self.model_types:
             raise messages.refusal(f"the model type must be {' or '.join(self.model_types)}")
-        sources, ends = self.sources(setup, k), [thresholds.PLACES] * 2
+        sources, ends = self.sources(setup, k), [PLACES] * 2
         hard = [messages.choices(rule, [k, sources, 2]) for rule in messages.items(listed)]
         soft = [messages.choices(rule, [sources, 2, *ends]) for rule in messages.items(more[0] if more else [])]
         messages.check_distinct(hard)
         messages.check_distinct([rule[:2] for rule in soft])
         if any(low > high for _, _, low, high in soft):
-            raise messages.refusal("a stretch of thresholds ends before it starts")
+            raise messages.refusal("an interval of thresholds ends before it starts")
         if len(hard) + len(soft) > self.max_rules:
             raise messages.refusal("it has more rules than max_rules")
         return model_type == "disjunction", hard, soft
@@ -171,7 +193,7 @@ class CoveringRules(Reconstruction):
     ) -> Covering:
         width = setup.task.layout.width
         rows = stored.rows(arrays, "centres", width)
-        sources, either, ends = range(len(rows) if self.balls else width), range(2), range(thresholds.PLACES)
+        sources, either, ends = range(len(rows) if self.balls else width), range(2), range(PLACES)
         hard = stored.table(arrays, "rules", sources, either).tolist()
         soft = stored.table(arrays, "soft_rules", sources, either, ends, ends).tolist()
         cells = stored.cells(arrays, "cells", len(hard))
@@ -193,7 +215,7 @@ class CoveringRules(Reconstruction):
         nats = [messages.nats(len(self.model_types)), _set_nats(2 * k * sources, len(hard))]
         if self.soft:
             nats.append(_set_nats(2 * sources, len(soft)))
-            nats += [messages.nats(thresholds.PLACES, high - low + 1) for _, _, low, high in soft]
+            nats += [messages.nats(PLACES, high - low + 1) for _, _, low, high in soft]
         return sum_up(*nats)
 
 

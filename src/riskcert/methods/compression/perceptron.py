@@ -17,6 +17,7 @@ from riskcert.protocol.budget import sum_up
 from riskcert.protocol.learner import Outputs, Predictor, Runtime, Setup
 
 LEVELS = 128  # the kernel's squared length is 2 ** (level - 64)
+_LINEAR_SHIFTS, _RBF_SHIFTS = (-6, -2), (-4, -2, 0)
 _KEPT_KERNEL_VALUES = 20_000_000
 
 
@@ -77,8 +78,8 @@ class Perceptron(Predictor):
         )
 
 
-class Run:
-    """The perceptron at work on some rows. It goes through them in a circle, and updates on the next wrong one."""
+class PerceptronRun:
+    """A perceptron in training. It cycles through its rows, and always updates on the next one that is wrong."""
 
     def __init__(self, setup: Setup, table: CellTable, y: np.ndarray, level: int, linear: bool) -> None:
         # The first row always causes an update, so it is kept, and can stand for the middle of the data.
@@ -116,6 +117,13 @@ class Run:
         return Perceptron(self.kernel, rows, self.weights[used], self.is_stored)
 
 
+def likely_levels(setup: Setup, table: CellTable, linear: bool) -> list[int]:
+    """A few levels at and below that of a typical squared distance between these rows."""
+    spread = table.squared_distances(table.row(0), distance_scales(setup.prior, table.width))
+    typical = LEVELS // 2 + (round(math.log2(np.median(spread[spread > 0]))) if spread.any() else 0)
+    return [min(max(typical + shift, 0), LEVELS - 1) for shift in (_LINEAR_SHIFTS if linear else _RBF_SHIFTS)]
+
+
 class PerceptronRuntime(Runtime):
     def restore(
         self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
@@ -150,6 +158,6 @@ class PerceptronUpdates(PerceptronRuntime, Reconstruction):
     def rebuild(self, setup: Setup, picked: Rows, message: Mapping[str, Any]) -> Perceptron:
         level, stop = self._read(message)
         rows = setup.prior + picked
-        run = Run(setup, CellTable(rows.X), rows.y, level, self.linear)
+        run = PerceptronRun(setup, CellTable(rows.X), rows.y, level, self.linear)
         run.finish(stop or self.max_updates)
         return run.predictor()

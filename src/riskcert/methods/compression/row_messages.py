@@ -9,7 +9,6 @@ import numpy as np
 
 from riskcert import bounds
 from riskcert.errors import RiskcertError
-from riskcert.methods.compression.catoni import catoni_grid
 from riskcert.methods.compression.method import Compression
 from riskcert.methods.method import Controls, Outcome
 from riskcert.methods.sample import Sample
@@ -19,9 +18,25 @@ from riskcert.protocol.evidence import GibbsPosterior
 from riskcert.protocol.learner import Predictor
 from riskcert.protocol.tally import Tally
 
+_LARGEST_C = 4.0  # with no errors, a larger c would gain under 2%
+C_FOR_NO_ERRORS = (40.0,)  # for voters that are known beforehand to make no error
 # A predictor's probabilities must be this close to those with which it draws.
 _PROBABILITY_ERROR = 2.0**-40
-_USUAL_CHOICES = 6  # of about ln n nats each, in naming a few rules
+# Describing a few rules takes about this many choices, each of about ln n nats.
+_USUAL_CHOICES = 6
+
+
+def catoni_grid(n: int, delta: float, divergence: float) -> tuple[float, ...]:
+    """The values of c at which Catoni's bound is tried. They are part of the archive format.
+
+    They fall geometrically, down to the c that suits a risk of 1/2, and each takes a share of δ. `divergence` is a
+    guess at KL(Q̄‖P), made without the certified rows. When it is large, the cost of one more share matters less, so
+    the list is finer.
+    """
+    nats = 1 + divergence - math.log(delta)
+    step, smallest = math.sqrt(6 / nats), math.sqrt(8 * nats / n)
+    count = 1 + max(0, round(math.log(_LARGEST_C / smallest) / step))
+    return tuple(float(f"{_LARGEST_C * math.exp(-step * at):.3g}") for at in range(count))
 
 
 def refuse_groups(sample: Sample) -> None:
@@ -33,7 +48,7 @@ def refuse_groups(sample: Sample) -> None:
 
 
 class RowCompression(Compression):
-    """The price of such a message counts picked rows, whereas with groups k counts groups."""
+    """Compression that refuses groups. Its message is priced as a choice among k rows, but k would count groups."""
 
     def fit(self, sample: Sample, controls: Controls) -> Outcome:
         refuse_groups(sample)

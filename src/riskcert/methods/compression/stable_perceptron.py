@@ -5,6 +5,7 @@ order, so a row that is never that one can be dropped without changing any updat
 and the sample gives the same picks and the same predictor. The replay checks that rounding keeps to this.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +16,7 @@ from riskcert.data.rows import Rows
 from riskcert.errors import NotReproducibleError
 from riskcert.methods.compression import messages
 from riskcert.methods.compression.cells import CellTable
-from riskcert.methods.compression.perceptron import Perceptron, PerceptronRuntime, Run
+from riskcert.methods.compression.perceptron import LEVELS, Perceptron, PerceptronRun, PerceptronRuntime, likely_levels
 from riskcert.methods.fixed import GoalMethod
 from riskcert.methods.method import Controls, Outcome, Step
 from riskcert.methods.sample import Sample
@@ -28,6 +29,7 @@ from riskcert.protocol.remarks import remark
 
 # Weights of δ, where there may be picks. They are part of the archive format.
 _SHARES = {"end": 19.0, "compression": 1.0}
+_FEWEST_PRIOR_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,10 @@ class StablePerceptron(GoalMethod):
             raise messages.refusal("the prior rows allow no picks, but some are listed")
         return Compressed(0) if self.bound in COMPRESSION_BOUNDS else HoldOut()
 
-    def _run(self, setup: Setup, certified: Rows) -> tuple[Run, np.ndarray]:
+    def _run(self, setup: Setup, certified: Rows) -> tuple[PerceptronRun, np.ndarray]:
         """The finished run on the prior rows and these, and the position in the data of each update's row."""
         schedule, rows = self.schedule(setup), setup.prior + certified.in_tag_order()
-        run = Run(setup, CellTable(rows.X), rows.y, schedule.level, self.linear)
+        run = PerceptronRun(setup, CellTable(rows.X), rows.y, schedule.level, self.linear)
         updated = run.finish(schedule.on_prior, among=len(setup.prior)) + run.finish(schedule.on_all)
         return run, rows.positions[updated]
 
@@ -110,3 +112,39 @@ def _replayed(message: Mapping[str, Any]) -> bool:
     if type(replayed) is not bool:
         raise messages.refusal("replayed must be true or false")
     return replayed
+
+
+def choose_schedule(linear: bool, max_updates: int, setup: Setup) -> Schedule:
+    """Choose the kernel and the limits on updates from the prior rows alone, so that any choice is valid.
+
+    It makes a trial run on the prior rows, split in the same proportion as the data. That shows which level of the
+    kernel does best, and whether picks would tighten the bound.
+    """
+    prior = setup.prior
+    if len(prior) < _FEWEST_PRIOR_ROWS:
+        # Columns of unit spread lie at a squared distance of about twice their number.
+        level = LEVELS // 2 + round(math.log2(2 * setup.task.layout.width)) - 2
+        return Schedule(level, 0, max_updates)
+    table, free = CellTable(prior.X), max(1, len(prior) ** 2 // (len(prior) + setup.n))
+
+    def start(level: int) -> PerceptronRun:
+        return PerceptronRun(setup, table, prior.y, level, linear)
+
+    costs = []
+    for level in likely_levels(setup, table, linear):
+        stop, run = _best_stop(start(level), max_updates, free), start(level)
+        run.finish(stop, among=free)
+        costs.append((np.count_nonzero(run.wrong[free:]), False, level))
+        updated = run.finish(max_updates - stop)
+        # A pick costs as much as an error.
+        run.wrong[updated] = True
+        costs.append((np.count_nonzero(run.wrong[free:]), True, level))
+    _, picks_pay, level = min(costs)
+    stop = _best_stop(start(level), max_updates, len(prior))
+    return Schedule(level, stop, (max_updates - stop) * picks_pay)
+
+
+def _best_stop(run: PerceptronRun, most: int, among: int) -> int:
+    """The number of updates on the first `among` rows that leaves fewest of them wrong."""
+    errors = [among + 1, *(int(run.wrong[:among].sum()) for _ in run.updates(most, among))]
+    return int(np.argmin(errors))

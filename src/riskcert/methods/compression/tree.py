@@ -15,9 +15,8 @@ from riskcert import bounds
 from riskcert.data.rows import Rows
 from riskcert.data.task import Task
 from riskcert.methods.compression import messages, stored
-from riskcert.methods.compression.cells import Cell, CellTable
+from riskcert.methods.compression.cells import Cell, CellTable, Wording
 from riskcert.methods.compression.method import Reconstruction
-from riskcert.methods.compression.rule_text import Wording
 from riskcert.protocol.budget import sum_up
 from riskcert.protocol.learner import Outputs, Predictor, Setup
 

@@ -178,7 +178,7 @@ class Balls(SmallFamily):
         return (picks.centre(centre), _NONE, label, picks.other(label, shift)), float(picks.spans(centre)[border])
 
 
-class Pairs(SmallFamily):
+class PrototypePairs(SmallFamily):
     """Two prototypes: a row takes the label of the nearer one, or of the first if they tie. There is no message."""
 
     size = 2
@@ -190,7 +190,7 @@ class Pairs(SmallFamily):
         return (picks.centre(name[0]), picks.centre(name[1]), picks.labels[name[0]], picks.labels[name[1]]), None
 
 
-FAMILIES: dict[str, Callable[[int], SmallFamily]] = {"stumps": Stumps, "balls": Balls, "pairs": Pairs}
+FAMILIES: dict[str, Callable[[int], SmallFamily]] = {"stumps": Stumps, "balls": Balls, "pairs": PrototypePairs}
 
 
 @functools.lru_cache(maxsize=16)

@@ -15,12 +15,10 @@ from riskcert.data.rows import Rows
 from riskcert.errors import NotReproducibleError, RiskcertError
 from riskcert.methods import guards
 from riskcert.methods.compression import messages, stored
-from riskcert.methods.compression.catoni import CONSISTENT, catoni_grid
-from riskcert.methods.compression.refit import Delegating
-from riskcert.methods.compression.row_messages import refuse_groups
+from riskcert.methods.compression.method import Delegating
+from riskcert.methods.compression.row_messages import C_FOR_NO_ERRORS, catoni_grid, refuse_groups
 from riskcert.methods.gibbs.figures import PosteriorFigures
-from riskcert.methods.gibbs.scores import Scores
-from riskcert.methods.gibbs.voters import LARGEST_WEIGHT, Committee, Family, Name, SamplingCommittee
+from riskcert.methods.gibbs.voters import LARGEST_WEIGHT, Committee, Family, Name, SamplingCommittee, Scores
 from riskcert.methods.method import Controls, Method, Outcome, Step
 from riskcert.methods.sample import Sample
 from riskcert.protocol.budget import Budget
@@ -48,7 +46,7 @@ _REFITTED_VOTERS = 2  # besides this, every voter's errors are compared between 
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class FoundPosterior:
     """What a search returns."""
 
     units: np.ndarray  # the voters' rows, in tag order
@@ -75,7 +73,7 @@ class CommitteeRuntime(Delegating):
 @dataclass
 class Gibbs(Method):
     family: Family
-    search: Callable[["Gibbs", Sample, Callable[[Step], None]], Choice]
+    search: Callable[["Gibbs", Sample, Callable[[Step], None]], FoundPosterior]
     budget: Budget
     prediction: str = "sample"
     version_space: bool = False
@@ -94,13 +92,13 @@ class Gibbs(Method):
         if self.theorem_4 or not setup.rules.catoni_for_gibbs:
             return ()
         if self.version_space:
-            return CONSISTENT
+            return C_FOR_NO_ERRORS
         return catoni_grid(setup.n, self.shares(setup)["gibbs"].delta, self.family.usual_divergence(setup))
 
     def fit(self, sample: Sample, controls: Controls) -> Outcome:
         refuse_groups(sample)
-        choice = self.search(self, sample, controls.progress)
-        units, message = choice.units, choice.message
+        found = self.search(self, sample, controls.progress)
+        units, message = found.units, found.message
         names = self._read(sample.setup, len(units), message)[0]
         picked = sample.rows(units)
         predictor = self.rebuild(sample.setup, picked, message)
@@ -108,7 +106,7 @@ class Gibbs(Method):
         for first, second in zip(predictor.voters.fitted_models(), again, strict=False):
             guards.check_same_refit(first, second, sample.probe(guards.PROBE_ROWS).X)
         posterior, claims = self._assess(sample, predictor, units, message)
-        if not np.array_equal(posterior.errors, choice.errors):
+        if not np.array_equal(posterior.errors, found.errors):
             raise NotReproducibleError(
                 "A voter does not refit identically, so nobody could verify the certificate. "
                 "Give the model a random_state parameter and let it use no other randomness."

@@ -12,7 +12,7 @@ from riskcert import bounds
 from riskcert.data.rows import Rows, private_copy
 from riskcert.errors import RiskcertError
 from riskcert.methods.compression import messages, stored
-from riskcert.methods.compression.refit import Refit
+from riskcert.methods.compression.method import Refit
 from riskcert.methods.gibbs.voters import MOST_PAIRED_VOTERS, Family, Name, Voters, pair_counts
 from riskcert.methods.sample import Sample
 from riskcert.methods.scoring import checked_outputs

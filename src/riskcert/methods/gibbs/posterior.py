@@ -22,6 +22,9 @@ class Posterior(PosteriorFigures):
     paper's four bounds follow from one event of probability 1 - delta (its Lemma 6). `catoni` is another event, so
     taking the better of the two costs a share of delta for each.
 
+    The methods `catoni`, `theorem_4`, `theorem_12`, `corollary_11` and `theorem_10` each take `delta`, the probability
+    in (0, 1] that the bound fails, and return an upper limit on an error rate.
+
     Parameters
     ----------
     n : int
@@ -45,38 +48,17 @@ class Posterior(PosteriorFigures):
     >>> posterior = Posterior(n=500, sizes=[20, 40], errors=[3, 1], log_prior=[-1.0, -1.0], weights=[1, 1])
     >>> posterior.catoni(0.05, c=1.5) < posterior.theorem_4(0.05)
     True
+    >>> voters = {"n": 500, "sizes": [20, 20], "errors": [0, 30], "log_prior": [-1.0, -1.0]}
+    >>> best = Posterior.version_space(**voters)
+    >>> best.q.tolist(), round(best.corollary_11(0.05), 4), round(best.catoni(0.05, c=4), 4)
+    ([1.0, 0.0], 0.0211, 0.0084)
     """
 
     @classmethod
     def optimal(
         cls, *, n: int, sizes: Any, errors: Any, log_prior: Any, delta: float, c: float | Sequence[float] | None = None
     ) -> Self:
-        """The posterior over these voters that minimises `theorem_4`, or with `c`, `catoni`.
-
-        Parameters
-        ----------
-        n, sizes, errors, log_prior
-            As for `Posterior`.
-        delta : float
-            Probability that the bound fails, in (0, 1].
-        c : float or sequence of float, optional
-            As for `catoni`.
-
-        Returns
-        -------
-        Posterior
-
-        Raises
-        ------
-        RiskcertError
-            If an argument is outside its domain.
-
-        Examples
-        --------
-        >>> voters = {"n": 500, "sizes": [20, 20], "errors": [0, 30], "log_prior": [-1.0, -1.0]}
-        >>> Posterior.optimal(**voters, delta=0.05, c=[4, 1]).q.round(3).tolist()
-        [1.0, 0.0]
-        """
+        """The posterior over these voters that minimises `theorem_4`, or that minimises `catoni` if `c` is given."""
         voters = cls(n=n, sizes=sizes, errors=errors, log_prior=log_prior, weights=np.ones(np.size(sizes)))
         figures, nats = (voters.n - voters.sizes, voters.errors, voters.log_prior), -np.log(probability("delta", delta))
         if c is None:
@@ -88,25 +70,7 @@ class Posterior(PosteriorFigures):
     def version_space(cls, *, n: int, sizes: Any, errors: Any, log_prior: Any) -> Self:
         """The posterior of Corollary 11: its Q̄ is the prior, restricted to the voters that make no error.
 
-        Parameters
-        ----------
-        n, sizes, errors, log_prior
-            As for `Posterior`.
-
-        Returns
-        -------
-        Posterior
-
-        Raises
-        ------
-        RiskcertError
-            If every voter errs, or an argument is outside its domain.
-
-        Examples
-        --------
-        >>> voters = {"n": 500, "sizes": [20, 20], "errors": [0, 30], "log_prior": [-1.0, -1.0]}
-        >>> Posterior.version_space(**voters).q.tolist()
-        [1.0, 0.0]
+        It raises a RiskcertError if there is no such voter.
         """
         voters = cls(n=n, sizes=sizes, errors=errors, log_prior=log_prior, weights=np.ones(np.size(sizes)))
         if voters.errors.min():
@@ -124,149 +88,38 @@ class Posterior(PosteriorFigures):
     def catoni(self, delta: float, c: float | Sequence[float]) -> float:
         """Upper limit on the Gibbs classifier's error rate, without the ln(n + 1) of `theorem_4`.
 
-        Parameters
-        ----------
-        delta : float
-            Probability that the bound fails, in (0, 1].
-        c : float or sequence of float
-            Above 0, and chosen without the n rows. Several share delta equally. A larger value suits a smaller risk.
-
-        Returns
-        -------
-        float
-            The upper limit, rounded up.
-
-        Raises
-        ------
-        RiskcertError
-            If an argument is outside its domain.
-
-        Examples
-        --------
-        >>> one = Posterior(n=500, sizes=[20], errors=[0], log_prior=[-1.0], weights=[1])
-        >>> round(one.catoni(0.05, c=4), 4)
-        0.0084
+        `c` is a number above 0, or a list of them that share delta equally. It must be chosen without the n rows. A
+        larger value suits a smaller risk.
         """
         slopes = _slopes(c)
         share = Budget.of(probability("delta", delta)).one_of(len(slopes)).delta
-        return min(bounds.gibbs_catoni(**self.theorem_4_arguments(share), c=slope) for slope in slopes)
+        return min(bounds.gibbs_catoni(**self._evidence(share), c=slope) for slope in slopes)
 
     def theorem_4(self, delta: float) -> float:
-        """Upper limit on the Gibbs classifier's error rate, by the paper's Theorem 4.
+        """Upper limit on the Gibbs classifier's error rate, by the paper's Theorem 4."""
+        return bounds.gibbs(**self._evidence(delta))
 
-        Parameters
-        ----------
-        delta : float
-            Probability that the bound fails, in (0, 1].
-
-        Returns
-        -------
-        float
-            The upper limit, rounded up.
-
-        Raises
-        ------
-        RiskcertError
-            If an argument is outside its domain.
-
-        Examples
-        --------
-        >>> one = Posterior(n=500, sizes=[20], errors=[0], log_prior=[-1.0], weights=[1])
-        >>> round(one.theorem_4(0.05), 4)
-        0.0211
-        """
-        return bounds.gibbs(**self.theorem_4_arguments(delta))
-
-    def theorem_4_arguments(self, delta: float) -> dict[str, Any]:
+    def _evidence(self, delta: float) -> dict[str, Any]:
         evidence = {"gibbs_risk": self.gibbs_risk, "kl_divergence": self.rescaled_kl, "mean_size": self.mean_size}
         return {"n": self.n, **evidence, "delta": delta}
 
     def theorem_12(self, delta: float) -> float:
-        """`theorem_4` without Q̄, charging every voter the largest size.
-
-        Parameters
-        ----------
-        delta : float
-            Probability that the bound fails, in (0, 1].
-
-        Returns
-        -------
-        float
-            The upper limit, rounded up.
-
-        Raises
-        ------
-        RiskcertError
-            If an argument is outside its domain.
-
-        Examples
-        --------
-        >>> one = Posterior(n=500, sizes=[20], errors=[0], log_prior=[-1.0], weights=[1])
-        >>> round(one.theorem_12(0.05), 4)
-        0.0211
-        """
+        """`theorem_4` without Q̄, charging every voter the largest size."""
         return bounds.gibbs(
             n=self.n, gibbs_risk=self.gibbs_risk, kl_divergence=self.kl, mean_size=self.largest_size, delta=delta
         )
 
     def corollary_11(self, delta: float) -> float:
-        """`theorem_4` in closed form, when no voter with weight makes an error.
-
-        Parameters
-        ----------
-        delta : float
-            Probability that the bound fails, in (0, 1].
-
-        Returns
-        -------
-        float
-            The upper limit, rounded up.
-
-        Raises
-        ------
-        RiskcertError
-            If a voter with weight errs, or delta is outside its domain.
-
-        Examples
-        --------
-        >>> one = Posterior(n=500, sizes=[20], errors=[0], log_prior=[-1.0], weights=[1])
-        >>> round(one.corollary_11(0.05), 4)
-        0.0211
-        """
-        return bounds.gibbs_consistent(**self.corollary_11_arguments(delta))
-
-    def corollary_11_arguments(self, delta: float) -> dict[str, Any]:
+        """`theorem_4` in closed form, when no voter with weight makes an error."""
         if self.errors[self.weights > 0].any():
             raise RiskcertError("Corollary 11 needs voters that make no error. Use theorem_4, or version_space.")
         # For `version_space`, -KL(Q̄‖P) is ln P(U). For other weights it is lower, which is what keeps them covered.
-        return {"n": self.n, "log_prior_mass": -self.rescaled_kl, "mean_size": self.mean_size, "delta": delta}
+        return bounds.gibbs_consistent(
+            n=self.n, log_prior_mass=-self.rescaled_kl, mean_size=self.mean_size, delta=delta
+        )
 
     def theorem_10(self, voter: int, delta: float) -> float:
-        """Upper limit on the error rate of one voter.
-
-        Parameters
-        ----------
-        voter : int
-            Its position.
-        delta : float
-            Probability that the bound fails, in (0, 1].
-
-        Returns
-        -------
-        float
-            The upper limit, rounded up.
-
-        Raises
-        ------
-        RiskcertError
-            If an argument is outside its domain.
-
-        Examples
-        --------
-        >>> one = Posterior(n=500, sizes=[20], errors=[0], log_prior=[-1.0], weights=[1])
-        >>> round(one.theorem_10(0, 0.05), 4)
-        0.0211
-        """
+        """Upper limit on the error rate of the one voter at this position."""
         voter, delta = count("voter", voter, 0, len(self.sizes) - 1), probability("delta", delta)
         unpicked = self.n - int(self.sizes[voter])
         with working_precision():

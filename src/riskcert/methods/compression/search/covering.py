@@ -12,18 +12,20 @@ from typing import Any
 import numpy as np
 
 from riskcert.methods.compression.cells import Cells, CellTable, distance_scales
-from riskcert.methods.compression.covering import MODEL_TYPES, CoveringRules
+from riskcert.methods.compression.covering import MODEL_TYPES, PLACES, CoveringRules, chance_of_passing, threshold_place
 from riskcert.methods.compression.method import SearchSpace
 from riskcert.methods.compression.search.bins import Bins
-from riskcert.methods.compression.search.estimate import Estimate, size_nats
-from riskcert.methods.compression.search.naming import Columns, Draft
-from riskcert.methods.compression.search.widening import Widened
+from riskcert.methods.compression.search.drafts import Columns, Draft, Estimate, size_nats
 
 # Small tables get a wider beam and more finalists, and balls more centres, within these amounts of work.
 _BEAM_CELLS, _WIDEST_BEAM = 4_000_000, 8
 _FINALIST_ROWS, _MOST_FINALISTS = 200_000, 16
 _CENTRE_CELLS, _MOST_CENTRES = 200_000_000, 512
 _VALUES_OF_C = 8  # about how many share δ in Catoni's bound
+_WIDENING_ROUNDS = 3
+# An interval may end this many distinct values away from the best threshold.
+_OFFSETS = np.unique(np.geomspace(1, 1e7, 80).astype(np.int64))
+Key = tuple[int, bool]  # a column, and whether a row must pass its test
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +66,11 @@ class CoverDraft(Draft):
 
 
 class _Covers:
-    def __init__(self, space: SearchSpace, language: CoveringRules) -> None:
+    def __init__(self, space: SearchSpace, reconstruction: CoveringRules) -> None:
         sample = space.sample
         units = sample.certified_units()
         self.rows = sample.rows(units[np.argsort(sample.tags(units))])
-        self.balls, self.max_rules, self.estimate = language.balls, language.max_rules, Estimate.of(space)
+        self.balls, self.max_rules, self.estimate = reconstruction.balls, reconstruction.max_rules, Estimate.of(space)
         table = CellTable(self.rows.X)
         self.width, read = table.width, table.column
         if self.balls:
@@ -140,14 +142,14 @@ class _Covers:
 
 
 def search_cover(
-    language: CoveringRules, penalties: Sequence[float], theorem_4: bool, space: SearchSpace
+    reconstruction: CoveringRules, penalties: Sequence[float], theorem_4: bool, space: SearchSpace
 ) -> tuple[np.ndarray, dict[str, Any]]:
-    covers = _Covers(space, language)
-    for model_type in language.model_types:
+    covers = _Covers(space, reconstruction)
+    for model_type in reconstruction.model_types:
         for penalty in penalties:
             covers.explore(int(model_type == "conjunction"), penalty)
-    if language.soft:
-        width = None if language.balls else covers.width
+    if reconstruction.soft:
+        width = None if reconstruction.balls else covers.width
         extra_nats = math.log(space.sample.n + 1 if theorem_4 else _VALUES_OF_C)
         drafts = (
             Widened(covers.columns, covers.estimate, d.tests(), covers.rows.y, d.kept, width, extra_nats)
@@ -158,11 +160,85 @@ def search_cover(
     else:
         draft = min(covers.finalists(), key=CoverDraft.bound)
         kept, hard, soft = draft.kept, draft.tests(), {}
-    centres = [rule[1] for rule in hard] + [feature for feature, _ in soft] if language.balls else []
+    centres = [rule[1] for rule in hard] + [feature for feature, _ in soft] if reconstruction.balls else []
     picks = sorted({*(rule[0] for rule in hard), *centres})
-    source = picks.index if language.balls else int
+    source = picks.index if reconstruction.balls else int
     rules = dict.fromkeys((picks.index(row), source(at), int(passing == kept)) for row, at, passing in hard)
     message: dict[str, Any] = {"model_type": MODEL_TYPES[1 - kept], "rules": list(map(list, rules))}
-    if language.soft:
+    if reconstruction.soft:
         message["soft_rules"] = [[source(at), int(passing == kept), *ends] for (at, passing), ends in soft.items()]
     return covers.rows.positions[picks], message
+
+
+class Widened:
+    """A conjunction in which each threshold or radius is widened into the interval with the least PAC-Bayes bound.
+
+    Each of `tests` is the row that defines it, its column, and whether rows must pass it. `width` is the number of
+    columns, or None if the columns are distances to centres.
+    """
+
+    def __init__(
+        self,
+        columns: Columns,
+        estimate: Estimate,
+        tests: list[tuple[int, int, bool]],
+        y: np.ndarray,
+        kept: int,
+        width: int | None,
+        extra_nats: float,
+    ) -> None:
+        self.extra_nats = extra_nats  # what the PAC-Bayes bound charges beyond Chernoff's
+        self.estimate, self.kept, self.width, self.positive = estimate, kept, width, y == kept
+        self.hard: list[tuple[int, int, bool]] = []
+        self.soft: dict[Key, tuple[int, int]] = {}
+        self.places: dict[int, np.ndarray] = {}
+        self.meets_hard = np.ones(len(y))
+        for row, feature, passing in tests:
+            column = columns.column(feature)
+            places, passes = threshold_place(column.numbers), column.matches(column.cell(row))
+            # A category has no place, and the scale cannot tell apart values that are tiny, huge or very close.
+            if (at := int(places[row])) < PLACES and np.array_equal(places <= at, passes):
+                self.places[feature] = places
+                # Of two thresholds on one side of a column, only the stricter matters.
+                self.soft[feature, passing] = (min if passing else max)(
+                    (at, at), self.soft.get((feature, passing), (at, at))
+                )
+            else:
+                self.hard.append((row, feature, passing))
+                self.meets_hard *= passes == passing
+        for key in list(self.soft) * _WIDENING_ROUNDS:
+            self.soft[key] = self._best_interval(key)
+
+    def _meets(self, without: Key | None = None) -> np.ndarray:
+        chance = self.meets_hard.copy()
+        for key, ends in self.soft.items():
+            if key != without:
+                passes = chance_of_passing(self.places[key[0]], *ends)
+                chance *= passes if key[1] else 1 - passes
+        return chance
+
+    def _evidence(self) -> tuple[int, float, float]:
+        centres = [] if self.width else [*(rule[1] for rule in self.hard), *(feature for feature, _ in self.soft)]
+        k = len({*(rule[0] for rule in self.hard), *centres})
+        sources = self.width or k
+        nats = self.extra_nats + sum(math.log(PLACES / (high - low + 1)) for low, high in self.soft.values())
+        for options, count in ((2 * k * sources, len(set(self.hard))), (2 * sources, len(self.soft))):
+            nats += math.log(math.comb(options, count)) + size_nats(count)
+        return k, float(np.abs(self._meets() - self.positive).sum()), nats
+
+    def bound(self) -> float:
+        return self.estimate.bound(*self._evidence())
+
+    def _best_interval(self, key: Key) -> tuple[int, int]:
+        cost = self._meets(without=key) * np.where(self.positive == key[1], -1.0, 1.0)
+        # As the threshold rises, the errors change at each of these places and are level in between.
+        starts, which = np.unique(np.append(self.places[key[0]][cost != 0], [0, PLACES]), return_inverse=True)
+        errors = np.cumsum(np.bincount(which[:-2], cost[cost != 0], minlength=len(starts)))[:-1]
+        best = int(np.argmin(errors))
+        area = np.concatenate([[0.0], np.cumsum((errors - errors[best]) * np.diff(starts))])
+        lows = np.unique(np.maximum(best + 1 - _OFFSETS, 0))[:, None]
+        highs = np.unique(np.minimum(best + _OFFSETS, len(errors)))[None, :]
+        lengths = starts[highs] - starts[lows]
+        costs = (area[highs] - area[lows]) / lengths - self.estimate.errors_per_nat(*self._evidence()) * np.log(lengths)
+        low, high = np.unravel_index(np.argmin(costs), costs.shape)
+        return int(starts[lows[low, 0]]), int(starts[highs[0, high]]) - 1

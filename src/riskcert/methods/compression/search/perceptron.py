@@ -7,22 +7,21 @@ import numpy as np
 
 from riskcert.methods.compression.cells import CellTable
 from riskcert.methods.compression.method import SearchSpace
-from riskcert.methods.compression.perceptron import PerceptronUpdates, Run
-from riskcert.methods.compression.schedule import likely_levels
-from riskcert.methods.compression.search.estimate import Estimate, size_nats
+from riskcert.methods.compression.perceptron import PerceptronRun, PerceptronUpdates, likely_levels
+from riskcert.methods.compression.search.drafts import Estimate, size_nats
 
 
-def search_updates(language: PerceptronUpdates, space: SearchSpace) -> tuple[np.ndarray, dict[str, Any]]:
+def search_updates(reconstruction: PerceptronUpdates, space: SearchSpace) -> tuple[np.ndarray, dict[str, Any]]:
     """Run on all rows, for a few levels, and stop at the update with the least bound."""
     sample, setup, estimate = space.sample, space.sample.setup, Estimate.of(space)
     rows = setup.prior + sample.rows(sample.certified_units()).in_tag_order()
     table, free = CellTable(rows.X), len(setup.prior)
     units = rows.positions if sample.groups is None else sample.groups[rows.positions]
     best: tuple[float, list[int], dict[str, Any]] = (math.inf, [], {"level": 0, "stop": 0})
-    for level in likely_levels(setup, table, language.linear):
-        run, picks = Run(setup, table, rows.y, level, language.linear), set[int]()
+    for level in likely_levels(setup, table, reconstruction.linear):
+        run, picks = PerceptronRun(setup, table, rows.y, level, reconstruction.linear), set[int]()
         unpicked = np.arange(len(rows)) >= free
-        for count, row in enumerate(run.updates(language.max_updates), 1):
+        for count, row in enumerate(run.updates(reconstruction.max_updates), 1):
             if unpicked[row]:
                 picks.add(int(units[row]))
                 unpicked &= units != units[row]

@@ -1,4 +1,4 @@
-"""Searches for the compression set with the least bound, by dropping, adding and swapping picks."""
+"""Searches for a compression set that needs no message: by annealing any learner's picks, or by support vectors."""
 
 import math
 import time
@@ -9,8 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from riskcert.methods.compression.cells import CellTable, distance_scales
-from riskcert.methods.compression.method import SearchSpace
-from riskcert.methods.compression.refit import Refit
+from riskcert.methods.compression.method import Refit, SearchSpace
 from riskcert.methods.method import Step
 from riskcert.protocol.learner import Learner, Predictor
 from riskcert.protocol.seeds import derive_seed
@@ -18,7 +17,9 @@ from riskcert.protocol.seeds import derive_seed
 _MOST_CANDIDATE_UNITS = 20_000
 _GROWTH = 0.15
 _MOVES = {"drop": 0.15, "add": 0.1, "swap": 0.25, "nudge": 0.5}
-_WARMTH = 0.08
+_TEMPERATURE = 0.08
+_MOST_FIRST_ROWS = 8_000
+_MOST_ROUNDS = 8
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,15 @@ class SubsetSearch:
     start: np.ndarray | None = None  # positions of rows
 
     def __call__(self, space: SearchSpace) -> tuple[np.ndarray, dict[str, Any]]:
-        walk = _Walk(self, space)
+        annealing = _Annealing(self, space)
         if self.start is None:
-            walk.grow(worst_first=True)
-            walk.grow(worst_first=False)
+            annealing.grow(worst_first=True)
+            annealing.grow(worst_first=False)
         else:
             units = space.sample.units_at(self.start)
-            walk.evaluate(frozenset(units[space.sample.is_certified(units)].tolist()))
-        walk.anneal()
-        return np.array(sorted(walk.best.units), dtype=np.int64), {}
+            annealing.evaluate(frozenset(units[space.sample.is_certified(units)].tolist()))
+        annealing.anneal()
+        return np.array(sorted(annealing.best.units), dtype=np.int64), {}
 
 
 @dataclass(eq=False)
@@ -51,7 +52,7 @@ class _Candidate:
     losses: np.ndarray | None = None  # on the rows that moves are drawn from, once needed
 
 
-class _Walk:
+class _Annealing:
     def __init__(self, search: SubsetSearch, space: SearchSpace) -> None:
         sample = space.sample
         self.search, self.space, self.refit, self.began = search, space, Refit(search.learner), time.monotonic()
@@ -96,14 +97,14 @@ class _Walk:
             candidate.losses = np.where(np.isin(self.units, list(candidate.units)), 0.0, losses - min(0, losses.min()))
         return candidate.losses
 
-    def _lossy(self, candidate: _Candidate, count: int = 1) -> set[int]:
+    def _draw_by_loss(self, candidate: _Candidate, count: int = 1) -> set[int]:
         """Units drawn in proportion to their loss."""
         losses = self._losses(candidate)
         if not losses.any():
             return set()
         return set(self.units[self.random.choice(len(losses), count, p=losses / losses.sum())].tolist())
 
-    def _near(self, unit: int) -> set[int]:
+    def _draw_near(self, unit: int) -> set[int]:
         """A unit close to this one, and of its class if there are classes."""
         own = np.flatnonzero(self.units == unit)
         if self.table is None or not len(own):
@@ -123,7 +124,7 @@ class _Walk:
             if not losses.any():
                 return
             worst = np.argsort(-losses, kind="stable")[: min(count, np.count_nonzero(losses))]
-            added = set(self.units[worst].tolist()) if worst_first else self._lossy(current, count)
+            added = set(self.units[worst].tolist()) if worst_first else self._draw_by_loss(current, count)
             current = self.evaluate(current.units | added)
             if current.bound < least:
                 least, size_at_least = current.bound, len(current.units)
@@ -131,9 +132,9 @@ class _Walk:
     def _neighbour(self, current: _Candidate) -> frozenset[int]:
         move = self.random.choice(list(_MOVES), p=list(_MOVES.values())) if current.units else "add"
         if move == "add":
-            return current.units | self._lossy(current)
+            return current.units | self._draw_by_loss(current)
         gone = int(self.random.choice(sorted(current.units)))
-        added = set() if move == "drop" else self._lossy(current) if move == "swap" else self._near(gone)
+        added = set() if move == "drop" else self._draw_by_loss(current) if move == "swap" else self._draw_near(gone)
         return current.units - {gone} | added
 
     def anneal(self) -> None:
@@ -142,9 +143,52 @@ class _Walk:
             units = self._neighbour(current)
             # A worse set is sometimes taken, by about what one pick costs at first and by nothing at the end.
             pick_price = (self.best.bound - self.best.loss) / (len(self.best.units) + 1)
-            allowed = current.bound + _WARMTH * pick_price * (1 - spent) * self.random.exponential()
+            allowed = current.bound + _TEMPERATURE * pick_price * (1 - spent) * self.random.exponential()
             if units == current.units or self.known.get(units, 0) > allowed:
                 repeats += 1
                 continue
             repeats, candidate = 0, self.evaluate(units)
             current = candidate if candidate.bound <= allowed else current
+
+
+def search_support(learner: Any, space: SearchSpace) -> tuple[np.ndarray, dict[str, Any]]:
+    """The support vectors of a fit on all rows, or a later set with a lower bound.
+
+    A refit on them is not the same model: the intercept of a soft margin, the scaling and `gamma="scale"` all move.
+    So each round keeps the refit's own support vectors, and adds the rows that it newly gets wrong.
+    """
+    sample, setup = space.sample, space.sample.setup
+    certified = sample.certified_units()
+    everything = sample.rows(certified)
+
+    def fit(units: np.ndarray) -> tuple[Any, np.ndarray]:
+        rows = setup.prior + sample.rows(units).in_tag_order()
+        predictor = learner.fit(setup, rows)
+        support = [len(rows) - 1] if predictor.fallback else predictor.model[-1].support_
+        found = sample.units_at(rows.positions[support])
+        return predictor, np.sort(found[sample.is_certified(found)])
+
+    first = certified[np.argsort(sample.tags(certified))][: max(2, _MOST_FIRST_ROWS * sample.units // len(sample.y))]
+    # A rare class may have no row among those.
+    unseen = np.flatnonzero(~np.isin(everything.y, sample.y[sample.positions_of(first)]))
+    one_of_each = unseen[np.unique(everything.y[unseen], return_index=True)[1]]
+    first = np.concatenate([first, sample.units_at(everything.positions[one_of_each])])
+    units, tried, best = fit(first)[1], set[bytes](), (np.inf, first)
+    while units.tobytes() not in tried and len(tried) < _MOST_ROUNDS:
+        tried.add(units.tobytes())
+        predictor, support = fit(units)
+        claim = space.price(space.tally(predictor, units))
+        space.progress(
+            Step(len(tried) - 1, len(units), claim.empirical_loss, None, claim.bound, claim.method, sample.n)
+        )
+        if claim.bound > 1.5 * best[0] or (claim.bound >= best[0] > 0.5):
+            break
+        best = min(best, (claim.bound, units), key=lambda pair: pair[0])
+        wrong = sample.units_at(everything.positions[predictor.outputs(everything.X).prediction != everything.y])
+        wrong = np.setdiff1d(wrong, units)
+        units = np.union1d(support, wrong[np.argsort(sample.tags(wrong))][: len(support) // 4 + 1])
+    # With prior rows, no pick at all is a plain hold-out, which wins where the support vectors are many.
+    nothing = certified[:0]
+    if len(setup.prior) and space.price(space.tally(learner.start(setup), nothing)).bound < best[0]:
+        return nothing, {}
+    return best[1], {}

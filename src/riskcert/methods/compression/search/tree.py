@@ -14,8 +14,7 @@ from riskcert.data.task import Task
 from riskcert.methods.compression.cells import Cell, CellTable
 from riskcert.methods.compression.method import SearchSpace
 from riskcert.methods.compression.search.bins import Bins
-from riskcert.methods.compression.search.estimate import Estimate, size_nats
-from riskcert.methods.compression.search.naming import Columns, Draft
+from riskcert.methods.compression.search.drafts import Columns, Draft, Estimate, size_nats
 from riskcert.methods.compression.tree import Node, TreeRules, tree_count
 
 # Sizes are first compared as if this share of the splits needed a row of their own; each gives one finalist.
@@ -114,14 +113,14 @@ def _grow(bins: Bins, max_leaves: int) -> _Branch:
     return grown[0]
 
 
-def search_tree(language: TreeRules, space: SearchSpace) -> tuple[np.ndarray, dict[str, Any]]:
+def search_tree(reconstruction: TreeRules, space: SearchSpace) -> tuple[np.ndarray, dict[str, Any]]:
     sample, task, estimate = space.sample, space.sample.task, Estimate.of(space)
     units = sample.certified_units()
     rows = sample.rows(units[np.argsort(sample.tags(units))])
     table = CellTable(rows.X)
     table.read_all()
     root, columns = (
-        _grow(Bins(table.column, table.width, rows.y, len(task.labels)), language.max_leaves),
+        _grow(Bins(table.column, table.width, rows.y, len(task.labels)), reconstruction.max_leaves),
         Columns(table.column),
     )
 

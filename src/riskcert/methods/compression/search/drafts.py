@@ -1,14 +1,54 @@
-"""Chooses the rows that name a model's tests: first for the fewest errors, then so that tests share rows."""
+"""Compares models by an estimate of their bound, and chooses the rows whose cells define a model's tests."""
 
 import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from riskcert.methods.compression.cells import Cell, Cells
-from riskcert.methods.compression.search.estimate import Estimate
+from riskcert.methods.compression.method import SearchSpace
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A quick approximation of the compression bound, which guides searches."""
+
+    n: int
+    delta: float
+
+    @classmethod
+    def of(cls, space: SearchSpace) -> Self:
+        return cls(space.sample.n, space.criteria.steering.budget.delta)
+
+    def bound(self, k: int, errors: float, message_nats: float) -> float:
+        """The Chernoff bound, in floats."""
+        unpicked = self.n - k
+        if errors >= unpicked:
+            return 1.0
+        sets = math.lgamma(self.n + 1) - math.lgamma(k + 1) - math.lgamma(unpicked + 1)
+        rate, budget = errors / unpicked, (sets + size_nats(k) + message_nats - math.log(self.delta)) / unpicked
+        constant = (rate * math.log(rate) if rate > 0 else 0.0) + (1 - rate) * math.log1p(-rate) - budget
+        low, high = rate, 1.0
+        for _ in range(36):
+            middle = (low + high) / 2
+            above = constant > rate * math.log(middle) + (1 - rate) * math.log1p(-middle)
+            low, high = (low, middle) if above else (middle, high)
+        return high
+
+    def errors_per_nat(self, k: int, errors: float, message_nats: float) -> float:
+        """How many more errors raise the bound as much as one more nat."""
+        now = self.bound(k, errors, message_nats)
+        by_error = self.bound(k, errors + 1, message_nats) - now
+        return (self.bound(k, errors, message_nats + 1) - now) / by_error if by_error > 0 else 1.0
+
+
+def size_nats(size: int) -> float:
+    """-ln ζ(size)."""
+    return 2 * math.log(math.pi * (size + 1)) - math.log(6)
 
 
 class Sums:
@@ -36,7 +76,10 @@ class Columns:
 
 
 class Draft(ABC):
-    """A model whose shape is settled, and whose tests may still move within their columns."""
+    """A model whose shape is settled, but whose thresholds and categories may still change within their columns.
+
+    `refine` gives each test the row that makes the fewest errors. `share_rows` then lets tests share rows.
+    """
 
     def __init__(self, columns: Columns, tests: list[tuple[int, Cell]], estimate: Estimate) -> None:
         self.columns, self.estimate = columns, estimate
@@ -62,7 +105,7 @@ class Draft(ABC):
     def bound(self) -> float:
         return self.estimate.bound(*self.evidence())
 
-    def stakes(self, test: int) -> np.ndarray:
+    def cost_of_passing(self, test: int) -> np.ndarray:
         """For each row, how many more errors it brings by passing this test than by failing it."""
         kept, wrong = self.passes[test], []
         for outcome in (True, False):
@@ -73,7 +116,7 @@ class Draft(ABC):
 
     def _errors_by_row(self, test: int) -> np.ndarray:
         """The errors, up to a constant, if each row in turn named this test."""
-        return self.columns.sums(self.features[test])(self.stakes(test))
+        return self.columns.sums(self.features[test])(self.cost_of_passing(test))
 
     def _name(self, test: int, row: int) -> None:
         column = self.columns.column(self.features[test])

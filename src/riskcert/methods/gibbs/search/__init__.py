@@ -1,1 +1,0 @@
-"""Finds voters and weights. No certificate rests on this folder: the bounds hold for all of them."""
