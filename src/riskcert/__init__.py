@@ -8,6 +8,10 @@ if TYPE_CHECKING:
     from riskcert.errors import RiskcertError as RiskcertError
     from riskcert.errors import RiskcertWarning as RiskcertWarning
     from riskcert.errors import TargetNotMetError as TargetNotMetError
+    from riskcert.estimators.compressing import CompressedPerceptron as CompressedPerceptron
+    from riskcert.estimators.compressing import CompressedSVC as CompressedSVC
+    from riskcert.estimators.compressing import CompressedTreeClassifier as CompressedTreeClassifier
+    from riskcert.estimators.compressing import SetCoveringMachine as SetCoveringMachine
     from riskcert.estimators.custom_loss import CustomLoss as CustomLoss
     from riskcert.estimators.finished import FinishedClassifier as FinishedClassifier
     from riskcert.estimators.finished import FinishedRegressor as FinishedRegressor
@@ -15,14 +19,10 @@ if TYPE_CHECKING:
     from riskcert.estimators.p2l import P2LClassifier as P2LClassifier
     from riskcert.estimators.p2l import P2LRegressor as P2LRegressor
     from riskcert.estimators.pbb import PBBClassifier as PBBClassifier
-    from riskcert.estimators.perceptron import CompressedPerceptron as CompressedPerceptron
-    from riskcert.estimators.scm import SetCoveringMachine as SetCoveringMachine
-    from riskcert.estimators.search import search_subset as search_subset
     from riskcert.estimators.subset import SubsetClassifier as SubsetClassifier
     from riskcert.estimators.subset import SubsetRegressor as SubsetRegressor
     from riskcert.estimators.subset import certify_subset as certify_subset
-    from riskcert.estimators.svm import CompressedSVC as CompressedSVC
-    from riskcert.estimators.tree import CompressedTreeClassifier as CompressedTreeClassifier
+    from riskcert.estimators.subset import search_subset as search_subset
     from riskcert.io.archive import load as load
     from riskcert.io.archive import save as save
     from riskcert.io.parquet_rows import ParquetRows as ParquetRows
@@ -60,9 +60,9 @@ if TYPE_CHECKING:
 EXPORTS = {
     "BlendLearner": "learners.kernel",
     "Certificate": "protocol.certificate",
-    "CompressedPerceptron": "estimators.perceptron",
-    "CompressedSVC": "estimators.svm",
-    "CompressedTreeClassifier": "estimators.tree",
+    "CompressedPerceptron": "estimators.compressing",
+    "CompressedSVC": "estimators.compressing",
+    "CompressedTreeClassifier": "estimators.compressing",
     "CustomLoss": "estimators.custom_loss",
     "FinishedClassifier": "estimators.finished",
     "FinishedModel": "learners.finished.model",
@@ -79,7 +79,7 @@ EXPORTS = {
     "Posterior": "methods.gibbs.posterior",
     "RiskcertError": "errors",
     "RiskcertWarning": "errors",
-    "SetCoveringMachine": "estimators.scm",
+    "SetCoveringMachine": "estimators.compressing",
     "SubsetClassifier": "estimators.subset",
     "SubsetRegressor": "estimators.subset",
     "TableEncoder": "learners.table_encoder",
@@ -103,7 +103,7 @@ EXPORTS = {
     "plot_threshold": "report.plots",
     "progress_bar": "report.progress",
     "save": "io.archive",
-    "search_subset": "estimators.search",
+    "search_subset": "estimators.subset",
     "sweep": "workflows.sweep",
     "verify": "workflows.verify",
     "write_report": "report.page",

@@ -20,7 +20,7 @@ from riskcert import (
 )
 from riskcert.data.digest import digest_arrays
 from riskcert.errors import NotReproducibleError
-from riskcert.estimators import perceptron
+from riskcert.estimators import compressing
 from riskcert.methods.compression.stable_perceptron import Schedule, StablePerceptron
 from riskcert.methods.method import Controls
 
@@ -34,7 +34,7 @@ def method_and_sample(model, X, y, groups=None, key=None):
 
 
 def schedule(monkeypatch, on_prior, on_all):
-    monkeypatch.setattr(perceptron, "choose_schedule", lambda *_: Schedule(64, on_prior, on_all))
+    monkeypatch.setattr(compressing, "choose_schedule", lambda *_: Schedule(64, on_prior, on_all))
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])

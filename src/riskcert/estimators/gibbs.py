@@ -51,29 +51,12 @@ class GibbsClassifier(CertifiedClassifier):
         The sizes that the pool's sets take in turn: whole numbers of rows, or fractions of the certified rows.
     n_jobs : int, optional
         The number of processes that fit the pool. The result does not depend on it.
-    delta : float, default=0.01
-        The probability that the certificate is false.
     prior_fraction : float, default=0.0
         Rows set aside. Every voter of a pool also trains on them; balls and pairs take each column's scale from them.
-    trained_on_other_data : bool, default=False
-        States that the fitted parts of `estimator` never saw these rows.
-    grid_size : int, default=1
-        How many recipes are being tried in all. Each gets an equal share of δ.
     independent : bool, default=False
         The rows are independent draws as they stand, so copies count in full and no question is asked.
-    random_state : int or None, default=0
-        With the data's digest, it seeds the split and the order of the rows.
-
-    Attributes
-    ----------
-    certificate_ : Certificate
-    compression_indices_ : ndarray of int
-        The positions of the picked rows.
-
-    Raises
-    ------
-    RiskcertError
-        From `fit`, for a parameter outside its domain, or with `groups`.
+    delta, trained_on_other_data, grid_size, random_state
+        As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples
     --------
@@ -144,17 +127,7 @@ class GibbsClassifier(CertifiedClassifier):
         return VoterPool(Refit(learner), int(self.n_voters), _checked_sizes(self.sizes), n_jobs)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The share of the posterior's weight that votes for each class.
-
-        Parameters
-        ----------
-        X : as for `predict`
-
-        Returns
-        -------
-        ndarray of shape (rows, classes)
-            A column for each of `classes_`. It is the same at every call.
-        """
+        """The share of the posterior's weight that votes for each of `classes_`. It is the same at every call."""
         return self._scores(X)
 
     def __sklearn_tags__(self) -> Tags:

@@ -84,6 +84,9 @@ class PBBClassifier(CertifiedClassifier):
     ['zero_one', 'cross_entropy']
     """
 
+    draws: Any
+    epochs: Any
+
     def __init__(
         self,
         module: Any = "mlp",
@@ -111,29 +114,7 @@ class PBBClassifier(CertifiedClassifier):
         independent: bool = False,
         random_state: int | None = 0,
     ) -> None:
-        self.module = module
-        self.module_params = module_params
-        self.inputs = inputs
-        self.delta = delta
-        self.prior_fraction = prior_fraction
-        self.prior_sigma = prior_sigma
-        self.prior_epochs = prior_epochs
-        self.prior_learning_rate = prior_learning_rate
-        self.prior_optimiser = prior_optimiser
-        self.augment = augment
-        self.objective = objective
-        self.loss_scale = loss_scale
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.momentum = momentum
-        self.sampling = sampling
-        self.draws = draws
-        self.device = device
-        self.threads = threads
-        self.grid_size = grid_size
-        self.independent = independent
-        self.random_state = random_state
+        self._keep_parameters(locals())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,11 +1,14 @@
-"""Certifies a compression set that the user found in any way."""
+"""Certifies any estimator on a compression set that the user gives, or that a search finds."""
 
 import copy
+import math
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import is_regressor
 
+from riskcert.data import inputs
+from riskcert.data.rows import count_rows
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators.goals import ClassifierGoal, RegressorGoal, WrapsEstimator
@@ -15,6 +18,7 @@ from riskcert.methods.compression.search.subsets import SubsetSearch
 from riskcert.methods.method import Method
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.losses import REGRESSION_LOSSES
+from riskcert.protocol.parameters import check_between, check_whole
 
 
 class _SubsetEstimator(WrapsEstimator):
@@ -41,37 +45,18 @@ class SubsetClassifier(ClassifierGoal, _SubsetEstimator):
     ----------
     estimator : scikit-learn classifier or Learner
         Unfitted. It is fitted on the prior rows and the picks.
-    delta : float, default=0.01
-        The probability that the certificate is false.
     prior_fraction : float, default=0.0
         Rows set aside, which every fit trains on at no cost to the bound.
     loss : str or CustomLoss, default="zero_one"
         The loss to certify, and to search by.
     also : sequence of str, default=()
         Further losses to certify.
-    per_class : bool, default=False
-        Also certify the error rate on each class.
     bound : str, default="auto"
         Or the name of a compression bound, such as "kl".
-    trained_on_other_data : bool, default=False
-        States that the fitted parts of `estimator` never saw these rows.
-    grid_size : int, default=1
-        How many recipes are being tried in all. Each gets an equal share of δ.
     independent : bool, default=False
         The rows are independent draws as they stand, so copies count in full and no question is asked.
-    random_state : int or None, default=0
-        With the data's digest, it seeds the split and the order of the rows.
-
-    Attributes
-    ----------
-    certificate_ : Certificate
-    compression_indices_ : ndarray of int
-        The positions of the picked rows.
-
-    Raises
-    ------
-    RiskcertError
-        From `fit`, for a parameter outside its domain.
+    delta, per_class, trained_on_other_data, grid_size, random_state
+        As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples
     --------
@@ -106,41 +91,14 @@ class SubsetRegressor(RegressorGoal, _SubsetEstimator):
 
     Parameters
     ----------
-    estimator : scikit-learn regressor or Learner
-        Unfitted. It is fitted on the prior rows and the picks.
+    estimator, prior_fraction, also, bound
+        As for `SubsetClassifier`.
     loss : str or CustomLoss, default="mae"
         The loss to certify, and to search by.
-    target_range : tuple of float or str, optional
-    tolerance : float, optional
-    sigma : float or str, optional
-        As in `P2LRegressor`.
-    delta : float, default=0.01
-        The probability that the certificate is false.
-    prior_fraction : float, default=0.0
-        Rows set aside, which every fit trains on at no cost to the bound.
-    also : sequence of str, default=()
-        Further losses to certify.
-    bound : str, default="auto"
-        Or the name of a compression bound, such as "kl".
-    trained_on_other_data : bool, default=False
-        States that the fitted parts of `estimator` never saw these rows.
-    grid_size : int, default=1
-        How many recipes are being tried in all. Each gets an equal share of δ.
-    independent : bool, default=False
-        The rows are independent draws as they stand, so copies count in full and no question is asked.
-    random_state : int or None, default=0
-        With the data's digest, it seeds the split and the order of the rows.
-
-    Attributes
-    ----------
-    certificate_ : Certificate
-    compression_indices_ : ndarray of int
-        The positions of the picked rows.
-
-    Raises
-    ------
-    RiskcertError
-        From `fit`, for a parameter outside its domain.
+    target_range, tolerance, sigma
+        As for `P2LRegressor`.
+    delta, trained_on_other_data, grid_size, random_state
+        As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples
     --------
@@ -233,3 +191,66 @@ def row_positions(indices: Any, rows: int) -> np.ndarray:
     if len(np.unique(positions)) < len(positions):
         raise RiskcertError("indices names a row twice. A compression set holds each row once.")
     return positions.astype(np.int64)
+
+
+def search_subset(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    max_evaluations: int = 1000,
+    max_time: float | None = None,
+    start: Any = None,
+    groups: Any = None,
+    progress: Any = None,
+    **parameters: Any,
+) -> SubsetClassifier | SubsetRegressor:
+    """Fit `estimator` on the rows that give it the least compression bound, and return it with that certificate.
+
+    The bound holds for all subsets at once, so the search costs no share of δ and is no part of the recipe.
+
+    Parameters
+    ----------
+    estimator : scikit-learn estimator or Learner
+        Unfitted, with parameters that were chosen without these rows.
+    X : array, sparse matrix or data frame
+    y : array of labels or numbers
+    max_evaluations : int, default=1000
+        Each is one fit and one pass over the rows.
+    max_time : float, optional
+        A limit in seconds.
+    start : array of int, optional
+        Row positions to begin from, such as a Pick-to-Learn model's `compression_indices_`.
+    groups : array, optional
+    progress : callable, optional
+        As for `fit`.
+    **parameters
+        Those of `SubsetClassifier` or `SubsetRegressor`, such as `delta`, `loss` and `bound`.
+
+    Returns
+    -------
+    SubsetClassifier or SubsetRegressor
+        Fitted, with `certificate_`.
+
+    Raises
+    ------
+    RiskcertError
+        For a limit that is not positive, or for `bound="stable"`, which is false for a searched set.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> search_subset(KNeighborsClassifier(1), X, y, max_evaluations=30).certificate_.k < 15
+    True
+    """
+    check_whole("max_evaluations", max_evaluations, 1)
+    if max_time is not None:
+        check_between("max_time", max_time, 0, math.inf, with_low=False)
+    model, X = subset_estimator(estimator, **parameters), inputs.as_features(X)
+    learner = as_learner(estimator, trained_on_other_data=model.trained_on_other_data)
+    search = SubsetSearch(
+        learner, max_evaluations, max_time, None if start is None else row_positions(start, count_rows(X))
+    )
+    return model.fit_with(search, X, y, groups=groups, progress=progress)
