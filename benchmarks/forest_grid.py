@@ -19,9 +19,9 @@ from sklearn.tree import DecisionTreeRegressor
 
 from riskcert import bounds
 from riskcert.learners.table_encoder import TableEncoder
-from riskcert.workflows.reproduce import data
+from riskcert.workflows.reproduce import paper
 from riskcert.workflows.reproduce.paper import DELTA, REGRESSION_SETS, SEEDS, published
-from riskcert.workflows.reproduce.plan import GRIDS
+from riskcert.workflows.reproduce.runs import GRIDS
 
 TREES, PATIENCE = 50, 10
 REDUCED = {"max_depth": 10, "min_samples_split": 2, "min_samples_leaf": 1, "ccp_alpha": 0.0}
@@ -46,7 +46,7 @@ def forest_predictions(X, y, picks, settings, seeds):
 
 def last_step(name, settings, rule, seed):
     """The number of picks and the kl column. Algorithm 2 watches the unpicked rows, and waits one step more."""
-    split, generator = data.split(name, seed), np.random.default_rng(seed)
+    split, generator = paper.split(name, seed), np.random.default_rng(seed)
     order, seeds = generator.permutation(len(split.y)), generator.integers(2**31, size=TREES).tolist()
     X = split.X if isinstance(split.X, np.ndarray) else TableEncoder().fit_transform(split.X)
     X, y, n = np.ascontiguousarray(X[order], np.float32), split.y[order].astype(float), len(order) - len(order) // 10

@@ -11,7 +11,7 @@ import numpy as np
 from rounding import up
 
 from riskcert import PBBClassifier, bounds
-from riskcert.workflows.reproduce.data import split
+from riskcert.workflows.reproduce.paper import split
 
 
 def main(module: str = "cnn", prior_fraction: str = "0.5", seed: str = "0") -> None:

@@ -8,7 +8,7 @@ import pytest
 from riskcert import P2LClassifier, RiskcertError, bounds
 from riskcert.cli.main import main
 from riskcert.learners.scikit import ScikitLearner
-from riskcert.workflows.reproduce import data, plan, reproduce, store, trees
+from riskcert.workflows.reproduce import paper, reproduce, runs, trees
 from riskcert.workflows.reproduce.paper import PAIRS, SEEDS, TABLES, published
 
 TREES = {"tables": [10], "datasets": ["concrete"], "seeds": [1, 2]}
@@ -32,14 +32,14 @@ def made_up_data(tmp_path, monkeypatch):
             header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, dtype=">u4").tobytes()
             (folder / f"mnist/{part}-{kind}-ubyte").write_bytes(header + array.tobytes())
     monkeypatch.setenv("RISKCERT_DATA", str(folder))
-    monkeypatch.setitem(plan.GRIDS["reduced"], "tree", {"min_samples_leaf": (1, 5), "patience": (2,)})
-    data._fetch.cache_clear()
+    monkeypatch.setitem(runs.GRIDS["reduced"], "tree", {"min_samples_leaf": (1, 5), "patience": (2,)})
+    paper._fetch.cache_clear()
     yield
-    data._fetch.cache_clear()
+    paper._fetch.cache_clear()
 
 
 def test_the_full_preset_is_the_papers_grid():
-    full = plan.make_plan("full", (), (), (), ())
+    full = runs.select("full", (), (), (), ())
     sizes = {(one.model, one.dataset): len(one.points(baseline=False)) for one in full.experiments}
     assert {row: size for row, size in sizes.items() if row[1] in ("mnist49", "mnist", "airfoil")} == {
         ("mlp", "mnist49"): 8, ("cnn", "mnist49"): 8, ("cnn", "mnist"): 108, ("pbb", "mnist"): 252,
@@ -51,9 +51,9 @@ def test_the_full_preset_is_the_papers_grid():
 
 
 def test_every_row_gets_one_seed_before_any_gets_two():
-    runs = list(plan.make_plan("reduced", (6,), (1,), (), (1, 2)).runs())
-    assert [run.seed for run in runs] == sorted(run.seed for run in runs)
-    assert {run.dataset for run in runs if run.model == "cnn"} == {"mnist49", "mnist56"}
+    listed = list(runs.select("reduced", (6,), (1,), (), (1, 2)).runs())
+    assert [run.seed for run in listed] == sorted(run.seed for run in listed)
+    assert {run.dataset for run in listed if run.model == "cnn"} == {"mnist49", "mnist56"}
 
 
 @pytest.mark.parametrize("pair", PAIRS)
@@ -64,7 +64,7 @@ def test_the_published_figures_recompute(pair):
 
 
 def test_splits_have_the_papers_sizes(real_data):
-    sizes = {name: data.split(name, 1) for name in ("concrete", "infrared")}
+    sizes = {name: paper.split(name, 1) for name in ("concrete", "infrared")}
     assert [(len(rows.y) - len(rows.y) // 10, len(rows.test_y)) for rows in sizes.values()] == [(835, 103), (827, 102)]
 
 
@@ -83,7 +83,7 @@ def test_a_row_is_the_best_grid_point_with_delta_shared(made_up_data, tmp_path):
 
 def test_runs_of_another_recipe_are_not_mixed_in(made_up_data, tmp_path, monkeypatch):
     assert reproduce(tmp_path, **TREES).finished == 8
-    monkeypatch.setattr(store, "_RECIPES", 0)
+    monkeypatch.setattr(runs, "_RESULTS_VERSION", 0)
     assert reproduce(tmp_path, train=False, **TREES).finished == 0
 
 
@@ -92,8 +92,8 @@ def test_a_regression_stops_by_its_validation_loss_and_pays_for_any_step(made_up
     monkeypatch.setattr(
         trees.P2LRegressor, "fit", lambda *given, **named: fitted.append(fit(*given, **named)) or fitted[0]
     )
-    run = plan.GridRun("tree", "concrete", {"patience": 3}, 1, False, 4)
-    final = trees.certified(run, data.split("concrete", 1))["final"]
+    run = runs.GridRun("tree", "concrete", {"patience": 3}, 1, False, 4)
+    final = trees.certified(run, paper.split("concrete", 1))["final"]
     losses, (claim,) = fitted[0].estimator.losses, fitted[0].certificate_.claims
     assert len(losses) == final["k"] == np.argmin(losses) + 1 + 3
     assert all(step - np.argmin(losses[: step + 1]) < 3 for step in range(len(losses) - 1))
@@ -104,7 +104,7 @@ def test_a_regression_stops_by_its_validation_loss_and_pays_for_any_step(made_up
 
 def test_the_authors_cnn_drops_channels_and_reads_pixels_from_0_to_1():
     torch = pytest.importorskip("torch")
-    from riskcert.workflows.reproduce.authors_cnn import authors_cnn
+    from riskcert.workflows.reproduce.networks import authors_cnn
 
     network = authors_cnn((28, 28), 2, dropout=0.2)
     assert [type(layer).__name__ for layer in network][1:] == [
@@ -116,7 +116,7 @@ def test_the_authors_cnn_drops_channels_and_reads_pixels_from_0_to_1():
 
 def test_the_authors_epochs_keep_one_order_as_the_picks_grow():
     torch = pytest.importorskip("torch")
-    from riskcert.workflows.reproduce.authors_learner import AuthorsLearner
+    from riskcert.workflows.reproduce.networks import AuthorsLearner
 
     epochs = []
 
@@ -139,7 +139,7 @@ def test_the_authors_epochs_keep_one_order_as_the_picks_grow():
 
 def test_a_row_past_the_clip_gives_no_gradient():
     torch = pytest.importorskip("torch")
-    from riskcert.workflows.reproduce.authors_learner import clipped_cross_entropy
+    from riskcert.workflows.reproduce.networks import clipped_cross_entropy
 
     logits = torch.tensor([[0.0, 0.0], [0.0, 20.0]], requires_grad=True)
     loss = clipped_cross_entropy(logits, torch.tensor([0, 0]))
@@ -187,10 +187,10 @@ def test_networks_give_their_tables_and_figure(made_up_data, tmp_path, monkeypat
     pytest.importorskip("torch")
     monkeypatch.setattr(importlib.import_module("riskcert.workflows.reproduce.networks"), "TEN_CLASS_BATCH", 64)
     quick = {"dropout": (0.1,), "learning_rate": (1e-3,), "max_epochs": (3,), "blocks": (1,)}
-    monkeypatch.setitem(plan.GRIDS["reduced"], "cnn", quick)
-    monkeypatch.setitem(plan.GRIDS["reduced"], "cnn, ten classes", quick | {"prior_fraction": (0.5,)})
+    monkeypatch.setitem(runs.GRIDS["reduced"], "cnn", quick)
+    monkeypatch.setitem(runs.GRIDS["reduced"], "cnn, ten classes", quick | {"prior_fraction": (0.5,)})
     pbb = {"dropout": (0.1,), "epochs": (1,), "prior_epochs": (0,), "draws": (100,)}
-    monkeypatch.setitem(plan.GRIDS["reduced"], "pbb, ten classes", pbb)
+    monkeypatch.setitem(runs.GRIDS["reduced"], "pbb, ten classes", pbb)
     assert (
         main(["reproduce", "--tables", *"1238", "--datasets", "mnist08", "mnist", "--out", str(tmp_path), "--json"])
         == 0

@@ -11,7 +11,7 @@ from riskcert.cli.recipe import add_recipe_arguments, estimator_for, request_for
 from riskcert.errors import RiskcertError
 
 if TYPE_CHECKING:
-    from riskcert.workflows.sweep import Run
+    from riskcert.workflows.sweep import SweepRun
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -69,11 +69,11 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if passes_gate(requirements, certificate) else 1
 
 
-def _setting(run: "Run") -> str:
+def _setting(run: "SweepRun") -> str:
     return ", ".join(f"{name}={value}" for name, value in run.setting.items())
 
 
-def _line(run: "Run") -> str:
+def _line(run: "SweepRun") -> str:
     from riskcert.report.wording import amount
 
     if run.certificate is None:

@@ -46,7 +46,10 @@ class Result:
 
 
 class Contest:
-    """For an estimator with a way of its own to certify. Its hold-out fits it on some rows and counts on the rest."""
+    """The training and test rows of a comparison, for an estimator that certifies in its own way.
+
+    Its hold-out fits the whole estimator on some of the rows, and counts its errors on the rest.
+    """
 
     def __init__(
         self, model: Any, X: Any, y: Any, groups: Any, test: Any, test_fraction: float, subgroups: Any = None

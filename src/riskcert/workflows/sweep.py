@@ -29,7 +29,7 @@ _SHARED_PARAMETERS = ("delta", "grid_size", "random_state", "loss", "tolerance",
 
 
 @dataclass(frozen=True)
-class Run:
+class SweepRun:
     setting: Mapping[str, Any]
     path: Path
     certificate: Certificate | None = None
@@ -38,8 +38,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Sweep:
-    runs: tuple[Run, ...]
-    best: Run
+    runs: tuple[SweepRun, ...]
+    best: SweepRun
     model: CertifiedEstimator
 
 
@@ -113,14 +113,14 @@ def run_sweep(
     n_jobs: int,
     scheduler: Any,
     options: Mapping[str, Any] | None = None,
-    on_finish: Callable[[Run], None] = lambda run: None,
+    on_finish: Callable[[SweepRun], None] = lambda run: None,
 ) -> Sweep:
     if len({str(recipes.describe(getattr(estimator, "loss", "zero_one"))) for estimator in estimators}) > 1:
         raise RiskcertError("The runs of a sweep must certify the same loss. Use learners that all offer it.")
     if getattr(estimators[0], "loss", None) == "tolerance" and estimators[0].get_params()["tolerance"] is None:
         raise RiskcertError("Each run would take its own tolerance from its prior rows. Declare one for the sweep.")
     _claim_folder(folder, estimators, data)
-    runs = [_saved(Run(setting, folder / f"run-{index:04d}.riskcert")) for index, setting in enumerate(settings)]
+    runs = [_saved(SweepRun(setting, folder / f"run-{index:04d}.riskcert")) for index, setting in enumerate(settings)]
     pending = {index: estimators[index] for index, run in enumerate(runs) if run.certificate is None}
     shared = (*data, options or {})
     finished = (
@@ -163,7 +163,7 @@ def _claim_folder(folder: Path, estimators: list[CertifiedEstimator], data: tupl
     write_text(marker, identity + "\n")
 
 
-def _saved(run: Run) -> Run:
+def _saved(run: SweepRun) -> SweepRun:
     try:
         archive = read_archive(run.path)
     except ArchiveError:
@@ -200,7 +200,7 @@ def _fit_one(index: int, estimator: CertifiedEstimator, data: tuple[Any, ...]) -
     return index, model
 
 
-def _write_table(path: Path, runs: list[Run]) -> None:
+def _write_table(path: Path, runs: list[SweepRun]) -> None:
     columns: dict[str, list[Any]] = {"archive": [run.path.name if run.certificate else None for run in runs]}
     for name in dict.fromkeys(name for run in runs for name in run.setting):
         columns[f"setting.{name}"] = [str(run.setting[name]) if name in run.setting else None for run in runs]

@@ -6,10 +6,9 @@ from collections.abc import Callable, Sequence
 
 from riskcert.errors import import_extra
 from riskcert.methods.method import Step
-from riskcert.workflows.reproduce import data, trees
-from riskcert.workflows.reproduce.paper import REGRESSION_SETS
-from riskcert.workflows.reproduce.plan import GridRun, make_plan
-from riskcert.workflows.reproduce.store import Result, Store
+from riskcert.workflows.reproduce import trees
+from riskcert.workflows.reproduce.paper import REGRESSION_SETS, split
+from riskcert.workflows.reproduce.runs import GridRun, RunResult, Store, select
 from riskcert.workflows.reproduce.summary import Reproduction, summarise
 
 __all__ = ["Reproduction", "reproduce"]
@@ -30,28 +29,28 @@ def reproduce(
 
     Each result is kept as it finishes. Ctrl-C raises KeyboardInterrupt, and the run in progress leaves no record.
     """
-    plan, store = make_plan(preset, tables, figures, datasets, seeds), Store(folder)
-    waiting = [run for run in plan.runs() if store.get(run) is None] if train else []
+    selection, store = select(preset, tables, figures, datasets, seeds), Store(folder)
+    waiting = [run for run in selection.runs() if store.get(run) is None] if train else []
     if any(run.dataset not in REGRESSION_SETS for run in waiting):
         import_extra("torch", "torch")
     # Missing data should end the job now, and not hours into it.
     for dataset in dict.fromkeys(run.dataset for run in reversed(waiting)):
-        data.split(dataset, 0)
+        split(dataset, 0)
     if waiting:
         store.create()
     for number, run in enumerate(waiting, 1):
         if store.get(run) is None:  # another process may be filling the same folder
             progress(f"[{number}/{len(waiting)}] {run}")
             store.put(run, _timed(run, progress))
-    return summarise(plan, store)
+    return summarise(selection, store)
 
 
-def _timed(run: GridRun, progress: Callable[[str], None]) -> Result:
+def _timed(run: GridRun, progress: Callable[[str], None]) -> RunResult:
     def show(step: Step) -> None:
         if step.errors is not None:
             progress(f"  step {step.step}: {step.k} picks, {step.errors} rows wrong")
 
-    rows, cpu, wall = data.split(run.dataset, run.seed), time.process_time(), time.monotonic()
+    rows, cpu, wall = split(run.dataset, run.seed), time.process_time(), time.monotonic()
     if run.dataset in REGRESSION_SETS:
         result = (trees.baseline if run.baseline else trees.certified)(run, rows)
     else:

@@ -1,34 +1,100 @@
 """The paper's runs on MNIST: Pick-to-Learn on its two networks, their baselines, and PAC-Bayes with Backprop."""
 
-from collections.abc import Callable
+import copy
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
 
 from riskcert import bounds
 from riskcert.data import inputs
 from riskcert.data.rows import Rows
 from riskcert.estimators.p2l import P2LClassifier
-from riskcert.learners.neural import runtime
+from riskcert.learners.neural import architectures, runtime
+from riskcert.learners.neural.learner import TorchLearner
 from riskcert.learners.neural.predictor import TorchPredictor
 from riskcert.learners.neural.training import Trainer
 from riskcert.methods.method import Step
 from riskcert.methods.sample import Sample, set_aside
 from riskcert.protocol.learner import Predictor, Setup
-from riskcert.protocol.losses import classification_loss
-from riskcert.protocol.seeds import derive_seed
-from riskcert.workflows.reproduce.authors_learner import LARGEST_CROSS_ENTROPY, AuthorsLearner, clipped_cross_entropy
-from riskcert.workflows.reproduce.data import VALIDATION_FRACTION, Split
-from riskcert.workflows.reproduce.paper import DELTA
-from riskcert.workflows.reproduce.plan import GridRun
-from riskcert.workflows.reproduce.store import Result
+from riskcert.protocol.losses import LEAST_PROBABILITY, classification_loss
+from riskcert.protocol.seeds import derive_seed, random_keys
+from riskcert.workflows.reproduce.paper import DELTA, VALIDATION_FRACTION, Split
+from riskcert.workflows.reproduce.runs import GridRun, RunResult
 
+LARGEST_CROSS_ENTROPY = -math.log(LEAST_PROBABILITY)
 TEN_CLASS_BATCH = 32
 _NEVER = 10**9  # as a patience, it stops nothing but asks for a full pass whenever the picks have grown by a quarter
 
 
-def certified(run: GridRun, data: Split, progress: Callable[[Step], None]) -> Result:
+class UnitPixels(nn.Module):
+    """Grey images of bytes as one channel from 0 to 1. The built-in networks standardise by the picks instead."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images.unsqueeze(1) / 255
+
+
+def authors_cnn(input_shape: Sequence[int], outputs: int, *, dropout: float) -> nn.Module:
+    """The CNN of the authors' public code.
+
+    It is the built-in CNN, except that dropout removes whole channels after each convolution, and removes no single
+    features after the pool.
+    """
+    built_in = architectures.cnn((1, *input_shape), outputs, dropout=dropout)
+    layers = list(built_in.children())
+    layers.remove(next(layer for layer in layers if isinstance(layer, nn.Dropout)))
+    network = nn.Sequential(UnitPixels())
+    for layer in layers:
+        network.append(layer)
+        # Scaling a channel commutes with pooling it, so the second dropout can follow the pool, where it costs less.
+        if isinstance(layer, nn.ReLU) and not any(isinstance(earlier, nn.Linear) for earlier in network):
+            network.append(nn.Dropout2d(dropout))
+    return network
+
+
+def clipped_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    """A row past the clip gives no gradient, so the network does not bend to a pick that it is sure is wrong."""
+    return functional.cross_entropy(logits, targets, reduction="none").clamp(max=LARGEST_CROSS_ENTROPY).mean()
+
+
+class _UnshuffledTrainer(Trainer):
+    def _epoch_order(self, count: int) -> Tensor:
+        """The authors never shuffle, so a row keeps its place among the others, which their random split gave it."""
+        return torch.from_numpy(np.argsort(random_keys(0, "places", np.arange(count)))).to(self.device)
+
+
+class AuthorsLearner(TorchLearner):
+    """Trains as the authors' public code does, where that differs from `TorchLearner.paper`.
+
+    It also keeps its latest predictor, since Tables 2 and 7 test one from the middle of the run.
+    """
+
+    latest: Predictor | None = None
+
+    @classmethod
+    def of(cls, model: str, **settings: Any) -> Self:
+        learner = cls.paper(model, **settings)
+        return learner.set_params(module=authors_cnn, inputs="raw") if model == "cnn" else learner
+
+    def start(self, setup: Setup) -> Predictor:
+        """Pretraining takes all of its epochs, with no clip."""
+        plain = copy.copy(self).set_params(patience=max(1, self.pretrain_epochs), training_loss=None)
+        return TorchLearner.start(plain, setup)
+
+    def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
+        self.latest = super().update(setup, previous, picked, added)
+        return self.latest
+
+    def _trainer(self, predictor: TorchPredictor, rate: float | str) -> Trainer:
+        return _UnshuffledTrainer(predictor, float(rate), int(self.batch_size), None, loss=self.training_loss)
+
+
+def certified(run: GridRun, data: Split, progress: Callable[[Step], None]) -> RunResult:
     settings = dict(run.settings)
     blocks, prior_fraction = settings.pop("blocks"), settings.pop("prior_fraction", 0.0)
     is_pair = run.dataset != "mnist"
@@ -75,7 +141,7 @@ def certified(run: GridRun, data: Split, progress: Callable[[Step], None]) -> Re
     return result
 
 
-def baseline(run: GridRun, data: Split) -> Result:
+def baseline(run: GridRun, data: Split) -> RunResult:
     """Epochs on all training rows, until none is wrong."""
     task = inputs.task_of(data.X, data.y, classification=True)
     sample = Sample(data.X, task.encode(data.y), task, seed=run.seed, validation_fraction=VALIDATION_FRACTION)
@@ -93,7 +159,7 @@ def baseline(run: GridRun, data: Split) -> Result:
         return _held_out_losses(predictor, sample.setup, data)
 
 
-def pac_bayes(run: GridRun, data: Split) -> Result:
+def pac_bayes(run: GridRun, data: Split) -> RunResult:
     from riskcert.estimators.pbb import PBBClassifier
 
     settings = dict(run.settings)
@@ -104,7 +170,7 @@ def pac_bayes(run: GridRun, data: Split) -> Result:
     certificate = model.certificate_
     with model.fitted_.runtime.session(certificate.environment):
         outputs = model.predictor_.outputs(data.test_X)
-    result: Result = {"n": certificate.n}
+    result: RunResult = {"n": certificate.n}
     for view, claim in zip(("final", "cross_entropy"), certificate.claims, strict=True):
         # The paper gives PBB's cross-entropy on the scale of 0 to 1, and spends 0.01 on each of δ and δ′.
         arguments = {**claim.arguments, "delta": DELTA, "delta_draws": DELTA}
@@ -130,8 +196,8 @@ def _paper_bounds(n: int, k: int, errors: int) -> dict[str, float]:
     }
 
 
-def _held_out_losses(predictor: Predictor, setup: Setup, data: Split) -> Result:
-    result: Result = {"final": {}, "cross_entropy": {}}
+def _held_out_losses(predictor: Predictor, setup: Setup, data: Split) -> RunResult:
+    result: RunResult = {"final": {}, "cross_entropy": {}}
     parts = {"validation_loss": (setup.validation.X, setup.validation.y)}
     for column, (X, y) in (parts | {"test_loss": (data.test_X, setup.task.encode(data.test_y))}).items():
         outputs = predictor.outputs(X)

@@ -7,8 +7,7 @@ import numpy as np
 
 from riskcert import bounds
 from riskcert.workflows.reproduce.paper import DELTA, FIGURES, TABLES, published
-from riskcert.workflows.reproduce.plan import Experiment, Plan
-from riskcert.workflows.reproduce.store import Result, Store
+from riskcert.workflows.reproduce.runs import Experiment, RunResult, Selection, Store
 
 Figures = dict[str, tuple[float, float]]  # column: mean and standard deviation
 
@@ -39,7 +38,7 @@ class Reproduction:
 @dataclass(frozen=True)
 class _Best:
     settings: dict[str, Any]
-    results: dict[int, Result]  # by seed
+    results: dict[int, RunResult]  # by seed
     points_run: int
 
     def figures(self, view: str) -> Figures:
@@ -48,23 +47,23 @@ class _Best:
         return {name: (float(np.mean(values)), float(np.std(values))) for name, values in columns.items()}
 
 
-def summarise(plan: Plan, store: Store) -> Reproduction:
+def summarise(selection: Selection, store: Store) -> Reproduction:
     tables: dict[int, list[Row]] = {}
-    for number in plan.tables:
+    for number in selection.tables:
         table = TABLES[number]
-        shown = [one for one in plan.experiments if one.model in table.models and one.dataset in table.datasets]
+        shown = [one for one in selection.experiments if one.model in table.models and one.dataset in table.datasets]
         if shown:
             tables[number] = [_row(number, experiment, store) for experiment in shown]
     figures: dict[int, dict[str, Any]] = {}
-    for number in plan.figures:
-        for experiment in plan.experiments:
+    for number in selection.figures:
+        for experiment in selection.experiments:
             drawn = experiment.model == "cnn" and experiment.dataset in FIGURES[number]
             if drawn and (best := _best(experiment, store, "final", "p2l_bound", baseline=False)):
                 curves = {seed: result["curve"] for seed, result in best.results.items()}
                 figures.setdefault(number, {})[experiment.dataset] = curves
-    results = [store.get(run) for run in plan.runs()]
+    results = [store.get(run) for run in selection.runs()]
     seconds = [result["cpu_seconds"] for result in results if result is not None]
-    return Reproduction(plan.preset, tables, figures, len(seconds), len(results), sum(seconds))
+    return Reproduction(selection.preset, tables, figures, len(seconds), len(results), sum(seconds))
 
 
 def _row(number: int, experiment: Experiment, store: Store) -> Row:
@@ -88,7 +87,7 @@ def _row(number: int, experiment: Experiment, store: Store) -> Row:
 
 def _best(experiment: Experiment, store: Store, view: str, column: str, *, baseline: bool) -> _Best | None:
     """Grid points are compared on the same seeds: those that have finished the grid, or else the furthest one."""
-    finished: dict[int, dict[int, Result]] = {}
+    finished: dict[int, dict[int, RunResult]] = {}
     for seed in experiment.seeds:
         results = enumerate(map(store.get, experiment.runs(seed, baseline=baseline)))
         finished[seed] = {point: result for point, result in results if result is not None}

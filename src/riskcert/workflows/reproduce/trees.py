@@ -19,10 +19,8 @@ from riskcert.learners.table_encoder import TableEncoder
 from riskcert.methods.method import Step
 from riskcert.methods.sample import Sample
 from riskcert.protocol.learner import Predictor, Setup
-from riskcert.workflows.reproduce.data import VALIDATION_FRACTION, Split
-from riskcert.workflows.reproduce.paper import DELTA, published
-from riskcert.workflows.reproduce.plan import GridRun
-from riskcert.workflows.reproduce.store import Result
+from riskcert.workflows.reproduce.paper import DELTA, VALIDATION_FRACTION, Split, published
+from riskcert.workflows.reproduce.runs import GridRun, RunResult
 
 # The run is ended from outside the loop, so it takes the share of δ that pays for any step.
 _SHARES = {"steps": 0.99, "compression": 0.01}
@@ -51,7 +49,7 @@ class _ValidationStop(ScikitLearner, BaseEstimator):
                 raise KeyboardInterrupt  # the loop's way to be stopped: it certifies the last finished step
 
 
-def certified(run: GridRun, data: Split) -> Result:
+def certified(run: GridRun, data: Split) -> RunResult:
     low, high = published()["target_ranges"][run.dataset]
     learner = _ValidationStop(_model(run, data), run.settings["patience"])
     model = P2LRegressor(
@@ -80,7 +78,7 @@ def certified(run: GridRun, data: Split) -> Result:
     return {"n": n, "final": final}
 
 
-def baseline(run: GridRun, data: Split) -> Result:
+def baseline(run: GridRun, data: Split) -> RunResult:
     task = Task(Layout.of(data.X))
     sample = Sample(data.X, data.y, task, seed=run.seed, validation_fraction=VALIDATION_FRACTION)
     training, validation = sample.certified_units(), sample.setup.validation

@@ -1,11 +1,16 @@
-"""The runs that a preset and a selection stand for, and their order."""
+"""The runs that a preset and a selection of tables stand for, their order, and the folder that keeps their results."""
 
+import json
+import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import product
+from pathlib import Path
 from typing import Any
 
+from riskcert.data.digest import digest_json
 from riskcert.errors import RiskcertError
+from riskcert.io.atomic import check_writable, write_text
 from riskcert.workflows.reproduce.paper import DATASETS, FIGURES, PAIRS, REGRESSION_SETS, SEEDS, TABLES
 
 Grid = Mapping[str, Sequence[Any]]
@@ -67,6 +72,10 @@ GRIDS: dict[str, dict[str, Grid]] = {
 # The most epochs of a network trained on all rows: on a pair, and on ten classes.
 _BASELINE_EPOCHS = {"full": (200, 200), "reduced": (10, 3)}
 _LOOP_ONLY = ("patience", "blocks", "prior_fraction", "pretrain_epochs", "pretrain_learning_rate")
+RunResult = dict[str, Any]
+# This goes into every file's name. Raise it when the same settings come to compute something else, so that older
+# results are not mixed with newer ones.
+_RESULTS_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -110,7 +119,7 @@ class Experiment:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Selection:
     preset: str
     tables: tuple[int, ...]
     figures: tuple[int, ...]
@@ -126,9 +135,9 @@ class Plan:
                     yield from experiment.runs(seed, baseline=baseline)
 
 
-def make_plan(
+def select(
     preset: str, tables: Sequence[int], figures: Sequence[int], datasets: Sequence[str], seeds: Sequence[int]
-) -> Plan:
+) -> Selection:
     """With nothing selected, all of the paper; "reduced" then gives networks one seed, and the CNN one pair."""
     _check("preset", [preset], GRIDS)
     _check("table", tables, TABLES)
@@ -152,10 +161,40 @@ def make_plan(
         usual = SEEDS if preset == "full" or dataset in REGRESSION_SETS else SEEDS[:1]
         experiments.append(Experiment(preset, model, dataset, tuple(dict.fromkeys(seeds)) or usual))
     drawn = figures or (tuple(FIGURES) if 1 in tables else ())
-    return Plan(preset, tuple(sorted(set(tables))), tuple(sorted(set(drawn))), tuple(experiments))
+    return Selection(preset, tuple(sorted(set(tables))), tuple(sorted(set(drawn))), tuple(experiments))
 
 
 def _check(what: str, values: Sequence[Any], known: Collection[Any]) -> None:
     for value in values:
         if value not in known:
             raise RiskcertError(f"There is no {what} {value!r} to reproduce. Use {', '.join(map(str, known))}.")
+
+
+class Store:
+    """Finished runs, one JSON file each, written whole or not at all."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder) / "runs"
+
+    def create(self) -> None:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise RiskcertError(f"Cannot create {self.folder}: {error.strerror}. Name another folder.") from error
+        check_writable(self.folder / "run.json")
+
+    def get(self, run: GridRun) -> RunResult | None:
+        """None for a run that has not finished, or whose file is damaged."""
+        try:
+            record = json.loads(self._path(run).read_bytes())
+            return dict(record["result"]) if record["run"] == asdict(run) else None
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
+
+    def put(self, run: GridRun, result: RunResult) -> None:
+        write_text(self._path(run), json.dumps({"run": asdict(run), "result": result}) + "\n")
+
+    def _path(self, run: GridRun) -> Path:
+        kind = "baseline" if run.baseline else "certified"
+        digest = digest_json([_RESULTS_VERSION, asdict(run)])[:12]
+        return self.folder / f"{run.dataset}-{run.model}-{kind}-{run.seed}-{digest}.json"
