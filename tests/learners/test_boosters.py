@@ -19,11 +19,11 @@ from riskcert.data.inputs import task_of
 from riskcert.errors import ArchiveError
 from riskcert.estimators.presets import Request, preset
 from riskcert.learners import recipes
-from riskcert.models.booster_text import lightgbm_text, xgboost_text
 from riskcert.learners.boosters import BoostedClassifier, BoostedRegressor
 from riskcert.learners.pinning import state_digest
 from riskcert.learners.stored import from_arrays, to_arrays, xgboost_json
 from riskcert.learners.stored import lightgbm_text as lightgbm_reader
+from riskcert.models.booster_text import lightgbm_text, xgboost_text
 
 xgboost, lightgbm = pytest.importorskip("xgboost"), pytest.importorskip("lightgbm")
 
