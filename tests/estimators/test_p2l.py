@@ -296,5 +296,5 @@ def test_refusals_name_the_cause(model, y, words):
 
 
 def test_a_run_cut_short_before_the_model_can_fit_warns():
-    with pytest.warns(RiskcertWarning, match="constant that stands in"):
+    with pytest.warns(RiskcertWarning, match="constant stands in"):
         P2LClassifier(KNeighborsClassifier(9), max_steps=2, prior_fraction=0).fit(X, Y)

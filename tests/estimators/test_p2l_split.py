@@ -106,7 +106,7 @@ def test_picks_are_made_after_few_prior_rows_of_clean_data():
 
 def test_a_regression_places_its_stakes_and_verifies_with_groups(tmp_path):
     (X, y), groups = line(400), np.arange(400) // 2
-    model = P2LRegressor(Ridge()).fit(X, y)
+    model = P2LRegressor(Ridge(), select="final", max_steps=2).fit(X, y)
     arguments = model.certificate_.claims[0].arguments
     unplaced = {name: value for name, value in arguments.items() if name not in ("stakes", "weights")}
     assert bounds.stable(**arguments) < bounds.stable(**unplaced)

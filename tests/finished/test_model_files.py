@@ -136,7 +136,7 @@ def test_regression_with_groups_intervals_and_an_old_model(tables, run):
     skops.dump(LinearRegression().fit(train[NUMBERS], train["cost"]), "new.skops")
     common = "certify test.csv --target cost --model new.skops --out m.riskcert --json"
     status, result, _ = run(f"{common} --target-range 30 80 --group fate")
-    assert (status, result["n"], result["method"]) == (0, 2, "stable")
+    assert (status, result["n"], result["method"]) == (0, 2, "gaffke")
     status, result, _ = run(f"{common} --target-range 30 80 --against old.skops --require difference=0")
     assert (status, result["claims"][1]["metric"], result["claims"][1]["met"]) == (0, "difference", True)
     assert run("verify m.riskcert --data test.csv")[0] == 2

@@ -105,8 +105,8 @@ def signed_error(y, prediction):
     [
         ({"loss": "mae"}, 0.46, "stable"),
         ({"loss": "mae", "prior_fraction": 0.02}, 0.46, "stable"),
-        ({"loss": "mae", "prior_fraction": 0.02, "max_steps": 0}, 0.46, "stable"),
-        ({"loss": "mse", "select": "tightest"}, 0.406, "stable"),
+        ({"loss": "mae", "prior_fraction": 0.02, "max_steps": 0}, 0.46, "gaffke"),
+        ({"loss": "mse", "select": "tightest"}, 0.406, "gaffke"),
         ({"loss": "rmse", "ranking": "noisy_worst"}, 0.406**0.5, "stable"),
         ({"loss": "tolerance", "tolerance": 0.5}, RISK, "p2l"),
         ({"loss": CustomLoss(signed_error, loss_range=(-0.2, 1))}, 0.46, "stable"),
@@ -130,7 +130,7 @@ def test_the_mean_of_groups_is_covered_and_not_that_of_rows(parameters):
         groups = np.repeat(np.arange(2000), 2 - kinds)
         X = np.random.default_rng(seed).random((len(groups), 1))
         found.append(model.fit(X, kinds[groups], groups=groups).certificate_)
-    assert {certificate.method for certificate in found} == {"stable"}
+    assert {certificate.method for certificate in found} == {"stable" if found[0].k else "gaffke"}
     assert_tight_coverage(RISK, [certificate.bound for certificate in found], DELTA)
 
 

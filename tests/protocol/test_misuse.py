@@ -27,6 +27,7 @@ from riskcert import (
     RiskcertWarning,
     certify_predictions,
     load,
+    machine,
     save,
     verify,
 )
@@ -34,7 +35,7 @@ from riskcert.cli.main import main
 from riskcert.data.inputs import task_of
 from riskcert.estimators.journal import JournalFile
 from riskcert.io.archive.old_formats import FORMAT_1
-from riskcert.methods import guards, machine
+from riskcert.methods import guards
 from riskcert.methods.intake import Observations
 from riskcert.methods.sample import Sample
 from riskcert.protocol.goal import Goal

@@ -14,10 +14,10 @@ from soundness import assert_unpicked_rows_do_not_matter
 from riskcert import P2LClassifier, P2LRegressor
 from riskcert.data.inputs import task_of
 from riskcert.data.rows import Rows
+from riskcert.methods import sample as sample_module
 from riskcert.methods.pick_to_learn.loop import PickLoop, PickRules
 from riskcert.methods.pick_to_learn.ranking import RANKINGS, priorities
 from riskcert.methods.sample import Sample
-from riskcert.protocol import sample as sample_module
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.goal import Goal
 

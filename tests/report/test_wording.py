@@ -105,7 +105,7 @@ def test_every_kind_of_claim_comes_apart():
     certificate = certify_predictions(
         y, predicted, scores, claims=claims, positive="yes", two_sided=True, by={"none": truth}, against=y
     )
-    assert {"no_rows", "mean", "u_statistic", "stable"} <= {claim.method for claim in certificate.claims}
+    assert {"no_rows", "mean", "u_statistic", "gaffke"} <= {claim.method for claim in certificate.claims}
     for claim in certificate.claims:
         sizes = [size for _, size in bound_parts(claim)]
         assert sum(sizes) == pytest.approx(claim.bound)

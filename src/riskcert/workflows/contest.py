@@ -12,6 +12,7 @@ from riskcert.data import inputs
 from riskcert.data.rows import take
 from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
+from riskcert.methods.intake import Observations
 from riskcert.methods.sample import CHUNK_ROWS, set_aside
 from riskcert.methods.scoring import NO_PICKS, Scorer
 from riskcert.protocol.accountant import Accountant
@@ -132,7 +133,9 @@ class PickContest(Contest):
         """The learner trained on every row, but for any that it needs to stop early."""
         recipe: Any = self._resolved(with_parameters(self._holdout(0.5), {"by": None}))
         method = recipe.checked_method(self.task)
-        sample = recipe.split(self.X, self.task.encode(self.y), self.task, self.groups)
+        sample = recipe._procedure(self.task).split(
+            Observations(self.X, self.task.encode(self.y), self.task, self.groups)
+        )
         runtime = method.runtime
         with runtime.session(runtime.environment()):
             sample = sample.prepared(runtime)

@@ -142,7 +142,9 @@ class PickToLearn(GoalMethod):
         evidence = self._evidence(sample.n, message)
         history = {record.step: record for record in run.history}
         history[stage.step] = run.bounded(chosen.record, tally, evidence)
-        known = (tally,) if len(criteria.metrics) == 1 and criteria.metrics[0].steers else None
+        # A scan skips chunks that are all picks, and the uncapped mean of a loss must count those too.
+        reusable = len(criteria.metrics) == 1 and criteria.metrics[0].steers and not criteria.steering.loss.has_cap
+        known = (tally,) if reusable else None
         claims = self.claims(
             sample, stage.predictor, stage.units, evidence, blocks=blocks, chunk_map=loop.chunk_map, tallies=known
         )
