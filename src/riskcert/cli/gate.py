@@ -80,7 +80,7 @@ def certificate_json(requirements: Mapping[str, float], certificate: "Certificat
     shown = ("predictor", "quantity", "loss", "method", "bound", "empirical_loss", "n", "k")
     claims = [
         {name: getattr(claim, name) for name in (*shown, "metric", "where", "side", "measured", "delta")}
-        | ({"of": claim.of} if claim.of else {})
+        | ({"of": claim.of, "by": claim.details["column"]} if claim.of else {})
         | ({} if limit is None else {"required": limit, "met": claim.meets(limit)})
         for claim, limit in zip(certificate.claims, required_of(certificate.claims, requirements), strict=True)
     ]

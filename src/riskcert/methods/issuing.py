@@ -21,7 +21,7 @@ from riskcert.protocol.claim import SUM, Claim
 from riskcert.protocol.decision import Decision
 from riskcert.protocol.learner import Outputs, Predictor, Runtime
 from riskcert.protocol.losses import Loss
-from riskcert.protocol.plan import Plan
+from riskcert.protocol.plan import Plan, required_of
 from riskcert.protocol.remarks import Remark, as_remarks, remark
 
 # How rows are put into batches: by tag; in file order where they stay on disk, for the libraries' own row-by-row
@@ -140,6 +140,7 @@ def certificate_of(
     versions: Mapping[str, str],
 ) -> Certificate:
     """The certificate of a predictor with no picks. `loss` is that of the baseline, if there is one to show."""
+    required_of(claims, plan.requirements)  # only the claims tell whether a limit on a gap makes sense
     return Certificate(
         delta=delta,
         claims=tuple(claims),

@@ -279,13 +279,18 @@ class Accountant:
         One choice of signs attains it in truth, and only the limit at that choice has to hold. We do not know which it
         is, so we state the largest limit, and all the choices stand on one share of δ.
         """
-        means = [self.measured(*pair) for pair in zip(metric.parts, tally.parts, strict=True)]
-        first, *others = sorted(range(len(means)), key=lambda at: -means[at])
-        claims = [self.claim(metric.parts[first], tally.parts[first], evidence)]
-        for at in others:
-            if not self.proves(metric.parts[at], tally.parts[at], evidence, max(claim.value for claim in claims)):
-                claims.append(self.claim(metric.parts[at], tally.parts[at], evidence))
-        return replace(max(claims, key=lambda claim: claim.value), empirical_loss=claims[0].measured, details={})
+        pairs = list(zip(metric.parts, tally.parts, strict=True))
+        measured = metric.scale.plain(max(self.measured(*pair) for pair in pairs))
+        return replace(self.largest(pairs, evidence), empirical_loss=measured, details={})
+
+    def largest(self, candidates: Sequence[tuple[Metric, Tally]], evidence: Evidence) -> Claim:
+        """The claim with the largest limit. Those proved to lie below the largest so far are not worked out."""
+        first, *others = sorted(candidates, key=lambda pair: -self.measured(*pair))
+        found = self.claim(*first, evidence)
+        for other in others:
+            if found.value < 1 and not self.proves(*other, evidence, found.value):
+                found = max(found, self.claim(*other, evidence), key=lambda claim: claim.value)
+        return found
 
     def ranking_claim(self, metric: Metric, positives: int, negatives: int, misordered: Fraction) -> Claim:
         """The AUC of a fixed predictor is a two-sample U-statistic.

@@ -107,7 +107,10 @@ class Definitions:
         positives = self.positives()
         label = positives[-1] if len(positives) <= 2 else None
         of = "top-class " * (label is None)
-        words = f"expected {of}calibration error ({losses.CALIBRATION_BINS} equal bins)"
+        words = f"expected {of}calibration error"
+        if label is not None and len(self.task.labels) > 2:
+            words += f" for class {(self.task.classes or ())[label]!r}"
+        words += f" ({losses.CALIBRATION_BINS} equal bins)" + " among answered rows" * self.abstains
         parts = tuple(
             Metric("calibration", words, loss, loss.scale, UNFUNDED, label=label, answered_only=self.abstains)
             for signs in product((1, -1), repeat=losses.CALIBRATION_BINS)
@@ -119,7 +122,7 @@ class Definitions:
 def gap_of(subgroups: Sequence[Metric], overall: Metric, column: str) -> Metric:
     """The largest difference in a metric between two of these subgroups."""
     scale, loss = overall.scale, overall.loss
-    if overall.parts or overall.needs_table or overall.paired or scale.harmonic or scale.root or loss.sigma:
+    if not overall.has_gap:
         raise RiskcertError(
             f"A gap is a difference between two means or rates, and the {overall.words} is neither. "
             "Claim a rate such as error, recall or selection_rate, or leave out the gap."
@@ -129,6 +132,6 @@ def gap_of(subgroups: Sequence[Metric], overall: Metric, column: str) -> Metric:
             f"A gap needs 2 to {_MOST_COMPARED} subgroups, and the column {column!r} has {len(subgroups)}. "
             "Use another column, or put its values into bands."
         )
-    words = f"largest gap between the values of {column!r} in {overall.words}"
+    words = f"largest gap by {column!r} in {overall.words}"
     wider = Scale(-scale.width, 2 * scale.width)
     return Metric("gap", words, loss, wider, UNFUNDED, where=overall.where, parts=tuple(subgroups))

@@ -181,14 +181,16 @@ class Goal:
             each = of_names(names, shares["subgroups"].one_of(len(columns)).one_of(len(values)))
             metrics += [_in_subgroup(one, column, *value) for value in enumerate(values) for one in each]
         if "gaps" in shares:
-            compared = [name for name in names if name not in ("difference", "gain")] or names
+            # The AUC, say, has no gap. That is an error only if none of the claims has one.
+            compared = [name for name in names if definitions.of(name)[0].has_gap] or names
+            distinct = len({events[name] for name in compared})
             for column, values in columns:
                 for name in compared:
                     gaps = [
                         gap_of([_in_subgroup(one, column, *value) for value in enumerate(values)], one, column)
                         for one in definitions.of(name)
                     ]
-                    metrics += sharing(gaps, shares["gaps"].one_of(len(columns)).one_of(len(compared)))
+                    metrics += sharing(gaps, shares["gaps"].one_of(len(columns)).one_of(distinct))
         if sum(len(one.parts) if one.name == "balanced_error" else 1 for one in metrics) > _MOST_CLAIMS:
             raise RiskcertError(f"That is more than {_MOST_CLAIMS:,} claims. Ask for fewer metrics or subgroups.")
         return metrics

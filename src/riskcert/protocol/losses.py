@@ -30,6 +30,7 @@ class Loss:
     sigma: float | None = None  # set when the loss is assumed sub-Gaussian instead of clipped
     needs_probabilities: bool = False
     is_custom: bool = False
+    has_worst: bool = True  # false for the selection rate, in which neither value is the bad one
 
     @property
     def metric(self) -> str:
@@ -45,7 +46,7 @@ class Loss:
 
     def uncapped(self, outputs: Outputs, y: np.ndarray) -> np.ndarray:
         """Each row's loss in its own units. A row with no answer has the largest loss of the range."""
-        unanswered = outputs.unanswered
+        unanswered = outputs.unanswered & self.has_worst
         if some := unanswered.any():
             if self.sigma is not None:
                 raise RiskcertError(
@@ -157,7 +158,8 @@ def _declined(outputs: Outputs, y: np.ndarray) -> Any:
 
 
 def selected_loss(label: int) -> Loss:
-    return Loss("selection_rate", "selection rate", partial(_selected, label), Scale(), binary=True)
+    """A row with no answer is not selected. Counting it as selected could hide a subgroup that gets no answers."""
+    return Loss("selection_rate", "selection rate", partial(_selected, label), Scale(), binary=True, has_worst=False)
 
 
 def _selected(label: int, outputs: Outputs, y: np.ndarray) -> np.ndarray:

@@ -55,8 +55,7 @@ class Metric:
 
     def funded(self, budget: Budget) -> "Metric":
         """With this share of δ, divided among the limits of its parts that must all hold."""
-        count = len(self.parts)
-        limits = {"balanced_error": count, "gap": count * (count - 1)}.get(self.name, 1)
+        limits = len(self.parts) if self.name == "balanced_error" else 1
         parts = tuple(replace(part, budget=budget.one_of(limits)) for part in self.parts)
         return replace(self, budget=budget, parts=parts)
 
@@ -86,6 +85,12 @@ class Metric:
     def needs_table(self) -> bool:
         """Whether its claim sorts or pairs the rows, so that tallies of chunks are not enough."""
         return self.name in ("auc", "gap", "quantile") or self.judged
+
+    @property
+    def has_gap(self) -> bool:
+        """Whether it is a mean with two sides, so that two subgroups' values differ by a difference of means."""
+        curved = self.scale.harmonic or self.scale.root
+        return not (self.parts or self.needs_table or self.paired or curved or self.loss.sigma)
 
     def strata(self, sampling: Sampling) -> list[int]:
         """The strata whose rows can meet its condition, as known beforehand. Within one, rows are plain draws."""

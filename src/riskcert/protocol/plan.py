@@ -73,6 +73,8 @@ class Plan:
 
 def required_of(claims: Sequence[Claim], requirements: Mapping[str, float]) -> list[float | None]:
     """Each claim's limit. A metric's requirement holds for all of its claims, in every class and subgroup."""
+    if (gap := requirements.get("gap", 0)) > 1 and any(one.metric == "gap" and one.is_rate for one in claims):
+        raise RiskcertError(f"The requirement on gap is a fraction: write {gap:g}% as {gap / 100:g}.")
     limits = []
     for at, claim in enumerate(claims):
         natural = claim.side == next(one.side for one in claims if one.metric == claim.metric)  # not its other side

@@ -5,8 +5,10 @@ the larger is dealt into as many blocks as the smaller has units. A unit of the 
 one value. These values are independent, and each has the mean that we want, so one exact bound covers them.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +16,9 @@ from riskcert.data.results import JUDGE, Outputs, Results
 from riskcert.errors import RiskcertError
 from riskcert.protocol.accountant import Accountant
 from riskcert.protocol.catalogue import Among
-from riskcert.protocol.claim import LARGEST, MEAN, NO_ROWS, Claim, Scale, combine
+from riskcert.protocol.claim import LARGEST, MEAN, Claim, Scale, combine, combined
 from riskcert.protocol.evidence import Evidence, HoldOut
+from riskcert.protocol.figures import measured_figures
 from riskcert.protocol.metrics import Metric
 from riskcert.protocol.sampling import PLAIN
 from riskcert.protocol.tally import Tally
@@ -24,34 +27,68 @@ _TRUST = 2 / 3  # in the judge. Any value fixed beforehand is valid, and this on
 
 
 def gap_claim(metric: Metric, results: Results, accountant: Accountant, evidence: Evidence) -> Claim:
-    """The largest difference between two subgroups. Each ordered pair takes a limit, at its own share of δ."""
-    pairs, sampling = [], accountant.sampling
-    # Two subgroups can share a group or be tied together by picks. Their own limits are valid even so.
-    independent = isinstance(evidence, HoldOut) and not sampling.grouped
-    losses = metric.parts[0].losses(results)
-    samples = [_shuffled(losses, part.counted(results), results) for part in metric.parts] if independent else []
-    for (one, higher), (other, lower) in permutations(enumerate(metric.parts), 2):
-        pair = replace(metric, budget=higher.budget, parts=(), paired=True)
-        if independent:
-            count = min(len(samples[one]), len(samples[other]))
-            values = (1 + _block_means(samples[one], count) - _block_means(samples[other], count)) / 2
-            claim = _exact_claim(pair, Tally.of_losses(values, centred=True), accountant)
-            if count:  # blocks of unequal sizes weigh the rows a little unevenly, so the plain difference is shown
-                difference = metric.scale.width / 2 * float(samples[one].mean() - samples[other].mean())
-                claim = replace(claim, empirical_loss=difference, n=len(samples[one]) + len(samples[other]))
-        else:
-            sides = [replace(side, budget=pair.budget.one_of(2)) for side in (higher, lower.other_side())]
-            limits = [accountant.claim(side, side.tally(results, sampling), evidence) for side in sides]
-            claim = combine(MEAN, limits, scale=metric.scale)
-            difference = (limits[0].measured - limits[1].measured) * (-1 if higher.scale.flipped else 1)
-            claim = replace(claim, empirical_loss=difference * all(one.method != NO_ROWS for one in limits))
-        pairs.append(claim)
-    rows = np.any([part.counted(results) for part in metric.parts], axis=0)
-    counts = results.unit_sums(rows) > 0
+    """The largest difference between two subgroups, as the largest of the limits for all ordered pairs.
+
+    For a predictor that was fixed beforehand, one pair has the largest true difference, and the claim can be false only
+    if that pair's limit is. So all the pairs stand on one share of δ. Only the widest pair's evidence is stated.
+    """
+    parts, sampling = metric.parts, accountant.sampling
+    tallies = [part.tally(results, sampling) for part in parts]
+    if isinstance(evidence, HoldOut) and not sampling.grouped:
+        widest = _widest_of_paired(metric, results, accountant)
+    else:
+        widest = _widest_of_separate(metric, tallies, results, accountant, evidence)
+    figures = [(part, measured_figures(part, tally, sampling)) for part, tally in zip(parts, tallies, strict=True)]
+    seen = [
+        (part.scale.plain(mean), part) for (part, (mean, _)), own in zip(figures, tallies, strict=True) if own.units
+    ]
+    (column,) = parts[0].where.keys() - metric.where.keys()
+    details: dict[str, Any] = {"column": column}
+    difference = 0.0
+    if len(seen) > 1:
+        (least, lowest), *_, (most, highest) = sorted(seen, key=lambda pair: pair[0])
+        difference = most - least
+        details |= {"lowest": lowest.where[column], "highest": highest.where[column]}
+    if clipped := max(own.get("clipped", 0) for _, (_, own) in figures):
+        details["clipped"] = clipped
+    counted = results.unit_sums(np.any([part.counted(results) for part in parts], axis=0)) > 0
     return replace(
-        combine(LARGEST, pairs), metric="gap", of=metric.parts[0].name, quantity=metric.words, where=dict(metric.where),
-        n=int(counts.sum()), k=int((counts & ~results.unpicked).sum()),
+        combine(LARGEST, [widest]), metric="gap", of=parts[0].name, quantity=metric.words, where=dict(metric.where),
+        n=int(counted.sum()), k=int((counted & ~results.unpicked).sum()), empirical_loss=difference, details=details,
     )  # fmt: skip
+
+
+def _widest_of_paired(metric: Metric, results: Results, accountant: Accountant) -> Claim:
+    """Given which rows are in which subgroup, the subgroups are samples that share no row."""
+    losses = metric.parts[0].losses(results)
+    pair = replace(metric, budget=metric.parts[0].budget, parts=(), paired=True)  # the parts have paid for a threshold
+    samples = [_shuffled(losses, part.counted(results), results) for part in metric.parts]
+    candidates = []
+    for higher, lower in permutations(samples, 2):
+        count = min(len(higher), len(lower))
+        values = (1 + _block_means(higher, count) - _block_means(lower, count)) / 2
+        candidates.append((pair, Tally.of_losses(values, centred=True)))
+    return replace(accountant, sampling=PLAIN).largest(candidates, HoldOut())
+
+
+def _widest_of_separate(
+    metric: Metric, tallies: Sequence[Tally], results: Results, accountant: Accountant, evidence: Evidence
+) -> Claim:
+    """Subgroups can share a group or be tied together by picks. One's upper limit less another's lower holds even so.
+
+    After picks, the predictor depends on the rows, and so does its widest pair. Then every limit needs its own share.
+    """
+    count = 2 if isinstance(evidence, HoldOut) else 2 * len(tallies)
+    limits = []
+    for part, tally in zip(metric.parts, tallies, strict=True):
+        upper = replace(part, budget=part.budget.one_of(count))
+        lower = upper.other_side()
+        own = (upper, tally), (lower, lower.tally(results, accountant.sampling))
+        limits.append([accountant.claim(*side, evidence) for side in own])
+    pairs = ((higher[0], lower[1]) for higher, lower in permutations(limits, 2))
+    widest = combine(MEAN, max(pairs, key=lambda pair: combined(MEAN, pair)), scale=metric.scale)
+    # The limits that are not stated have spent their shares too.
+    return replace(widest, arguments={"delta": upper.budget.delta * (count - 2)}) if count > 2 else widest
 
 
 def judged_claim(metric: Metric, results: Results, accountant: Accountant) -> Claim:
