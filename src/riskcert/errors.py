@@ -62,6 +62,10 @@ class RiskcertWarning(UserWarning):
     """
 
 
+class RevealsRowsWarning(RiskcertWarning):
+    """A file that was just written holds rows of the data, or a model from which they can be read."""
+
+
 @contextlib.contextmanager
 def malformed(part: str) -> Iterator[None]:
     """Whatever a library raises on values from a file means that the file is at fault, so say that."""

@@ -70,7 +70,9 @@ def test_dates_mixed_cells_and_nullable_columns_come_back(tmp_path):
     )
     pipeline = make_pipeline(ColumnTransformer([("x", "passthrough", ["x"])]), LogisticRegression())
     model = P2LClassifier(pipeline).fit(frame, Y)
-    stored = assert_round_trip(model, frame, Y, tmp_path).fitted_.kept.setup.prior.X
+    assert_round_trip(model, frame, Y, tmp_path)
+    save(model, tmp_path / "rows.riskcert", rows=True)
+    stored = load(tmp_path / "rows.riskcert").fitted_.kept.setup.prior.X
     pd.testing.assert_frame_equal(
         stored.fillna({"mixed": "-"}), model.fitted_.kept.setup.prior.X.fillna({"mixed": "-"})
     )

@@ -26,7 +26,7 @@ from riskcert import (
     save,
 )
 from riskcert.cli.main import main
-from riskcert.workflows.monitoring.identity import row_hashes
+from riskcert.data.row_hashes import row_hashes
 from riskcert.workflows.monitoring.state import Account
 from riskcert.workflows.monitoring.wager import Wager
 

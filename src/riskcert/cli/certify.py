@@ -32,6 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--allow-pickle", action="store_true", help="open a pickled model, which runs any code that the file holds")
     add("--surrogate", metavar="ARCHIVE", help="a certified model of the same task, to certify --model without labels")
     add("--out", metavar="FILE", help="where to save the certificate, with the model unless that is a pickle")
+    add(
+        "--keep-rows", action="store_true", help="accepted as for fit; a finished model needs no rows, so none are kept"
+    )
     add_result_arguments(parser)
     add_loss_arguments(parser)
     add_claim_arguments(parser)

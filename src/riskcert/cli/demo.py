@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     say("\n3. Can an auditor check that, from the saved file and the data?\n")
     with tempfile.TemporaryDirectory() as folder:
-        save(screen, path := Path(folder, "screen.riskcert"), rows=False)
+        save(screen, path := Path(folder, "screen.riskcert"), certificate_only=True)
         verification = verify(path, X, y)
     say("\n".join(f"{level.name:<11}{level.status:<12}{level.detail}" for level in verification.levels))
     say("\nOn your own file: riskcert fit DATA --target COL, or riskcert certify DATA --target COL --model FILE")

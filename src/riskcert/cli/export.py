@@ -1,4 +1,4 @@
-"""`riskcert export`: an archive for serving, without training rows."""
+"""`riskcert export`: an archive without training rows, or with nothing but its certificate."""
 
 import argparse
 
@@ -6,30 +6,32 @@ from riskcert.cli.output import say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="the archive written by fit or certify")
-    parser.add_argument(
-        "--out", metavar="FILE", required=True, help="the archive to write; it predicts and verifies too"
-    )
-    parser.add_argument(
-        "--no-limits", action="store_true", help="allow a very costly recipe, from a file that you trust"
-    )
+    add = parser.add_argument
+    add("file", metavar="FILE", help="the archive written by fit or certify")
+    add("--out", metavar="FILE", required=True, help="the archive to write; it verifies too")
+    add("--certificate-only", action="store_true", help="leave out the model too, for a file that anyone may see")
+    add("--no-limits", action="store_true", help="allow a very costly recipe, from a file that you trust")
 
 
 def run(arguments: argparse.Namespace) -> int:
     from riskcert.cli.data import check_output
-    from riskcert.io.archive import load, save
+    from riskcert.io.archive import read_archive, save
+    from riskcert.io.archive.loading import restored
 
     check_output(arguments.out, arguments.file)
-    model = load(arguments.file, limits=not arguments.no_limits)
-    save(model, arguments.out, rows=False)
-    left = [*model.predictor_.derived_from_rows(), "the labels, the column names and the counts in the certificate"]
-    left += [] if model.certificate_.task.is_classification else ["the range and spread of the training targets"]
-    say(
-        "\n".join(
-            [
-                f"Wrote {arguments.out}, without training rows. What still derives from them:",
-                *(f"- {part}" for part in left),
-            ]
-        )
-    )
+    archive = read_archive(arguments.file)
+    left = ["the labels, the column names and the counts in the certificate"]
+    left += ["the positions of the picked rows in the data"] * bool(archive.certificate.picks)
+    left += ["the range and spread of the targets"] * (not archive.certificate.task.is_classification)
+    if arguments.certificate_only or archive.is_certificate_only:
+        save(arguments.file, arguments.out, certificate_only=True)
+        opening = "with the certificate alone: no model, rows, digests of single rows or answers"
+    else:
+        model = restored(archive, limits=not arguments.no_limits)
+        save(model, arguments.out, rows=False)
+        derived = model.predictor_.derived_from_rows() if hasattr(model, "predictor_") else ["the model itself"]
+        digests = "a digest of each row, so short that one unrelated row in 16 matches"
+        left = [*derived, *[digests] * bool(read_archive(arguments.out).seen), *left]
+        opening = "without training rows"
+    say("\n- ".join([f"Wrote {arguments.out}, {opening}. What still derives from the data:", *left]))
     return 0

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", help="a table, an npz file, or a folder of IDX files, images or Parquet parts")
-    add("--out", metavar="FILE", help="where to save the model and its certificate; it holds training rows")
+    add("--out", metavar="FILE", help="where to save the model and its certificate")
+    add("--keep-rows", action="store_true", help="also save the prior rows and the picks, which a report then shows")
     add("--test", metavar="DATA", help="other labelled rows on which to measure the loss")
     add("--holdout", action="store_true", help="also train an 80/20 hold-out, and show it for comparison")
     add("--journal", metavar="FILE", help="note each step here, and resume from it if it exists")

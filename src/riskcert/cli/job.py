@@ -72,7 +72,7 @@ def read_with_side_columns(
 
 def keep(arguments: argparse.Namespace, model: Any) -> None:
     if arguments.out:
-        save(model, arguments.out)
+        save(model, arguments.out, rows=vars(arguments).get("keep_rows") or None)
     note(
         f"Saved {arguments.out}."
         if arguments.out

@@ -76,11 +76,11 @@ def _ask(
     from riskcert.cli.data import read_as_before
     from riskcert.cli.model_reading import as_the_model_would, columns_behind, unknown_categories
     from riskcert.data.inputs import distinct_labels, task_of
-    from riskcert.estimators.cautions import check_unseen_by
     from riskcert.estimators.interpretation import finished_estimator
     from riskcert.estimators.side_data import predictions_by_tag
     from riskcert.io.archive import load
     from riskcert.io.model_files import is_archive, open_model_file
+    from riskcert.methods.seen_rows import check_unseen_by
 
     if is_archive(file):
         model = load(file)

@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     files = (arguments.data or arguments.holdout, arguments.against, arguments.unlabelled)
     names = FileNames(Path(arguments.file).name, *files, stores_model(archive.fingerprint))
     holdout = _holdout(certificate, arguments) if arguments.holdout else None
-    kept = None if arguments.no_data or markdown else archive.kept_rows()
+    kept = None if arguments.no_data or markdown or archive.rows is None else archive.kept_rows()
     # Only rules need the model itself, so any other report can be written without its code or its extras.
     if kept is not None and certificate.recipe["class"] in _RULE_MODELS:
         rules = rules_of(load(arguments.file))
@@ -61,9 +61,12 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.out:
         print_data(text)
         return 0
-    write_text(arguments.out, text)
     shows_rows = kept is not None and bool(len(kept.picked) or rules)
-    note(f"Wrote {arguments.out}." + " It shows training rows; --no-data leaves them out." * shows_rows)
+    write_text(arguments.out, text, private=shows_rows)
+    note(
+        f"Wrote {arguments.out}."
+        + " It shows training rows, so only you can read it; --no-data leaves them out." * shows_rows
+    )
     return 0
 
 

@@ -48,16 +48,6 @@ def digest_data(X: Any, y: np.ndarray, groups: np.ndarray | None = None, *, stac
     return digest.hexdigest()
 
 
-def row_keys(X: Any) -> list[int]:
-    """A number for each row, the same for equal rows within one process."""
-    if is_sparse(X):
-        return [hash((row.indices.tobytes(), row.data.tobytes())) for row in X]
-    if isinstance(X, np.ndarray) and X.dtype.kind != "O":
-        return [hash(row.tobytes()) for row in X]
-    columns = [plain_column(X, position).tolist() for position in range(X.shape[1])] if X.shape[1:] else [X]
-    return [hash(repr(row)) for row in zip(*columns, strict=True)]
-
-
 def _parts(X: Any, layout: Layout) -> list[np.ndarray]:
     if is_sparse(X):
         X.sum_duplicates()

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.data.digest import digest_data, row_keys
+from riskcert.data.digest import digest_data
 from riskcert.data.results import AGAINST
-from riskcert.data.rows import RowSource, count_rows, take
+from riskcert.data.rows import RowSource, take
 from riskcert.errors import RiskcertError, RiskcertWarning
 from riskcert.methods.intake import Observations
 from riskcert.protocol.remarks import Remark, remark
@@ -27,7 +27,6 @@ _FEW_DATA_SETS = (
     "Draw the shuffle afresh with random_state=None or --seed fresh."
 )
 _FEW_KINDS_OF_ROW, _ROWS_TRIED = 8, 48
-_MOST_ROWS_SEARCHED = 200_000
 
 
 def shuffle_notes(data: Observations, seed: Any) -> tuple[Remark, ...]:
@@ -86,20 +85,3 @@ def check_spelling(unknown: list[Any], labels: list[Any], who: str) -> None:
                 f"{who} predicts {label!r}, where the data have {known[bare(label)]!r}. "
                 "Spell them the same way, or use --label-map."
             )
-
-
-def check_unseen_by(model: Any, X: Any, *, certified_too: bool = False) -> None:
-    """The likeliest mistake is to certify one of riskcert's own models on the rows that it was fitted on."""
-    kept = model.fitted_.kept
-    known = kept.probe if certified_too and kept.probe is not None else kept.setup.prior + kept.picked
-    if len(known):
-        check_other_rows(known.X, model.certificate_.task.layout.conform(X))
-
-
-def check_other_rows(known: Any, X: Any) -> None:
-    if count_rows(known) < 8 or max(count_rows(known), count_rows(X)) > _MOST_ROWS_SEARCHED:
-        return
-    own, others = row_keys(known), row_keys(X)
-    # Where rows repeat anyway, finding them again shows nothing.
-    if all(len(set(keys)) > 0.8 * len(keys) for keys in (own, others)) and np.isin(own, others).mean() > 0.5:
-        raise RiskcertError("Most of the rows that a model has seen are among these rows. Use rows that no model saw.")

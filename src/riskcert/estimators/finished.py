@@ -87,6 +87,7 @@ class _FinishedEstimator(NamedClaims):
             if finished.kind == FILE
             else "is the one that the certificate names"
         )
+        method.learns = False
         method.takes_stored_weights = method.not_repeated or f"The model that is scored {tied}."
         return method
 

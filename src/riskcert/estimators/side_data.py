@@ -12,10 +12,11 @@ from riskcert.data.digest import digest_data
 from riskcert.data.results import AGAINST
 from riskcert.data.rows import take_as_given
 from riskcert.errors import RiskcertError
-from riskcert.estimators.cautions import check_spelling, check_unseen_by
+from riskcert.estimators.cautions import check_spelling
 from riskcert.learners.finished.adapters import Estimator, adapter_for
 from riskcert.methods.intake import Observations
 from riskcert.methods.sample import CHUNK_ROWS
+from riskcert.methods.seen_rows import check_unseen_by
 from riskcert.protocol.seeds import random_keys, run_key
 
 

@@ -14,6 +14,8 @@ from riskcert.errors import RiskcertError
 if sys.platform != "win32":
     import fcntl
 
+_OWNER_ONLY = 0o600
+
 
 def check_writable(path: str | os.PathLike[str]) -> None:
     """Fail now, rather than after long work, if `path` could not be written."""
@@ -24,30 +26,41 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` once the block has finished."""
+def replacing(path: str | os.PathLike[str], *, private: bool = False) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` once the block has finished.
+
+    It has the mode and the group of the file that it replaces. A `private` one, which holds or reveals data rows, is
+    open to its owner alone, from its first byte on.
+    """
     with _explained(path):
         _clear_strays(Path(path))
-        with _claimed(Path(path)) as temporary:
+        earlier = Path(path).stat() if Path(path).exists() else None
+        with _claimed(Path(path), _OWNER_ONLY if private or earlier else 0o666) as temporary:
             with temporary.open("wb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
+            if earlier is not None:
+                with contextlib.suppress(OSError, AttributeError):  # Windows has no groups, and some disks no modes
+                    os.chown(temporary, -1, earlier.st_gid)
+                private |= temporary.stat().st_gid != earlier.st_gid  # its mode must not open it to another group
+                with contextlib.suppress(OSError):
+                    temporary.chmod(earlier.st_mode & (_OWNER_ONLY if private else 0o777))
             temporary.replace(Path(path).resolve())
 
 
-def write_text(path: str | os.PathLike[str], text: str) -> None:
-    with replacing(path) as file:
+def write_text(path: str | os.PathLike[str], text: str, *, private: bool = False) -> None:
+    with replacing(path, private=private) as file:
         file.write(text.encode())
 
 
 @contextlib.contextmanager
-def _claimed(path: Path) -> Iterator[Path]:
+def _claimed(path: Path, mode: int) -> Iterator[Path]:
     """A new temporary file, locked until it is moved. The system lifts the lock if this process is killed."""
     while True:
         temporary = _temporary_beside(path)
         try:
-            with temporary.open("xb") as claim:
+            with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as claim:
                 if sys.platform == "win32":  # which cannot move an open file, nor delete one that is being written
                     claim.close()
                 else:

@@ -68,9 +68,9 @@ def probe_outputs(predictor: Predictor, runtime: Runtime, kept: KeptRows, has_we
             else runtime.probe(predictor, probe, None if kept.probe is None else kept.probe.positions)
         )
     except RiskcertError as error:
-        if kept.setup.kept_summary is None or isinstance(error, CodeNeededError):
+        if not kept.probe_is_made_up or isinstance(error, CodeNeededError):
             raise
-        return np.empty((0, 0))  # a model may refuse the made-up rows of an export; its weights still pin it
+        return np.empty((0, 0))  # a model may refuse made-up rows; its weights or its recipe still pin it
 
 
 def _probe(kept: KeptRows, most: int) -> Any:

@@ -16,6 +16,7 @@ from riskcert.methods.intake import Observations
 from riskcert.methods.method import Controls, Method, Outcome
 from riskcert.methods.sample import KeptRows, Sample
 from riskcert.methods.scoring import in_session
+from riskcert.methods.seen_rows import SeenRows
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.claim import SUM, Claim
 from riskcert.protocol.decision import Decision
@@ -76,6 +77,8 @@ class Shipped:
     loss: Loss
     kept: KeptRows
     fingerprint: Fingerprint
+    seen: SeenRows | None = None
+    reveals: tuple[str, ...] = ()  # what its archive said that it gives away of rows which are no longer at hand
 
     @property
     def limits(self) -> tuple[float, float] | None:
@@ -117,6 +120,8 @@ def issue(
         fingerprint = Fingerprint.of(outcome.predictor, runtime, kept)
         _check_restores(runtime, kept, outcome, fingerprint)
     shipped = Shipped.of(method, outcome.predictor, outcome.claims, kept, fingerprint)
+    if method.learns:
+        shipped = replace(shipped, seen=SeenRows.of(data.X))
     certificate = certificate_of(
         plan, data, sample, procedure.delta, outcome.claims, procedure.assumptions(sample), shipped.loss,
         notes=(*notes, *outcome.notes, *fallback_note, *range_note(data.y, shipped.decision.limits)),
@@ -200,7 +205,7 @@ def _check_fallback(outcome: Outcome) -> tuple[Remark, ...]:
     predictor = outcome.predictor
     if predictor.fallback is None:
         return ()
-    note = remark("constant_stands_in", reason=predictor.fallback)
+    note = remark("constant_stands_in", reason=predictor.fallback.partition(":")[0])  # an error may quote a cell
     if predictor.failure is not None:
         # Unless the user cut the run short, it has had all the rows that it will get. No row mends a wrong type.
         cut_short = outcome.stop_reason in ("max_steps", "max_time", "interrupted") and len(outcome.units)

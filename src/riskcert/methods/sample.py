@@ -18,6 +18,7 @@ from riskcert.data.results import Outputs, Results
 from riskcert.data.rows import Rows, RowSource, private_copy, take
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
+from riskcert.methods.probe_rows import made_up_rows
 from riskcert.protocol.accountant import COMPRESSION_BOUNDS, Accountant
 from riskcert.protocol.evidence import Forecast
 from riskcert.protocol.learner import Runtime, Setup
@@ -67,11 +68,22 @@ class Chunk:
 
 @dataclass(frozen=True, eq=False)
 class KeptRows:
-    """The unprepared rows from which a predictor is rebuilt. The archive stores them."""
+    """The unprepared rows from which a predictor is rebuilt."""
 
     setup: Setup
     picked: Rows
-    probe: Rows | None = None  # some certified rows to tell predictors apart by, where no others are kept
+    probe: Rows | None = None  # rows to tell predictors apart by, where no others are kept
+
+    @property
+    def probe_is_made_up(self) -> bool:
+        return self.probe is not None and (self.setup.rules.made_up_probes or self.setup.kept_summary is not None)
+
+    @property
+    def data_rows(self) -> Rows:
+        """All of these rows that are real."""
+        if self.probe is None or self.probe_is_made_up:
+            return self.setup.prior + self.setup.validation + self.picked
+        return self.probe
 
     def prepared(self, runtime: Runtime) -> "KeptRows":
         # All in one call, with the results shared out, since a fixed map need not accept zero rows.
@@ -227,6 +239,8 @@ class Sample:
 
     def keep(self, units: np.ndarray) -> KeptRows:
         has_none = self.rules.stored_models and not len(units) and not len(self._prior_units)
+        if has_none and self.rules.made_up_probes:
+            return KeptRows(self.setup, self.rows(units), made_up_rows(self.task.layout, self.y.dtype))
         return KeptRows(self.setup, self.rows(units), self.probe(_KEPT_PROBES) if has_none else None)
 
     def prepared(self, runtime: Runtime) -> Self:

@@ -19,7 +19,7 @@ from riskcert.machine import describe_machine
 from riskcert.methods.fingerprint import Fingerprint
 from riskcert.methods.intake import Observations
 from riskcert.methods.issuing import Procedure, model_of, overview, settled
-from riskcert.methods.method import Method
+from riskcert.methods.method import Controls, Method
 from riskcert.methods.sample import KeptRows, Sample
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.checking import (
@@ -48,6 +48,8 @@ class OpenedArchive(Protocol):
     def fingerprint(self) -> Fingerprint: ...
     @property
     def alterations(self) -> tuple[str, ...]: ...
+    @property
+    def is_certificate_only(self) -> bool: ...
     def kept_rows(self) -> KeptRows: ...
     def holds(self, kept: KeptRows) -> bool: ...
 
@@ -170,11 +172,24 @@ class Verifier:
 
     @cached_property
     def shipped(self) -> Predictor:
-        """Built just as `load` builds it, from the archive alone."""
+        """Built just as `load` builds it, from the archive alone; or trained again, where the archive has no model."""
+        if self.archive.is_certificate_only:
+            if self.method.takes_stored_weights:  # no message describes it, so only the same search finds it again
+                return self.method.fit(self.sample, Controls()).predictor
+            picked = self.sample.rows(self._picked_units())
+            return self.replayed or self.method.rebuild(self.sample.setup, picked, self.certificate.message)
         return stored_predictor(self.archive, self.archive.kept_rows(), self.method)
 
     def check_predictor(self) -> str:
         certificate, stored, units = self.certificate, self.archive.fingerprint, self._picked_units()
+        if self.archive.is_certificate_only:
+            found = Fingerprint.of(self.shipped, self.method.runtime, self.raw.keep(units))
+            if found.digest_with(model_of(certificate.recipe), certificate.rules) != certificate.predictor_digest:
+                raise NotReproducibleError(
+                    "Trained again from the recipe and the data, the model is not the one that the certificate names. "
+                    "If you have the model's archive, give it with --model or model=."
+                )
+            return self.method.not_repeated or "Trained again, the model is the one that the certificate names."
         if stored.digest_with(model_of(certificate.recipe), certificate.rules) != certificate.predictor_digest:
             raise RiskcertError("The predictor in the archive is not the one that the certificate names.")
         # The picks level has shown that the stored rows are the data's, so refitting on them is the rebuild.

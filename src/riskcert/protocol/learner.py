@@ -17,7 +17,7 @@ from riskcert.protocol.remarks import Remark
 from riskcert.protocol.rules import CURRENT, Rules
 from riskcert.protocol.sampling import PLAIN, Sampling
 
-__all__ = ["Learner", "Outputs", "Predictor", "Runtime", "Setup"]
+__all__ = ["Learner", "Outputs", "Predictor", "Revealing", "Runtime", "Setup"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,10 @@ class Setup:
         """The number of prior and validation rows, and their targets' minimum, maximum and standard deviation."""
         y = np.concatenate([self.prior.y, self.validation.y])
         return self.kept_summary or ((len(y), *map(float, (y.min(), y.max(), y.std()))) if len(y) else (0, 0, 0, 0))
+
+
+class Revealing(str):
+    """A phrase of `Predictor.derived_from_rows` about a part from which rows, or cells of rows, can be read back."""
 
 
 class Predictor(ABC):
@@ -65,7 +69,7 @@ class Predictor(ABC):
         return {}
 
     def derived_from_rows(self) -> tuple[str, ...]:
-        """What in `arrays` still tells of the training rows, in short phrases."""
+        """What in `arrays` still tells of the training rows, in short phrases. Mark the worst as `Revealing`."""
         return ("its learnt parameters",)
 
     def known_values(self) -> dict[int, set[Any]]:

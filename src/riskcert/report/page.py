@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from riskcert.errors import RiskcertError
+from riskcert.errors import RevealsRowsWarning, RiskcertError
 from riskcert.io.atomic import write_text
 from riskcert.methods.sample import KeptRows
 from riskcert.protocol.certificate import Certificate
@@ -71,7 +72,12 @@ def write_report(
     if is_markdown(format, path):
         return write_text(path, render_markdown(certificate, names))
     kept, rules = (model.fitted_.kept, rules_of(model)) if include_data else (None, [])
-    return write_text(path, render_page(certificate, kept, rules, names, holdout))
+    shows_rows = kept is not None and bool(len(kept.picked) or rules)
+    write_text(path, render_page(certificate, kept, rules, names, holdout), private=shows_rows)
+    if shows_rows:
+        message = f"{path} shows training rows, so only you can read it. include_data=False leaves them out."
+        warnings.warn(message, RevealsRowsWarning, stacklevel=2)
+    return None
 
 
 def is_markdown(format: str | None, path: str | os.PathLike[str] | None) -> bool:

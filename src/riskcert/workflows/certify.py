@@ -13,7 +13,6 @@ from riskcert.data import inputs
 from riskcert.data.rows import count_rows, take, take_as_given
 from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
-from riskcert.estimators.cautions import check_unseen_by
 from riskcert.estimators.finished import Finished, given_answers
 from riskcert.estimators.interpretation import finished_estimator, predictions_estimator, with_model
 from riskcert.io.model_files import open_model_file
@@ -21,6 +20,7 @@ from riskcert.learners.finished.adapters import Answers, adapter_for
 from riskcert.learners.finished.columns import is_frame
 from riskcert.learners.finished.model import FUNCTION, OBJECT, FinishedModel
 from riskcert.methods.sample import CHUNK_ROWS
+from riskcert.methods.seen_rows import check_unseen_by
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.losses import REGRESSION_LOSSES
 from riskcert.protocol.parameters import check_choice, check_whole

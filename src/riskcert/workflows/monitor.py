@@ -15,7 +15,7 @@ from riskcert.data.digest import digest_json
 from riskcert.data.results import AGAINST
 from riskcert.errors import RiskcertError, RiskcertWarning
 from riskcert.estimators.base import CertifiedEstimator
-from riskcert.io.archive.contents import reader_of_predictions
+from riskcert.io.archive.loading import reader_of_predictions
 from riskcert.methods.issuing import model_of
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.claim import Claim

@@ -15,16 +15,17 @@ from riskcert.data.digest import digest_arrays
 from riskcert.data.rows import count_rows
 from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
-from riskcert.estimators.cautions import check_unseen_by
 from riskcert.estimators.finished import Finished, FinishedClassifier, FinishedRegressor
 from riskcert.estimators.goals import listed
 from riskcert.estimators.interpretation import finished_estimator
 from riskcert.estimators.side_data import predictions_by_tag
-from riskcert.io.archive import Archive, load, read_archive, save
+from riskcert.io.archive import Archive, load, read_archive
 from riskcert.io.archive.loading import restored
+from riskcert.io.archive.saving import archive_of
 from riskcert.learners.finished.model import LEARNT, SURROGATE, FinishedModel
 from riskcert.learners.scikit import as_learner
 from riskcert.methods.sample import Sample
+from riskcert.methods.seen_rows import check_unseen_by
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.plan import Plan
 from riskcert.workflows.grid import with_parameters
@@ -186,7 +187,7 @@ def surrogate_in(archive: Archive) -> Archive | None:
 def _content(model: Any) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "surrogate.riskcert")
-        save(model, path, rows=not model.fitted_.fingerprint.weights)
+        archive_of(model).write(path)
         return path.read_bytes()
 
 

@@ -16,7 +16,8 @@ from riskcert.data.digest import digest_data, digest_json
 from riskcert.errors import ArchiveError, RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.estimators.presets import Request, preset
-from riskcert.io.archive import load, read_archive, save
+from riskcert.io.archive import load, read_archive
+from riskcert.io.archive.saving import archive_of, warn_if_revealing
 from riskcert.io.atomic import write_text
 from riskcert.io.csv_output import csv_text
 from riskcert.learners import recipes
@@ -128,14 +129,17 @@ def run_sweep(
         if scheduler is None
         else each_on(scheduler, _fit_one, pending, shared, _KILLED)
     )
+    revealed: tuple[str, ...] = ()
     for index, result in finished:
         if isinstance(result, str):
             runs[index] = replace(runs[index], error=result)
         else:
-            save(result, runs[index].path)
+            (archive := archive_of(result)).write(runs[index].path)
+            revealed = revealed or archive.reveals
             runs[index] = replace(runs[index], certificate=result.certificate_)
         _write_table(folder / "results.csv", runs)
         on_finish(runs[index])
+    warn_if_revealing(revealed, f"An archive in {folder}")
     bounds = {index: run.certificate.bound for index, run in enumerate(runs) if run.certificate is not None}
     if not bounds:
         raise RiskcertError(f"Every run of the sweep failed. The first said: {runs[0].error}")

@@ -12,7 +12,6 @@ from riskcert.data import inputs
 from riskcert.data.layout import Layout
 from riskcert.errors import MissingExtraError, RiskcertError
 from riskcert.estimators import side_data
-from riskcert.estimators.cautions import check_other_rows
 from riskcert.estimators.versions import changed_versions
 from riskcert.io.archive import Archive, read_archive, recipe_estimator
 from riskcert.io.archive.loading import restored
@@ -20,6 +19,7 @@ from riskcert.io.archive.recipe_cost import check_recipe_cost
 from riskcert.io.sources import check_reading_size
 from riskcert.learners import recipes
 from riskcert.methods.intake import Observations, observe_again
+from riskcert.methods.seen_rows import SeenRows, check_other_rows
 from riskcert.methods.verifier import Verifier, archive_level
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.checking import FAILED, NOT_REPRODUCED, PASSED, Level
@@ -179,7 +179,7 @@ def verify_with_surrogate(
         if any(stated.get(name) != recipes.describe(value) for name, value in expected.items()):
             raise RiskcertError("The claim or the range taken over from the surrogate is not the surrogate's.")
         X, y = surrogate.targets_of(model, unlabelled.X)
-        check_other_rows(inner.certificate.task.layout.conform(inputs.as_features(labelled().X)), X)
+        check_other_rows(SeenRows.of(inner.certificate.task.layout.conform(inputs.as_features(labelled().X))), X)
         return replace(unlabelled, X=X, y=y)
 
     outer = verify_archive(archive, data, limits=limits, code=code)

@@ -1,6 +1,7 @@
-"""The archive: one zip with the certificate and the arrays that rebuild the predictor."""
+"""The archive: one zip with a certificate and, where there is a model, the arrays that rebuild it."""
 
-from riskcert.io.archive.contents import Archive, read_archive, save
+from riskcert.io.archive.contents import Archive, read_archive
 from riskcert.io.archive.loading import load, recipe_estimator
+from riskcert.io.archive.saving import save
 
 __all__ = ["Archive", "load", "read_archive", "recipe_estimator", "save"]

@@ -15,21 +15,22 @@ from riskcert.errors import ArchiveError
 from riskcert.io.atomic import replacing
 
 CERTIFICATE, ROWS, TEXTS, PREDICTOR = "certificate.json", "rows.safetensors", "texts.json", "predictor.safetensors"
-MOST_BYTES = {CERTIFICATE: 64 << 20, ROWS: 8 << 30, TEXTS: 1 << 30, PREDICTOR: 8 << 30}
+SEEN = "seen.safetensors"
+MOST_BYTES = {CERTIFICATE: 64 << 20, ROWS: 8 << 30, TEXTS: 1 << 30, PREDICTOR: 8 << 30, SEEN: 16 << 20}
 # Past the first 64 MiB a member may unpack to at most 100 times its packed size, which stops zip bombs.
 _FREE_BYTES, _MOST_RATIO = 64 << 20, 100
 MOST_NESTING = 100
 _JSON_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 
 
-def write_members(path: str | os.PathLike[str], members: Mapping[str, bytes]) -> None:
+def write_members(path: str | os.PathLike[str], members: Mapping[str, bytes], *, private: bool) -> None:
     for name, content in members.items():
         if len(content) > MOST_BYTES[name]:
             raise ArchiveError(
                 f"The archive's {name} would pass the limit of {MOST_BYTES[name] >> 20:,} MiB. Lower the prior "
                 "fraction or limit the picks, or keep the model with pickle."
             )
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with replacing(path, private=private) as file, zipfile.ZipFile(file, "w") as archive:
         for name, content in members.items():
             # A large member is stored as it is, so that it can never look like a zip bomb.
             method = zipfile.ZIP_DEFLATED if len(content) <= _FREE_BYTES else zipfile.ZIP_STORED
@@ -42,9 +43,10 @@ def read_members(path: str | os.PathLike[str]) -> dict[str, bytes]:
     try:
         with zipfile.ZipFile(path) as archive:
             entries = archive.infolist()
-            if sorted(entry.filename for entry in entries) != sorted(MOST_BYTES):
+            names = {entry.filename for entry in entries}
+            if len(names) < len(entries) or not {CERTIFICATE} <= names <= MOST_BYTES.keys():
                 raise ArchiveError(
-                    f"{path} is a zip, but not a riskcert archive, which holds exactly {', '.join(MOST_BYTES)}. "
+                    f"{path} is a zip, but not a riskcert archive, which holds only {', '.join(MOST_BYTES)}. "
                     "Name a file written by `riskcert fit` or `save`; one from a newer riskcert needs an upgrade."
                 )
             size = Path(path).stat().st_size

@@ -1,20 +1,27 @@
-"""From an archive to a fitted estimator."""
+"""From an archive to a fitted estimator. The model libraries are imported only once a model is asked for."""
 
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from riskcert.data.rows import Rows
 from riskcert.errors import ArchiveError, CodeNeededError, NotReproducibleError, RiskcertError, malformed
-from riskcert.estimators.base import CertifiedEstimator
-from riskcert.estimators.versions import changed_versions
+from riskcert.io.archive import stored_rows
 from riskcert.io.archive.contents import Archive, read_archive
 from riskcert.io.archive.recipe_cost import check_recipe_cost
-from riskcert.io.model_files import open_model_file
-from riskcert.learners import recipes
-from riskcert.methods.fingerprint import probe_outputs
+from riskcert.methods.fingerprint import Fingerprint, probe_outputs
 from riskcert.methods.issuing import Shipped, model_of
+from riskcert.methods.sample import KeptRows
+from riskcert.methods.seen_rows import SeenRows
 from riskcert.methods.verifier import stored_predictor
+from riskcert.protocol.certificate import Certificate
+from riskcert.protocol.learner import Setup
+
+if TYPE_CHECKING:
+    from riskcert.estimators.base import CertifiedEstimator
 
 _MODEL = {"estimator", "model"}  # either name passes a finished model in
 
@@ -38,7 +45,8 @@ def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> A
     Raises
     ------
     RiskcertError
-        If the file is damaged, code is missing or is not the certified code, or the model predicts otherwise here.
+        If the file is damaged or holds no model, code is missing or is not the certified code, or the model
+        predicts otherwise here.
 
     Examples
     --------
@@ -53,16 +61,23 @@ def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> A
 
 
 def restored(archive: Archive, *, limits: bool = True, code: Mapping[str, Any] | None = None) -> Any:
+    from riskcert.estimators.versions import changed_versions
+
     certificate = archive.certificate
     if limits:
         check_recipe_cost(certificate.recipe)
     archive.check_unaltered()
-    stored = archive.fingerprint
+    if (
+        archive.is_certificate_only
+        and (model_of(certificate.recipe) or {}).get("parameters", {}).get("kind") == "predictions"
+    ):
+        return reader_of_predictions(certificate)
+    stored, kept = archive.fingerprint, archive.kept_rows()
     if stored.digest_with(model_of(certificate.recipe), certificate.rules) != certificate.predictor_digest:
         raise ArchiveError(
             "The predictor in the archive is not the one that its certificate names. Get the original file."
         )
-    estimator, kept = recipe_estimator(certificate.recipe, code or {}), archive.kept_rows()
+    estimator = recipe_estimator(certificate.recipe, code or {})
     with malformed("recipe or message"):
         method = estimator.checked_method(certificate.task)
         with method.runtime.session(certificate.environment):
@@ -77,11 +92,18 @@ def restored(archive: Archive, *, limits: bool = True, code: Mapping[str, Any] |
                 "Rebuilt here, the model gives other predictions than when it was saved, so its certificate "
                 f"does not cover it. {cause or 'Pass in the same code on the same kind of machine'}, or fit it again."
             )
-        return estimator.adopt(certificate, Shipped.of(method, predictor, certificate.claims, kept, stored))
+        shipped, seen = Shipped.of(method, predictor, certificate.claims, kept, stored), archive.seen
+    if seen is None and method.learns and len(kept.data_rows):  # an older archive has only the rows themselves
+        seen = SeenRows.of(kept.data_rows.X, representative=not len(kept.picked))
+    return estimator.adopt(certificate, replace(shipped, seen=seen, reveals=archive.reveals * archive.is_exported))
 
 
-def recipe_estimator(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> CertifiedEstimator:
+def recipe_estimator(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> "CertifiedEstimator":
     """The unfitted estimator that a recipe describes, with `code` standing for the parameters that it names."""
+    from riskcert.estimators.base import CertifiedEstimator
+    from riskcert.io.model_files import open_model_file
+    from riskcert.learners import recipes
+
     described = recipe["parameters"]
     if recipe["class"] in ("riskcert.FinishedClassifier", "riskcert.FinishedRegressor") and code.keys() & _MODEL:
         estimator: Any = recipe_estimator(recipe, {name: code[name] for name in code.keys() - _MODEL})
@@ -110,3 +132,23 @@ def recipe_estimator(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> Cert
     if not isinstance(estimator, CertifiedEstimator):
         raise ArchiveError(f"The recipe's {recipe['class']} certifies nothing. Get the original file.")
     return estimator
+
+
+def reader_of_predictions(certificate: Certificate) -> Any:
+    """A certificate of predictions needs nothing beside itself."""
+    from riskcert.learners import recipes
+
+    estimator = None if recipes.needs_code(certificate.recipe) else recipes.build(certificate.recipe)
+    if getattr(getattr(estimator, "estimator", None), "kind", None) != "predictions" or estimator is None:
+        raise RiskcertError(
+            "Only a certificate of predictions with a built-in loss is saved by itself. Pass the fitted model."
+        )
+    task, method = certificate.task, estimator.checked_method(certificate.task)
+    y = np.empty(0, dtype=np.int64 if task.is_classification else np.float64)
+    none = Rows(np.empty((0, *task.layout.shape), task.layout.dtype), y, np.empty(0, np.int64), np.empty(0, np.uint64))
+    kept = stored_rows.without_rows(KeptRows(Setup(task, 0, certificate.groups or certificate.rows, none, none), none))
+    predictor = method.runtime.start(kept.setup)
+    return estimator.adopt(
+        certificate,
+        Shipped.of(method, predictor, certificate.claims, kept, Fingerprint.of(predictor, method.runtime, kept)),
+    )

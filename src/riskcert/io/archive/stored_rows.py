@@ -4,68 +4,29 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
-from riskcert.data.columns import plain_column, plain_values
-from riskcert.data.layout import Column, Layout
+from riskcert.data.columns import plain_column
+from riskcert.data.layout import Layout
 from riskcert.data.rows import Rows
 from riskcert.data.task import Task
 from riskcert.errors import ArchiveError
+from riskcert.methods.probe_rows import made_up_rows
 from riskcert.methods.sample import KeptRows
 from riskcert.protocol.learner import Setup
 from riskcert.protocol.rules import Rules
 from riskcert.protocol.sampling import Sampling
-from riskcert.protocol.seeds import random_keys
 
 Arrays = dict[str, np.ndarray]
 Texts = dict[str, list[Any]]
-SUMMARY = "target_summary"  # only an exported archive has it
-_MADE_UP_ROWS = 16
+SUMMARY = "target_summary"  # only an archive without data rows has it
 
 
 def without_rows(kept: KeptRows) -> KeptRows:
-    """What an exported archive keeps: four figures of a real target, and made-up rows to probe the predictor with."""
+    """What stands in for the rows: four figures of a real target, and made-up rows to probe the predictor with."""
     setup, nothing = kept.setup, kept.picked.take(np.arange(0))
     summary = (0.0,) * 4 if setup.task.is_classification else setup.target_summary()
     emptied = replace(setup, prior=nothing, validation=nothing, kept_summary=summary)
-    counted = np.arange(_MADE_UP_ROWS)
-    return KeptRows(
-        emptied,
-        nothing,
-        Rows(_made_up(setup.task.layout), 0 * counted.astype(nothing.y.dtype), counted, counted.astype(np.uint64)),
-    )
-
-
-def _made_up(layout: Layout) -> Any:
-    """Rows that follow from the layout alone, of several sizes."""
-    width = min(layout.width, 4096) if layout.container == "sparse" else layout.width
-    digits = random_keys(0, "probe", np.arange(_MADE_UP_ROWS * width)).reshape(_MADE_UP_ROWS, -1) % np.uint64(10)
-    numbers = digits.astype(np.float64) * (np.arange(_MADE_UP_ROWS) % 4 * 4 + 1)[:, None]
-    if layout.container == "sparse":
-        X = scipy.sparse.csr_matrix(numbers.astype(layout.dtype))
-        X.resize(_MADE_UP_ROWS, layout.width)
-        return X
-    if not layout.columns:
-        return (_words(numbers) if layout.dtype == "object" else numbers.astype(layout.dtype)).reshape(
-            -1, *layout.shape
-        )
-    return layout.frame_of([_made_up_column(column, numbers[:, at]) for at, column in enumerate(layout.columns)])
-
-
-def _made_up_column(column: Column, numbers: np.ndarray) -> np.ndarray:
-    if column.levels:
-        return plain_values(np.array(column.levels, dtype=object)[numbers.astype(np.int64) % len(column.levels)])
-    return (
-        _words(numbers)
-        if column.kind == "text"
-        else numbers % 2
-        if column.dtype.lower().startswith("bool")
-        else numbers
-    )
-
-
-def _words(numbers: np.ndarray) -> np.ndarray:
-    return np.array([f"probe {number:.0f}" for number in numbers.ravel()], dtype=object)
+    return KeptRows(emptied, nothing, made_up_rows(setup.task.layout, nothing.y.dtype))
 
 
 def pack(kept: KeptRows) -> tuple[Arrays, Texts]:
@@ -129,7 +90,9 @@ def _features(parts: Arrays, layout: Layout, rows: int) -> Any:
     if layout.columns:
         return layout.frame_of([parts[f"column.{at}"] for at in range(len(layout.columns))])
     if layout.container == "sparse":
-        X = scipy.sparse.csr_matrix((parts["data"], parts["indices"], parts["indptr"]), shape=(rows, *layout.shape))
+        from scipy.sparse import csr_matrix
+
+        X = csr_matrix((parts["data"], parts["indices"], parts["indptr"]), shape=(rows, *layout.shape))
         X.check_format(full_check=True)
         return X
     return parts["X"].reshape(rows, *layout.shape)

@@ -16,7 +16,7 @@ from riskcert.learners.kernel.stored import Stored, prefixed
 from riskcert.learners.kernel.stored_encoder import encoder_arrays, read_encoder
 from riskcert.learners.kernel.systems import FactoredSystem, RefinedSystem
 from riskcert.learners.table_encoder import TableEncoder
-from riskcert.protocol.learner import Outputs, Predictor
+from riskcert.protocol.learner import Outputs, Predictor, Revealing
 
 Term = Callable[[np.ndarray], np.ndarray]
 
@@ -148,7 +148,9 @@ class Machine(Predictor):
         base, phrases = self.base, []
         if centres := sum(len(part.centres) for part in (*base.expansions, self.bumps)):
             kind = "features of training images" if base.encoder is None else "encoded training rows"
-            phrases.append(f"{centres:,} kernel centre{'s' * (centres > 1)}, which are {kind}, with their weights")
+            phrases.append(
+                Revealing(f"{centres:,} kernel centre{'s' * (centres > 1)}, which are {kind}, with their weights")
+            )
         if trees := sum(table.count for term in base.terms if isinstance(term, Ensemble) for table in term.tables):
             phrases.append(f"the thresholds and leaves of {trees:,} trees, where a leaf may hold a single row's target")
         if base.encoder is not None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from riskcert.learners.fitted import RAW_BOOSTERS, is_instance
 from riskcert.models.references import package_of
+from riskcert.protocol.learner import Revealing
 
 _SUMMARIES = "coefficients and summary statistics of the training rows"
 # Attributes with one entry for each thing kept, and what those things are.
@@ -26,6 +27,8 @@ _TREES = (
     "trees, whose splits lie at or between values of training rows, and whose leaves may hold a single row's target"
 )
 _CATEGORIES = "category names that occur in the training rows"
+_LEAVES = "leaves that each hold the target of a single row"
+_AGGREGATES = (_TREES, _CATEGORIES, _KEPT["cluster_centers_"])
 
 
 def derived_from_rows(model: Any) -> tuple[str, ...]:
@@ -39,7 +42,15 @@ def derived_from_rows(model: Any) -> tuple[str, ...]:
         listed = state.get("categories_", state.get("pandas_categorical")) or ()
         counts[_CATEGORIES] += sum(map(len, listed.values() if isinstance(listed, dict) else listed))
         counts[_TREES] += _count_trees(part)
-    return (*(f"{count:,} {what}" for what, count in sorted(counts.items(), reverse=True) if count), _SUMMARIES)
+        counts[_LEAVES] += _count_single_targets(part)
+    found = sorted((what, count) for what, count in counts.items() if count)[::-1]
+    return (*((str if what in _AGGREGATES else Revealing)(f"{count:,} {what}") for what, count in found), _SUMMARIES)
+
+
+def _count_single_targets(part: Any) -> int:
+    tree = vars(part).get("tree_")
+    is_regression_tree = is_instance(tree, "sklearn.tree._tree.Tree") and "classes_" not in vars(part)
+    return int(np.count_nonzero(tree.n_node_samples == 1)) if tree and is_regression_tree else 0
 
 
 def _count_trees(part: Any) -> int:

@@ -19,7 +19,7 @@ from riskcert.methods.compression import messages, stored
 from riskcert.methods.compression.cells import Cell, Cells, CellTable, Wording, distance_scales
 from riskcert.methods.compression.method import Reconstruction
 from riskcert.protocol.budget import sum_up
-from riskcert.protocol.learner import Outputs, Predictor, Setup
+from riskcert.protocol.learner import Outputs, Predictor, Revealing, Setup
 
 # Drawn thresholds lie on a scale that needs no data, so that a prior can be uniform on it. For either sign, it has 2³²
 # evenly spaced places between each two powers of two from 2⁻²⁰ to 2⁴⁴. The prior is therefore close to log-uniform, and
@@ -108,11 +108,13 @@ class Covering(Predictor):
     def derived_from_rows(self) -> tuple[str, ...]:
         if self.centres:
             return (
-                f"{len(self.centres)} whole row(s) and their positions, as centres",
+                Revealing(f"{len(self.centres)} whole row(s) and their positions, as centres"),
                 "the radii, and each column's spread in the prior rows",
             )
-        named = ("each rule's threshold or category, which is one cell of a row",) * bool(self.hard)
-        drawn = ("the ends of each drawn threshold's interval, which lie at cells of rows",) * bool(self.soft)
+        named = (Revealing("each rule's threshold or category, which is one cell of a row"),) * bool(self.hard)
+        drawn = (Revealing("the ends of each drawn threshold's interval, which lie at cells of rows"),) * bool(
+            self.soft
+        )
         return (*named, *drawn) or ("the commoner class",)
 
     def rules(self, wording: Wording) -> list[str]:

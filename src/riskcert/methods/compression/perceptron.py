@@ -14,7 +14,7 @@ from riskcert.methods.compression import messages, stored
 from riskcert.methods.compression.cells import CellTable, distance_scales
 from riskcert.methods.compression.method import Reconstruction
 from riskcert.protocol.budget import sum_up
-from riskcert.protocol.learner import Outputs, Predictor, Runtime, Setup
+from riskcert.protocol.learner import Outputs, Predictor, Revealing, Runtime, Setup
 
 LEVELS = 128  # the kernel's squared length is 2 ** (level - 64)
 _LINEAR_SHIFTS, _RBF_SHIFTS = (-6, -2), (-4, -2, 0)
@@ -73,7 +73,7 @@ class Perceptron(Predictor):
     def derived_from_rows(self) -> tuple[str, ...]:
         whole = len({*self.rows, *([self.kernel.origin] if self.kernel.origin else [])})
         return (
-            f"{whole:,} whole row(s) that caused an update, with weights that tell their labels",
+            Revealing(f"{whole:,} whole row(s) that caused an update, with weights that tell their labels"),
             "each column's spread in the prior rows",
         )
 

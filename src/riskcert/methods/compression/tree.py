@@ -18,7 +18,7 @@ from riskcert.methods.compression import messages, stored
 from riskcert.methods.compression.cells import Cell, CellTable, Wording
 from riskcert.methods.compression.method import Reconstruction
 from riskcert.protocol.budget import sum_up
-from riskcert.protocol.learner import Outputs, Predictor, Setup
+from riskcert.protocol.learner import Outputs, Predictor, Revealing, Setup
 
 Node = int | tuple[int, Cell]  # a label, or a feature and the cell that it is tested against
 _LEAF = -1
@@ -48,7 +48,7 @@ class Tree(Predictor):
         return {"nodes": stored.of_table(nodes, 2), **stored.of_cells("cells", cells)} if self.is_stored else {}
 
     def derived_from_rows(self) -> tuple[str, ...]:
-        return ("each split's threshold or category, which is one cell of a row", "the leaves' labels")
+        return (Revealing("each split's threshold or category, which is one cell of a row"), "the leaves' labels")
 
     def rules(self, wording: Wording) -> list[str]:
         lines, labels = [], self.task.labels.tolist()

@@ -20,7 +20,7 @@ from riskcert.methods.gibbs.voters import Family, Name, Voters
 from riskcert.methods.sample import Sample
 from riskcert.protocol.budget import Budget, sum_up
 from riskcert.protocol.evidence import Compressed, Evidence
-from riskcert.protocol.learner import Runtime, Setup
+from riskcert.protocol.learner import Revealing, Runtime, Setup
 
 _KEPT_DISTANCES = 20_000_000
 _NONE = -1
@@ -65,9 +65,9 @@ class SmallVoters(Voters):
 
     def derived_from_rows(self) -> tuple[str, ...]:
         if not self.centres:
-            return ("each voter's threshold or category, which is one cell of a row",)
+            return (Revealing("each voter's threshold or category, which is one cell of a row"),)
         return (
-            f"{len(self.centres):,} whole rows with their labels, as centres",
+            Revealing(f"{len(self.centres):,} whole rows with their labels, as centres"),
             "distances between rows, and each column's spread in the prior rows",
         )
 

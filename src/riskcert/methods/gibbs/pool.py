@@ -43,11 +43,15 @@ class FittedVoters(Voters):
     def derived_from_rows(self) -> tuple[str, ...]:
         # Phrases that differ only in their leading count are told once, with the largest.
         most: dict[str, int] = {}
+        kinds: dict[str, type[str]] = {}
         for phrase in (phrase for predictor in self.predictors for phrase in predictor.derived_from_rows()):
             first, _, rest = phrase.partition(" ")
             count, words = (int(digits), rest) if (digits := first.replace(",", "")).isdecimal() else (0, phrase)
-            most[words] = max(count, most.get(words, 0))
-        return tuple(f"for each voter, {f'up to {count:,} ' if count else ''}{words}" for words, count in most.items())
+            most[words], kinds[words] = max(count, most.get(words, 0)), type(phrase)
+        return tuple(
+            kinds[words](f"for each voter, {f'up to {count:,} ' if count else ''}{words}")
+            for words, count in most.items()
+        )
 
     def fitted_models(self) -> list[Predictor]:
         return [predictor for predictor in self.predictors if predictor.fallback is None]

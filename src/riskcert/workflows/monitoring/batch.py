@@ -8,6 +8,7 @@ import numpy as np
 
 from riskcert.data import inputs
 from riskcert.data.results import AGAINST, subgroup_key
+from riskcert.data.row_hashes import row_hashes
 from riskcert.errors import RiskcertError
 from riskcert.estimators import side_data
 from riskcert.estimators.base import CertifiedEstimator
@@ -15,7 +16,6 @@ from riskcert.methods.intake import Observations, observe
 from riskcert.methods.sample import CHUNK_ROWS, Chunk
 from riskcert.methods.scoring import decided_outputs
 from riskcert.protocol.learner import Outputs
-from riskcert.workflows.monitoring.identity import row_hashes
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,25 +5,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from riskcert.estimators.base import CertifiedEstimator
+from riskcert.methods.seen_rows import SeenRows
 from riskcert.protocol.certificate import Certificate
 from riskcert.workflows.monitoring.batch import Batch
-from riskcert.workflows.monitoring.identity import BY_ROWS, chance_of_counts, holds_all, row_hashes, sketch
+from riskcert.workflows.monitoring.identity import BY_ROWS, chance_of_counts
 
 
 @dataclass(frozen=True, eq=False)
 class CertifiedData:
     certificate: Certificate
-    sketch: list[str]  # a few of its rows, if the model has kept any
+    seen: SeenRows | None
     confusion: np.ndarray | None  # otherwise its counts, if they cover all rows and are unlikely to recur
 
     @classmethod
     def of(cls, model: CertifiedEstimator) -> "CertifiedData":
-        certificate, kept = model.certificate_, model.fitted_.kept
-        rows = max((kept.setup.prior, kept.picked, *([] if kept.probe is None else [kept.probe])), key=len)
-        some = sketch(row_hashes(rows.X, rows.y)) if len(rows) else []
+        certificate, seen = model.certificate_, model.fitted_.seen
         counts = np.ravel(certificate.claims[0].details.get("confusion", 0))
-        telling = not some and counts.sum() == certificate.rows and chance_of_counts(counts) <= BY_ROWS
-        return cls(certificate, some, counts if telling else None)
+        telling = seen is None and counts.sum() == certificate.rows and chance_of_counts(counts) <= BY_ROWS
+        return cls(certificate, seen, counts if telling else None)
 
     @property
     def chance(self) -> float:
@@ -31,10 +30,7 @@ class CertifiedData:
         return 0.0 if self.confusion is None else chance_of_counts(self.confusion)
 
     def overlaps(self, batch: Batch) -> bool:
-        if not self.sketch:
-            return False
-        hashes = row_hashes(batch.data.X, batch.data.y) if batch.data.task.subgroups else batch.hashes
-        return bool(holds_all(hashes, [self.sketch])[0])
+        return self.seen is not None and self.seen.overlap(batch.data.X) > 0
 
     def are(self, batch: Batch) -> bool:
         same_size = len(batch.data.y) == self.certificate.rows

@@ -5,63 +5,18 @@ Passing over such a batch would bias the test. So a batch is known by its rows o
 test pays for it: where a new batch is passed over with probability q, every factor is multiplied by 1 - q.
 """
 
-import hashlib
-import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-import scipy.sparse
 from scipy.special import gammaln, xlogy
 
 from riskcert.bounds import log_choose
-from riskcert.data.columns import plain_column
-from riskcert.data.layout import Layout
-from riskcert.data.rows import take
+from riskcert.data.row_hashes import short_hash
 
-_CELLS_AT_A_TIME = 1 << 20
 BY_ROWS, _BY_ORDER, _IN_ALL = 1e-3, 1e-9, 0.02  # the chances of a coincidence that are allowed
 _SKETCH_ROWS, _LEAST_SKETCHED, _MOST_SKETCHES = 8, 32, 32
-
-
-def row_hashes(X: Any, y: np.ndarray, side: Iterable[np.ndarray] = ()) -> np.ndarray:
-    """64 bits for each row, with numbers taken to 32-bit precision, which every file format keeps."""
-    layout, ends = Layout.of(X), _single(np.column_stack([y, *side]))
-    stride = 8192 if layout.container == "sparse" else max(1, _CELLS_AT_A_TIME // max(1, layout.width))
-    slices = (take(X, np.arange(start, min(len(y), start + stride))) for start in range(0, len(y), stride))
-    rows = (row for part in slices for row in _row_bytes(part, layout))
-    return np.frombuffer(b"".join(_hash(row + end.tobytes()) for row, end in zip(rows, ends, strict=True)), "<u8")
-
-
-def _row_bytes(X: Any, layout: Layout) -> Iterator[bytes]:
-    if scipy.sparse.issparse(X):
-        X.sum_duplicates()
-        X.eliminate_zeros()
-        cells = np.column_stack([X.indices.astype("<u8"), _single(X.data)])
-        return (row.tobytes() for row in np.split(cells, X.indptr[1:-1]))
-    if not layout.columns and X.dtype.kind in "biuf":
-        return (row.tobytes() for row in _single(X.reshape(len(X), -1)))
-    X = X if layout.columns else X.reshape(len(X), -1)
-    columns = (plain_column(X, position) for position in range(X.shape[1]))
-    cells = np.column_stack([_texts(column) if column.dtype.kind == "O" else _single(column) for column in columns])
-    return (row.tobytes() for row in cells.astype("<u8"))
-
-
-def _single(values: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        rounded = values.astype("<f4") + np.float32(0)  # adding zero turns -0.0 into 0.0
-    return np.where(np.isnan(rounded), 0xFFFFFFFF, rounded.view("<u4")).astype("<u4")
-
-
-def _texts(cells: np.ndarray) -> np.ndarray:
-    texts = (cell if isinstance(cell, str) else json.dumps(cell, default=str) for cell in cells)
-    return np.frombuffer(b"".join(_hash(text.encode(errors="backslashreplace")) for text in texts), "<u8")
-
-
-def _hash(data: bytes) -> bytes:
-    return hashlib.blake2b(data, digest_size=8).digest()
 
 
 def sketch(hashes: np.ndarray) -> list[str]:
@@ -116,8 +71,8 @@ class Ledger:
 
 
 def _keys(hashes: np.ndarray, name: str | None) -> list[str]:
-    named = [] if name is None else [b"name" + _hash(name.encode(errors="backslashreplace")) + hashes.tobytes()]
-    return [_hash(key).hex() for key in (b"rows" + np.sort(hashes).tobytes(), b"order" + hashes.tobytes(), *named)]
+    named = [] if name is None else [b"name" + short_hash(name.encode(errors="backslashreplace")) + hashes.tobytes()]
+    return [short_hash(key).hex() for key in (b"rows" + np.sort(hashes).tobytes(), b"order" + hashes.tobytes(), *named)]
 
 
 def chance_of_counts(counts: np.ndarray) -> float:

@@ -81,7 +81,7 @@ def read_state(path: Path) -> State | None:
 def write_state(path: Path, state: State) -> None:
     body = asdict(state)
     document = {"format": _FORMAT, "digest": digest_json(body), "state": body}
-    write_text(path, json.dumps(document, separators=(",", ":")) + "\n")
+    write_text(path, json.dumps(document, separators=(",", ":")) + "\n", private=True)  # it has hashes of rows
 
 
 @contextlib.contextmanager

@@ -10,7 +10,8 @@ from riskcert.protocol.remarks import Remark, remark
 from riskcert.protocol.rules import CURRENT, Rules
 
 FORMAT_2 = replace(
-    CURRENT, checks_sample=False, needs_fallback_share=False, exact_mean_bound=False, balanced_as_strata=False,
+    CURRENT, made_up_probes=False,
+    checks_sample=False, needs_fallback_share=False, exact_mean_bound=False, balanced_as_strata=False,
     target_theorem=False, shared_events=False, plain_means=False,
 )  # fmt: skip
 FORMAT_1 = Rules(**dict.fromkeys(asdict(CURRENT), False) | {"split": "by_position"})  # type: ignore[arg-type]
