@@ -374,5 +374,5 @@ def _claim(metric: Metric, bound: Bound, mean: float, n: int, k: int, details: d
     return Claim.compute(
         *bound, n=n, k=k, empirical_loss=metric.scale.plain(mean), predictor=metric.predictor, loss=metric.loss.name,
         quantity=metric.words, is_rate=metric.is_rate, scale=metric.scale, metric=metric.name,
-        where=dict(metric.where), details=details,
+        where=dict(metric.where), details=details, answered_only=metric.answered_only,
     )  # fmt: skip

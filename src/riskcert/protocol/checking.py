@@ -55,9 +55,9 @@ def check_arithmetic(certificate: Certificate) -> str:
 def _with_unrecorded(stated: Claim, found: Claim, rules: Rules) -> Claim:
     """The stated claim, with the figures for the reader that its rules did not record."""
     if not rules.named_metrics:
-        if stated.where or stated.details:
+        if stated.details:
             raise RiskcertError("A claim has fields that its format did not have. Get the original file.")
-        return replace(stated, where=found.where, details=found.details)
+        return replace(stated, details=found.details)
     if rules.plain_means:
         return stated
     recorded = {name: value for name, value in stated.details.items() if name != "clipped"}

@@ -76,6 +76,7 @@ class Claim:
     decision: Mapping[str, float] = field(default_factory=dict)  # what was chosen to meet it, such as a threshold
     details: Mapping[str, Any] = field(default_factory=dict)  # verified counts for the reader; no bound uses them
     of: str | None = None  # for a gap, the metric that it compares
+    answered_only: bool = False  # the rows that the model declines do not count
 
     @property
     def side(self) -> str:

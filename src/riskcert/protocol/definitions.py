@@ -132,6 +132,7 @@ def gap_of(subgroups: Sequence[Metric], overall: Metric, column: str) -> Metric:
             f"A gap needs 2 to {_MOST_COMPARED} subgroups, and the column {column!r} has {len(subgroups)}. "
             "Use another column, or put its values into bands."
         )
-    words = f"largest gap by {column!r} in {overall.words}"
+    compared = overall.words if overall.label is None else overall.words.replace(" for ", " for class ", 1)
+    words = f"largest gap by {column!r} in {compared}"
     wider = Scale(-scale.width, 2 * scale.width)
     return Metric("gap", words, loss, wider, UNFUNDED, where=overall.where, parts=tuple(subgroups))

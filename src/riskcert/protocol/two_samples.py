@@ -55,6 +55,7 @@ def gap_claim(metric: Metric, results: Results, accountant: Accountant, evidence
     return replace(
         combine(LARGEST, [widest]), metric="gap", of=parts[0].name, quantity=metric.words, where=dict(metric.where),
         n=int(counted.sum()), k=int((counted & ~results.unpicked).sum()), empirical_loss=difference, details=details,
+        answered_only=parts[0].answered_only,
     )  # fmt: skip
 
 

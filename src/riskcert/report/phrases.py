@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 from typing import TYPE_CHECKING
 
-from riskcert.protocol.catalogue import METRICS, Among
+from riskcert.protocol.catalogue import CUSTOM, METRICS, Among
 from riskcert.protocol.claim import AT_LEAST, NO_ROWS, Claim
 
 if TYPE_CHECKING:
@@ -68,7 +68,13 @@ def measured(claim: Claim) -> str:
 
 def quantity(claim: Claim) -> str:
     of_one_class = claim.metric in METRICS and METRICS[claim.metric].of_one_class
-    return claim.quantity.replace(" for ", " for class ", 1) if of_one_class else claim.quantity
+    words = claim.quantity.replace(" for ", " for class ", 1) if of_one_class else claim.quantity
+    # The stored words of these two kinds do not say that declined rows are left out.
+    return words + " among answered rows" * (claim.answered_only and (claim.metric == CUSTOM or _is_on_class(claim)))
+
+
+def _is_on_class(claim: Claim) -> bool:
+    return claim.metric == "error" and "class" in claim.where
 
 
 def subgroup(claim: Claim) -> str:
@@ -79,7 +85,7 @@ def subgroup(claim: Claim) -> str:
 
 def is_about_all_rows(claim: Claim) -> bool:
     among = METRICS[claim.metric].among if claim.metric in METRICS else Among.ALL
-    partial = " on class " in claim.quantity or claim.quantity.endswith(" among answered rows")
+    partial = _is_on_class(claim) or claim.answered_only or claim.metric == "gap"
     return among is Among.ALL and not partial and not subgroup(claim)
 
 
@@ -87,7 +93,7 @@ def population(claim: Claim, *, grouped: bool = False) -> str:
     if grouped:
         return "on a new group, averaged over groups,"
     named = subgroup(claim)
-    return f"{'in' if ' on class ' in claim.quantity else 'on'} new data{' where ' * bool(named)}{named}"
+    return f"{'in' if _is_on_class(claim) else 'on'} new data{' where ' * bool(named)}{named}"
 
 
 def by_metric(claims: Sequence[Claim]) -> list[list[Claim]]:

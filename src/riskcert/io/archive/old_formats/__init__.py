@@ -53,9 +53,22 @@ def translated(document: Mapping[str, Any]) -> Mapping[str, Any]:
     return {
         **document,
         "rules": asdict(FORMAT_2 if document.get("protocol_version") == 2 else FORMAT_1),
+        "claims": [_with_conditions(claim, document) for claim in document["claims"]],
         "sampling": {"grouped": document["groups"] is not None},
         "assumption_codes": [asdict(coded(sentence)) for sentence in document["assumptions"]],
         "note_codes": [asdict(coded(sentence)) for sentence in document["notes"]],
+    }
+
+
+def _with_conditions(claim: Mapping[str, Any], document: Mapping[str, Any]) -> dict[str, Any]:
+    """No claim of these formats recorded whether declined rows count, and format 1 named a class in words alone."""
+    abstains = any("least_confidence" in one.get("decision", ()) for one in document["claims"])
+    named = (one for one in document["task"]["classes"] or () if claim["quantity"] == f"error rate on class {one!r}")
+    return {
+        "where": next(({"class": label} for label in named), {}),
+        **claim,
+        "answered_only": abstains and claim.get("metric") not in ("abstention", "auc"),
+        "parts": [_with_conditions(part, document) for part in claim.get("parts", ())],
     }
 
 
