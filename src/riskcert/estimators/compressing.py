@@ -81,9 +81,7 @@ class SetCoveringMachine(RuleClassifier):
         Rows set aside. They only give balls the scale of each column.
     bound : str, default="auto"
         Or the name of a compression bound, such as "kl". With `posterior`, "auto" is Catoni's bound, or "theorem_4".
-    independent : bool, default=False
-        The rows are independent draws as they stand, so copies count in full and no question is asked.
-    delta, per_class, grid_size, random_state
+    delta, per_class, grid_size, random_state, independent
         As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples
@@ -159,9 +157,7 @@ class CompressedTreeClassifier(RuleClassifier):
         Rows set aside. The tree has no use for them.
     bound : str, default="auto"
         Or the name of a compression bound, such as "kl".
-    independent : bool, default=False
-        The rows are independent draws as they stand, so copies count in full and no question is asked.
-    delta, per_class, grid_size, random_state
+    delta, per_class, grid_size, random_state, independent
         As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples
@@ -210,9 +206,7 @@ class CompressedPerceptron(CompressingClassifier):
         Rows set aside: updates on them are free, and they give the scale of each column.
     bound : str, default="auto"
         Or "stable", for the stable form only, or the name of a compression bound, such as "kl".
-    independent : bool, default=False
-        The rows are independent draws as they stand, so copies count in full and no question is asked.
-    delta, per_class, grid_size, random_state
+    delta, per_class, grid_size, random_state, independent
         As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples
@@ -273,9 +267,7 @@ class CompressedSVC(CompressingClassifier):
         Rows set aside, which every fit trains on at no cost to the bound.
     bound : str, default="auto"
         Or the name of a compression bound, such as "kl".
-    independent : bool, default=False
-        The rows are independent draws as they stand, so copies count in full and no question is asked.
-    delta, per_class, grid_size, random_state
+    delta, per_class, grid_size, random_state, independent
         As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples

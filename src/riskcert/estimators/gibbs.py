@@ -53,9 +53,7 @@ class GibbsClassifier(CertifiedClassifier):
         The number of processes that fit the pool. The result does not depend on it.
     prior_fraction : float, default=0.0
         Rows set aside. Every voter of a pool also trains on them; balls and pairs take each column's scale from them.
-    independent : bool, default=False
-        The rows are independent draws as they stand, so copies count in full and no question is asked.
-    delta, trained_on_other_data, grid_size, random_state
+    delta, trained_on_other_data, grid_size, random_state, independent
         As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples

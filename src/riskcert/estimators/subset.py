@@ -53,9 +53,7 @@ class SubsetClassifier(ClassifierGoal, _SubsetEstimator):
         Further losses to certify.
     bound : str, default="auto"
         Or the name of a compression bound, such as "kl".
-    independent : bool, default=False
-        The rows are independent draws as they stand, so copies count in full and no question is asked.
-    delta, per_class, trained_on_other_data, grid_size, random_state
+    delta, per_class, trained_on_other_data, grid_size, random_state, independent
         As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples
@@ -97,7 +95,7 @@ class SubsetRegressor(RegressorGoal, _SubsetEstimator):
         The loss to certify, and to search by.
     target_range, tolerance, sigma
         As for `P2LRegressor`.
-    delta, trained_on_other_data, grid_size, random_state
+    delta, trained_on_other_data, grid_size, random_state, independent
         As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples
