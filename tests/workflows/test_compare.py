@@ -157,3 +157,8 @@ def test_a_holdout_is_set_only_against_a_claim_of_its_own_kind():
     assert holdout_sentences(recall) == ["This certificate is itself a plain hold-out."]
     verdict = "tighter" if rival.bound < both.claims[1].bound else "looser"
     assert holdout_sentences(both, rival)[0].endswith(f"for the error rate, which is {verdict}.")
+
+
+def test_a_hold_out_takes_the_rows_to_be_independent_when_its_model_does():
+    assert holdout_of(P2LClassifier(independent=True)).independent
+    assert not holdout_of(P2LClassifier()).independent

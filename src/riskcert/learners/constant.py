@@ -65,9 +65,6 @@ class Constant(Predictor):
     def derived_from_rows(self) -> tuple[str, ...]:
         return ("the mean of the targets" if self.probabilities is None else "the shares of the classes",)
 
-    def known_values(self) -> dict[int, set[Any]]:
-        return {}
-
 
 def restored_constant(task: Task, arrays: Mapping[str, np.ndarray]) -> Constant | None:
     """The `Constant` that gave these arrays, or None if they are those of another kind of predictor."""

@@ -184,9 +184,8 @@ def _variants(contest: PickContest) -> dict[str, Callable[[], Result]]:
         "uncertified": contest.uncertified,
     }
     if model.goal() == Goal(also=model.goal().also) and not model.by:  # Gibbs claims the error rate alone
-        shared = {
-            name: getattr(model, name) for name in ("delta", "trained_on_other_data", "grid_size", "random_state")
-        }
+        names = ("delta", "trained_on_other_data", "grid_size", "random_state", "independent")
+        shared = {name: getattr(model, name) for name in names}
         prior = 0.0 if model.prior_fraction == "auto" else model.prior_fraction
         runs["gibbs"] = partial(
             contest.fitted, GibbsClassifier(contest.recipe.estimator, prior_fraction=prior, **shared)

@@ -15,7 +15,7 @@ from riskcert.estimators.base import CertifiedEstimator
 Grid = Mapping[str, Any] | Sequence[Mapping[str, Any]] | str | os.PathLike[str]
 _SHORT_NAMES = {"prior": "prior_fraction", "seed": "random_state"}
 # Bounds are only comparable, and δ is only shared out, if these are the same in every run.
-_FIXED = ("delta", "grid_size", "loss", "tolerance", "target_range", "sigma")
+SAME_IN_EVERY_RUN = ("delta", "grid_size", "loss", "tolerance", "target_range", "sigma", "independent")
 _MOST_SETTINGS = 100_000
 
 
@@ -32,7 +32,7 @@ def grid_settings(grid: Grid) -> list[dict[str, Any]]:
 
 
 def _values(name: str, values: Any) -> list[Any]:
-    if name in _FIXED:
+    if name in SAME_IN_EVERY_RUN:
         raise RiskcertError(f"{name} must be the same in every run of a sweep. Set it outside the grid.")
     values = list(values) if isinstance(values, list | range) or getattr(values, "ndim", 0) == 1 else [values]
     if not values:

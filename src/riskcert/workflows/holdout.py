@@ -10,7 +10,7 @@ from riskcert.estimators.p2l import P2LClassifier, P2LRegressor
 
 HELD_OUT = 0.2
 _SHARED = (
-    *("estimator", "delta", "random_state", "trained_on_other_data"),
+    *("estimator", "delta", "random_state", "trained_on_other_data", "independent"),
     *("loss", "target_range", "tolerance", "sigma"),
 )
 

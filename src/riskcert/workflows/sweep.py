@@ -23,10 +23,9 @@ from riskcert.io.csv_output import csv_text
 from riskcert.learners import recipes
 from riskcert.protocol.certificate import Certificate
 from riskcert.workflows.cluster import each_on
-from riskcert.workflows.grid import Grid, grid_estimators, grid_settings, with_parameters
+from riskcert.workflows.grid import SAME_IN_EVERY_RUN, Grid, grid_estimators, grid_settings, with_parameters
 
 _KILLED = "Its process was killed, most likely for lack of memory."
-_SHARED_PARAMETERS = ("delta", "grid_size", "random_state", "loss", "tolerance", "target_range", "sigma")
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def sweep(
         if name is None:
             return estimator
         named = preset(name, Request(inputs.task_of(X, y, classification=is_classifier(estimator)), len(y)))
-        shared = set(_SHARED_PARAMETERS) & set(estimator.get_params()) & set(named.get_params())
+        shared = {"random_state", *SAME_IN_EVERY_RUN} & set(estimator.get_params()) & set(named.get_params())
         return with_parameters(named, {parameter: getattr(estimator, parameter) for parameter in shared})
 
     settings = grid_settings(grid)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from encoders import CLEAN, TEXTS, draw, torch, write_encoder
-from soundness import GridWorld, covers
+from soundness import GridWorld, assert_tight_coverage
 
 from riskcert import P2LClassifier, TextLearner, TorchLearner, TransformerLearner
 
@@ -13,7 +13,7 @@ HOLD_OUT = {"prior_fraction": 0.2, "max_steps": 0}
 PICKS = {"prior_fraction": 0, "max_steps": 2, "batch_size": 32, "ranking": "tag", "select": "final"}
 
 
-def assert_tight_coverage(learner, settings, draw_rows, risk_of, trials):
+def assert_covers(learner, settings, draw_rows, risk_of, trials):
     risks, bounds = np.empty(trials), np.empty(trials)
     for trial in range(trials):
         X, y = draw_rows(trial)
@@ -21,8 +21,7 @@ def assert_tight_coverage(learner, settings, draw_rows, risk_of, trials):
         model = P2LClassifier(learner, delta=DELTA, also=(), **settings).fit(np.asarray(X)[order], y[order])
         assert bool(len(model.compression_indices_)) == (settings is PICKS)
         risks[trial], bounds[trial] = risk_of(model), model.certificate_.bound
-    assert covers(risks > bounds, DELTA)
-    assert not covers(risks > 0.85 * bounds, DELTA)
+    assert_tight_coverage(risks, bounds, DELTA)
 
 
 def descend(module, inputs, targets):
@@ -35,7 +34,7 @@ def descend(module, inputs, targets):
 @pytest.mark.parametrize(("settings", "rows", "train"), [(HOLD_OUT, 600, descend), (PICKS, 2500, descend)])
 def test_networks(settings, rows, train):
     world, learner = GridWorld(NOISE), TorchLearner(lambda: torch.nn.Linear(2, 2), train=train)
-    assert_tight_coverage(
+    assert_covers(
         learner,
         settings,
         lambda seed: world.draw(rows, seed),
@@ -54,4 +53,4 @@ def test_texts(kind, settings, rows, trials, tmp_path, monkeypatch):
 
     monkeypatch.setattr("riskcert.learners.neural.transformer.CPU_BATCH", 128)  # single rows are slow
     learner = kind(write_encoder(tmp_path / "encoder", 0))
-    assert_tight_coverage(learner, settings, lambda seed: draw(rows, seed, NOISE), risk_of, trials)
+    assert_covers(learner, settings, lambda seed: draw(rows, seed, NOISE), risk_of, trials)

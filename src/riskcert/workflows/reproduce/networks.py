@@ -116,6 +116,7 @@ def certified(run: GridRun, data: Split, progress: Callable[[Step], None]) -> Ru
         learner, delta=DELTA, grid_size=run.grid_size, prior_fraction=prior_fraction, select="final",
         validation_fraction=VALIDATION_FRACTION, batch_size=1 if is_pair else TEN_CLASS_BATCH, blocks=blocks,
         patience=_NEVER if is_pair else None, max_picks=None, claims=claims, also=(), random_state=run.seed,
+        independent=True,
     ).fit(data.X, data.y, progress=watch)  # fmt: skip
     certificate, setup = model.certificate_, model.fitted_.kept.setup
     if certificate.stop_reason == "interrupted":
@@ -165,7 +166,7 @@ def pac_bayes(run: GridRun, data: Split) -> RunResult:
     settings = dict(run.settings)
     model = PBBClassifier(
         "cnn", module_params={"dropout": settings.pop("dropout")}, augment=None, delta=DELTA, grid_size=run.grid_size,
-        prior_fraction=0.5, random_state=run.seed, **settings,
+        prior_fraction=0.5, independent=True, random_state=run.seed, **settings,
     ).fit(data.X, data.y)  # fmt: skip
     certificate = model.certificate_
     with model.fitted_.runtime.session(certificate.environment):

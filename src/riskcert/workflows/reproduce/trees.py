@@ -56,7 +56,7 @@ def certified(run: GridRun, data: Split) -> RunResult:
         learner, loss="rmse", target_range={"assumed": (low, high)},  # type: ignore[arg-type]
         delta=DELTA, grid_size=run.grid_size, prior_fraction=0, validation_fraction=VALIDATION_FRACTION,
         select="final", patience=None, ranking="worst", batch_size=1, batch_growth=0.0, blocks=1, max_picks=None,
-        also=(), shares=_SHARES, random_state=run.seed,
+        also=(), shares=_SHARES, independent=True, random_state=run.seed,
     ).fit(data.X, data.y, progress=learner.watch)  # fmt: skip
     certificate, validation = model.certificate_, model.fitted_.kept.setup.validation
     if certificate.stop_reason == "interrupted" and not learner.stalled:
