@@ -17,6 +17,7 @@ from riskcert import (
 from riskcert.methods.compression.search import covering, subsets
 from riskcert.methods.gibbs import search
 
+pytestmark = pytest.mark.slow
 DELTA, RUNS = 0.2, 12
 WORLD = GridWorld(noise=0.42)
 

@@ -42,6 +42,7 @@ def test_a_failed_run_loses_nothing_and_a_second_call_fits_only_what_is_missing(
         sweep(BASE, {"C": [1, 2, 10]}, X, Y, results=tmp_path, n_jobs=1)
 
 
+@pytest.mark.slow
 def test_a_killed_run_loses_nothing_else(tmp_path):
     def die(X):
         os.kill(os.getpid(), signal.SIGKILL)

@@ -7,6 +7,7 @@ from soundness import GridWorld, assert_tight_coverage
 
 from riskcert import P2LClassifier, TextLearner, TorchLearner, TransformerLearner
 
+pytestmark = pytest.mark.slow
 NOISE, DELTA = 0.3, 0.2
 HOLD_OUT = {"prior_fraction": 0.2, "max_steps": 0}
 # The bound after picks is looser, so it takes more rows to come within 15% of the risk.
