@@ -51,7 +51,7 @@ def test_the_page_in_a_browser_narrow_and_wide(model, tmp_path):
 
 
 def test_the_command_repeats_itself_and_can_leave_the_data_out(model, tmp_path):
-    save(model, tmp_path / "m.riskcert")
+    save(model, tmp_path / "m.riskcert", rows=True)
     pages = []
     for more in ([], [], ["--no-data"]):
         assert main(["report", str(tmp_path / "m.riskcert"), "--out", str(tmp_path / "page.html"), *more]) == 0

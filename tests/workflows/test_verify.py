@@ -78,7 +78,7 @@ FORGERIES = [
     (claim_again(k=lambda k: k - 1), "loss"),
     (claim_again(delta=lambda delta: 0.01), "loss"),
     (lambda document: document.update(delta=0.001), "loss"),
-    (lambda document: document["assumptions"].pop(0), "loss"),
+    (lambda document: [document[name].pop(0) for name in ("assumptions", "assumption_codes")], "loss"),
     (lambda document: document["claims"][0].update(empirical_loss=0.5), "loss"),
     (swap_picks, "picks"),
     (lambda document: document["picks"].pop(), "picks"),

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from riskcert.cli.output import note
 from riskcert.cli.reading import read_options
 from riskcert.cli.sampling import observe_arguments, sampling_flags, with_recorded_columns, with_sampling_columns
-from riskcert.data.layout import Layout
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.io.atomic import check_writable
@@ -24,6 +23,7 @@ from riskcert.io.sources import (
     read_like,
     reading_for_columns,
 )
+from riskcert.io.sources.trained_cells import with_cells_as_fitted
 from riskcert.protocol.certificate import Certificate
 
 if TYPE_CHECKING:
@@ -100,7 +100,9 @@ def read_for_model(
     path: str, task: Task, reading: Mapping[str, Any] | None, options: ReadOptions, *, labelled: bool, rules: int = 2
 ) -> Dataset:
     """Another file, in the columns and labels of a task. `reading` is None for a model fitted from Python."""
-    dataset = _noted(read_as_before(path, reading or _reading_for(task.layout, rules), options, labelled=labelled))
+    dataset = _noted(read_as_before(path, reading or _reading_for(task, rules), options, labelled=labelled))
+    if reading is None:
+        dataset = with_cells_as_fitted(dataset, path, task.text_columns or (), options, labelled=labelled)
     return with_known_labels(dataset, task, path) if labelled else dataset
 
 
@@ -115,15 +117,16 @@ def with_known_labels(dataset: Dataset, task: Task, path: str) -> Dataset:
 
 def certified_rows(path: str, certificate: Certificate, options: ReadOptions) -> Dataset:
     """The file that a certificate was issued on. Labels that the task lacks are left as they are."""
-    reading = certificate.reading or _reading_for(
-        certificate.task.layout, (2 if certificate.rules.named_metrics else 1)
-    )
+    reading = certificate.reading or _reading_for(certificate.task, (2 if certificate.rules.named_metrics else 1))
     if reading.get("out_of_core") and (Path(path).is_dir() or Path(path).suffix in (".parquet", ".pq")):
         X: Any = ParquetRows.like(path, reading, options.target)
         return Dataset(X, X.targets())
     if certificate.reading is None and certificate.task.subgroups:
         reading = {**reading, "side": [str(name) for name, _ in certificate.task.subgroups]}
-    return _noted(read_as_before(path, reading, with_recorded_columns(options, reading), labelled=True))
+    options = with_recorded_columns(options, reading)
+    dataset = _noted(read_as_before(path, reading, options, labelled=True))
+    texts = () if certificate.reading else certificate.task.text_columns or ()
+    return with_cells_as_fitted(dataset, path, texts, options, labelled=True)
 
 
 def check_output(path: str | None, *inputs: str | None) -> None:
@@ -176,9 +179,12 @@ def read_as_before(path: str, reading: Mapping[str, Any], options: ReadOptions, 
     return read_like(path, dict(reading), options, labelled=labelled)
 
 
-def _reading_for(layout: Layout, rules: int = 2) -> dict[str, Any]:
+def _reading_for(task: Task, rules: int = 2) -> dict[str, Any]:
+    layout, words = task.layout, {word for column in task.text_columns or () for word in column.words}
     if layout.columns and all(isinstance(column.name, str) for column in layout.columns):
-        return reading_for_columns([(str(column.name), column.kind) for column in layout.columns], rules=rules)
+        reading = reading_for_columns([(str(column.name), column.kind) for column in layout.columns], rules=rules)
+        # The model itself knows in which columns such a word is a value, and in which it marks a missing one.
+        return reading | {"missing_text": sorted({*reading["missing_text"]} - words)}
     return reading_for_columns(
         None, shape=layout.shape or None, images=layout.dtype == "uint8" and len(layout.shape) > 1, rules=rules
     )

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from dataclasses import replace
 from typing import Any
 
 from riskcert.cli.output import note, print_data
@@ -28,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from riskcert.cli.data import check_output, read_for_model
+    from riskcert.data.text_columns import text_columns_of
     from riskcert.io.archive import load
     from riskcert.io.atomic import write_text
     from riskcert.io.csv_output import csv_text
@@ -42,6 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.probabilities and not hasattr(model, "predict_proba"):
         raise RiskcertError("This model gives no probabilities. Leave out --probabilities.")
     task, reading = model.certificate_.task, model.certificate_.reading
+    if task.text_columns is None and hasattr(model, "fitted_") and len(rows := model.fitted_.kept.data_rows):
+        task = replace(task, text_columns=text_columns_of(rows.X, task.layout))  # an older archive has no such record
     dataset = read_for_model(
         arguments.data,
         task,

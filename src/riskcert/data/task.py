@@ -1,13 +1,14 @@
 """What is predicted from what: the label set, the layout of the features, and the subgroups."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from riskcert.data.layout import Layout
+from riskcert.data.text_columns import TextColumn
 from riskcert.errors import RiskcertError
 
 SLICE = 1 << 16  # labels are handled this many at a time, to keep temporary arrays small
@@ -32,6 +33,7 @@ class Task:
     classes: tuple[Any, ...] | None = None  # sorted; None for regression
     label_dtype: str | None = None
     subgroups: tuple[tuple[str, tuple[Any, ...]], ...] = ()  # each column that claims are repeated by, and its values
+    text_columns: tuple[TextColumn, ...] | None = field(default=None, compare=False)  # only of a trained model
 
     @property
     def is_classification(self) -> bool:

@@ -47,7 +47,6 @@ class CertifiedEstimator(ServedModel, ABC):
     independent: bool = False
     prior_fraction: Any
     random_state: Any
-    _trains = True
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` unchanged, as scikit-learn asks."""

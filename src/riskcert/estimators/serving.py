@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from riskcert.data import inputs
 from riskcert.data.rows import count_rows, take
+from riskcert.estimators.served_rows import as_trained
 from riskcert.methods.issuing import Shipped
 from riskcert.methods.sample import CHUNK_ROWS
 from riskcert.methods.scoring import decided_outputs
@@ -20,6 +21,12 @@ from riskcert.protocol.learner import Outputs, Predictor
 
 
 class ServedModel(BaseEstimator):
+    _trains = True  # a finished model's cells reach it as they are, where a trained one has rules for reading them
+
+    def _served(self, X: Any) -> Any:
+        """New rows, with their cells read as the certified rows were."""
+        return as_trained(self.certificate_, X) if self._trains else self._features(X)
+
     def _features(self, X: Any) -> Any:
         return inputs.as_features(X)
 
@@ -48,8 +55,8 @@ class ServedModel(BaseEstimator):
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame
-            Columns are matched by name where both sides have names.
+        X : array, sparse matrix, data frame, dict (one row) or list of dicts
+            Columns are matched by name where both sides have names. Cells are read as those of a file would be.
 
         Returns
         -------
@@ -95,7 +102,8 @@ class ServedModel(BaseEstimator):
         0.0
         """
         task, loss = self.certificate_.task, self.fitted_.loss
-        y = task.encode(inputs.as_targets(y, self._features(X), classification=task.is_classification))
+        X = self._served(X)
+        y = task.encode(inputs.as_targets(y, X, classification=task.is_classification))
         outputs = self._outputs(X, scored=loss.needs_probabilities)
         losses = np.asarray(loss.function(outputs, y))
         mean = float(np.mean(losses if outputs.declined is None else losses[~outputs.declined]))
@@ -114,7 +122,7 @@ class ServedModel(BaseEstimator):
     @contextlib.contextmanager
     def _prepared_chunks(self, X: Any) -> Iterator[Iterator[Any]]:
         check_is_fitted(self, "certificate_")
-        X = self._features(X)
+        X = self._served(X)
         cut = self._cutter(X, self.certificate_.task.layout.conform(X, type(self).__name__))
         runtime, rows = self.fitted_.runtime, count_rows(X)
         spans = (np.arange(start, min(rows, start + CHUNK_ROWS)) for start in range(0, rows, CHUNK_ROWS))

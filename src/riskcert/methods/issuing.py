@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from riskcert.data.rows import RowSource
+from riskcert.data.text_columns import text_columns_of
 from riskcert.errors import NotReproducibleError, RiskcertWarning
 from riskcert.machine import describe_machine
 from riskcert.methods import guards
@@ -120,14 +121,17 @@ def issue(
         fingerprint = Fingerprint.of(outcome.predictor, runtime, kept)
         _check_restores(runtime, kept, outcome, fingerprint)
     shipped = Shipped.of(method, outcome.predictor, outcome.claims, kept, fingerprint)
+    texts = None
     if method.learns:
         shipped = replace(shipped, seen=SeenRows.of(data.X))
+        texts = text_columns_of(data.X, data.task.layout, (plan.reading or {}).get("missing") or ())
     certificate = certificate_of(
         plan, data, sample, procedure.delta, outcome.claims, procedure.assumptions(sample), shipped.loss,
         notes=(*notes, *outcome.notes, *fallback_note, *range_note(data.y, shipped.decision.limits)),
         predictor_digest=fingerprint.digest_with(model_of(plan.recipe), sample.rules), versions=versions,
     )  # fmt: skip
     run = {name: getattr(outcome, name) for name in ("message", "history", "chosen_step", "stop_reason")}
+    run["task"] = replace(data.task, text_columns=texts)
     return replace(certificate, picks=tuple(kept.picked.positions.tolist()), environment=environment, **run), shipped
 
 
@@ -164,7 +168,7 @@ def certificate_of(
         note_codes=as_remarks(notes),
         environment={},
         versions=versions,
-        reading=plan.reading,
+        reading=plan.reading and (plan.reading if data.task.is_classification else _without_spellings(plan.reading)),
         rules=sample.rules,
         sampling=sample.sampling,
         requirements=plan.requirements,
@@ -174,6 +178,11 @@ def certificate_of(
         overview={} if loss is None or claims[0].method == SUM else overview(sample, loss),
         machine=describe_machine(),
     )
+
+
+def _without_spellings(reading: Mapping[str, Any]) -> dict[str, Any]:
+    """The reader notes how each label was typed. For a real target such as "$52,000", that would list the targets."""
+    return {name: value for name, value in reading.items() if name != "spelling"}
 
 
 def model_of(recipe: Mapping[str, Any]) -> Any:

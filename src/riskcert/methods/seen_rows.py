@@ -77,7 +77,7 @@ def check_unseen_by(model: Any, X: Any, *, certified_too: bool = False) -> None:
     """Refuse rows from the file that a riskcert model was fitted on. Any other model passes, as it keeps no record."""
     seen = getattr(getattr(model, "fitted_", None), "seen", None)
     if seen is not None:
-        check_other_rows(seen, model.certificate_.task.layout.conform(model._features(X)))
+        check_other_rows(seen, model.certificate_.task.layout.conform(model._served(X)))
 
 
 def check_other_rows(seen: SeenRows, X: Any) -> None:

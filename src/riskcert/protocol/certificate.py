@@ -9,6 +9,7 @@ import numpy as np
 from riskcert.data.digest import digest_json
 from riskcert.data.layout import Column, Layout
 from riskcert.data.task import Task
+from riskcert.data.text_columns import TextColumn
 from riskcert.protocol.catalogue import CUSTOM, metric_name
 from riskcert.protocol.claim import Claim, Scale
 from riskcert.protocol.plan import FIRST_CLAIM, Plan, required_of
@@ -196,6 +197,7 @@ class Certificate:
     def from_json(cls, document: Mapping[str, Any]) -> Self:
         """The certificate that `to_json` gave, from a document already checked against the format's schema."""
         task, layout = document["task"], document["task"]["layout"]
+        texts = task.get("text_columns")
         columns = tuple(Column(**{**column, "levels": _tuple(column["levels"])}) for column in layout["columns"])
         rebuilt: dict[str, Any] = {
             "claims": tuple(map(claim_from_json, document["claims"])),
@@ -204,6 +206,7 @@ class Certificate:
                 _tuple(task["classes"]),
                 task["label_dtype"],
                 tuple((name, tuple(values)) for name, values in task.get("subgroups", ())),
+                None if texts is None else tuple(TextColumn(**{**one, "words": tuple(one["words"])}) for one in texts),
             ),
             "history": tuple(Step(**step) for step in document["history"]),
             "picks": tuple(document["picks"]),

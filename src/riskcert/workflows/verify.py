@@ -12,6 +12,7 @@ from riskcert.data import inputs
 from riskcert.data.layout import Layout
 from riskcert.errors import MissingExtraError, RiskcertError
 from riskcert.estimators import side_data
+from riskcert.estimators.served_rows import as_trained
 from riskcert.estimators.versions import changed_versions
 from riskcert.io.archive import Archive, read_archive, recipe_estimator
 from riskcert.io.archive.loading import restored
@@ -207,7 +208,7 @@ def verify_archive(
         if certificate.reading is not None:
             check_reading_size(certificate.reading)
         given = data()
-        X = estimator._features(given.X)
+        X = as_trained(certificate, given.X) if estimator._trains else estimator._features(given.X)
         y = inputs.as_targets(given.y, X, classification=task.is_classification)
         if [name for name, _ in task.subgroups] != list(dict.fromkeys(estimator._by())):
             raise RiskcertError("The certificate's subgroups are not those of its recipe.")

@@ -140,6 +140,8 @@ def read_archive(path: str | os.PathLike[str]) -> Archive:
     intact = {
         "the recipe": document["recipe_digest"] == certificate.recipe_digest,
         "the claimed bound": all(document[name] == getattr(certificate, name) for name in HEADLINE_FIELDS),
+        # Their wording may change from release to release, but a reader of the file must not be shown fewer.
+        "the assumptions": len(document["assumptions"]) == len(certificate.assumption_codes),
         "the certificate": document.pop("seal") == digest_json(document),
         **{name: stated.get(name) == found.get(name) for name in stated | found},
     }

@@ -1,6 +1,8 @@
 """The ways that people and programs write a missing value."""
 
-MISSING_TEXT = frozenset({"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "\\N", "NaT"})
+from riskcert.data.text_columns import MISSING_TEXT
+
+__all__ = ["MISSING_NUMBER", "MISSING_TEXT"]
 
 # Among words these may be real categories. Among numbers they cannot be.
 MISSING_NUMBER = MISSING_TEXT | {

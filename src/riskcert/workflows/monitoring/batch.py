@@ -27,7 +27,7 @@ class Batch:
 
     @classmethod
     def of(cls, model: CertifiedEstimator, X: Any, y: Any, groups: Any, subgroups: Any, against: Any) -> "Batch":
-        certificate, X = model.certificate_, model._features(X)
+        certificate, X = model.certificate_, model._served(X)
         task = certificate.task
         if (groups is None) != (certificate.groups is None):
             raise RiskcertError(
