@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from riskcert.workflows.monitor import monitor as monitor
     from riskcert.workflows.surrogate import fit_on_all_rows as fit_on_all_rows
     from riskcert.workflows.sweep import sweep as sweep
+    from riskcert.workflows.values import certify_values as certify_values
     from riskcert.workflows.verify import verify as verify
 
 # Names load on first use, so that the command starts quickly and extras stay optional. Recipes resolve riskcert's
@@ -90,6 +91,7 @@ EXPORTS = {
     "certify": "workflows.certify",
     "certify_predictions": "workflows.certify",
     "certify_subset": "estimators.subset",
+    "certify_values": "workflows.values",
     "cluster_scoring": "workflows.cluster",
     "compare": "workflows.compare",
     "fit_on_all_rows": "workflows.surrogate",

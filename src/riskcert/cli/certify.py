@@ -4,6 +4,7 @@ import argparse
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from riskcert.cli import values
 from riskcert.cli.claims import add_claim_arguments, add_loss_arguments, claim_parameters, spelt_as
 from riskcert.cli.gate import add_result_arguments
 from riskcert.cli.output import note
@@ -35,6 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--keep-rows", action="store_true", help="accepted as for fit; a finished model needs no rows, so none are kept"
     )
+    values.add_value_arguments(parser)
     add_result_arguments(parser)
     add_loss_arguments(parser)
     add_claim_arguments(parser)
@@ -42,6 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if values.is_about_values(arguments):
+        return values.run(arguments)
     from riskcert.cli.data import check_output
     from riskcert.cli.job import conclude, keep
 

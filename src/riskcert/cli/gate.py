@@ -95,6 +95,7 @@ def certificate_json(requirements: Mapping[str, float], certificate: "Certificat
         **{
             name: claim.details[name] for claim in certificate.claims[::-1] for name in _COUNTS if name in claim.details
         },
+        **({"better_than": certificate.better_than} if "better_than" in certificate.message else {}),
         "scope": certificate.scope(),
         "claims": claims,
         "plan_digest": certificate.plan_digest,

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from riskcert.cli.output import print_json, say
+from riskcert.cli.values import OWN_FLAGS
 from riskcert.errors import RiskcertError
 
 # These say where things are kept and shown, and cannot change a certificate.
 _INCIDENTAL = (
     "data",
+    "more",
     "out",
     "json",
     "journal",
@@ -61,7 +63,7 @@ def read_plan(path: str, command: str | None = None, files: argparse.Namespace |
     """
     settings = _toml(Path(path))
     stated = settings.pop(
-        "command", "certify" if settings.keys() & {"model", "predictions", "scores"} else command or "fit"
+        "command", "certify" if settings.keys() & {"model", "predictions", "scores", *OWN_FLAGS} else command or "fit"
     )
     if stated not in ("fit", "certify") or command not in (None, stated):
         raise RiskcertError(

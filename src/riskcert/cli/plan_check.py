@@ -3,6 +3,7 @@
 import argparse
 import importlib
 
+from riskcert.cli import values
 from riskcert.cli.gate import requirements_of
 from riskcert.errors import RiskcertError
 from riskcert.estimators.presets import LEARNERS
@@ -18,6 +19,8 @@ from riskcert.workflows.surrogate import surrogate_in
 
 def check_without_data(planned: argparse.Namespace) -> None:
     requirements_of(planned)
+    if planned.command == "certify" and values.is_about_values(planned):
+        return values.check_flags(planned)
     if planned.target is None and not getattr(planned, "surrogate", None):
         raise RiskcertError('A plan must name what is predicted. Add a line such as target = "label".')
     if planned.command == "fit":
@@ -45,6 +48,8 @@ def plan_level(planned: argparse.Namespace, archive: Archive) -> Level:
         )
         cause = f"another plan, which differs in {', '.join(keys)}" if recorded else "no plan file"
         return Level("plan", FAILED, f"The certificate was issued under {cause}.")
+    if certificate.is_about_values:
+        return values.plan_level(planned, certificate)
     try:
         job = importlib.import_module(f"riskcert.cli.{planned.command}").prepare(planned)
         delta = job.model.delta

@@ -9,7 +9,7 @@ from riskcert.cli.sampling import add_sampling_arguments
 if TYPE_CHECKING:
     from riskcert.io.sources import ReadOptions
 
-_WITHOUT_A_FLAG = ("side", "features", "label_features", "not_features", "keep_unused", "rules")
+_WITHOUT_A_FLAG = ("side", "features", "label_features", "not_features", "keep_unused", "labelled", "rules")
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser, *, task: bool) -> None:

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from riskcert.cli import values
 from riskcert.cli.gate import add_result_arguments, certificate_json, check_requirement, passes_gate, requirements_of
 from riskcert.cli.output import note, print_json, say
 from riskcert.cli.plan import read_plan
@@ -20,8 +21,10 @@ if TYPE_CHECKING:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="the archive written by fit or certify")
-    add("--data", metavar="DATA", required=True, help="all the rows that it was issued on, in the same order")
+    add("file", metavar="FILE", nargs="?", help="the archive written by fit or certify")
+    add(
+        "--data", metavar="DATA", required=True, nargs="+", help="the rows that it was issued on, in order; or the logs"
+    )
     add("--model", metavar="FILE", help="a model file, which must be the certified one")
     add("--against", metavar="FILE_OR_COL", help="the old model, if the certificate compares with one")
     add(
@@ -42,10 +45,15 @@ def run(arguments: argparse.Namespace) -> int:
     from riskcert.io.archive import read_archive
     from riskcert.protocol.catalogue import metric_name
 
+    values.sort_out_files(arguments)
     archive, requirements = read_archive(arguments.file), requirements_of(arguments)
     certificate = archive.certificate
     check_requirement(requirements, is_rate=certificate.claims[0].is_rate)
-    planned = read_plan(arguments.plan, files=arguments) if arguments.plan else None
+    planned = (
+        read_plan(arguments.plan, "certify" if certificate.is_about_values else None, arguments)
+        if arguments.plan
+        else None
+    )
     if planned is not None and planned.against and Path(planned.against).is_file():
         arguments.against = planned.against
     verification, gates = _verify(archive, arguments), [requirements]
@@ -54,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
         from riskcert.workflows.verify import UNCHECKED_PLAN
 
         planned.data = arguments.unlabelled if getattr(planned, "surrogate", None) else arguments.data
-        planned.allow_pickle = arguments.allow_pickle
+        planned.allow_pickle, planned.more = arguments.allow_pickle, arguments.more
         others = tuple(warning for warning in verification.warnings if warning != UNCHECKED_PLAN)
         verification = replace(
             verification, levels=(*verification.levels, plan_level(planned, archive)), warnings=others
@@ -119,6 +127,10 @@ def _verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification"
     from riskcert.workflows.verify import CertifiedRows, Verification, verify_archive
 
     certificate, task, code = archive.certificate, archive.certificate.task, dict[str, Any]()
+    if certificate.is_about_values:
+        return values.verify(archive, arguments)
+    if arguments.more:
+        raise RiskcertError("--data takes several files only for a certificate about evaluation logs. Give one.")
     if arguments.model:
         from riskcert.io.model_files import open_model_file, why_not_certified
 

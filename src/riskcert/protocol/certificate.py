@@ -18,6 +18,7 @@ from riskcert.protocol.rules import CURRENT, Rules
 from riskcert.protocol.sampling import PLAIN, Sampling
 
 HEADLINE_FIELDS = ("bound", "delta", "loss", "method", "n", "k", "empirical_loss")
+VALUES_RECIPE = "riskcert.certify_values"
 
 
 def _wording() -> Any:
@@ -54,6 +55,8 @@ class Certificate:
         Those of the first claim, which is always about the way that the model's `predict` works.
     threshold : float or None
         The score from which the positive class is predicted, if one was set or chosen.
+    better_than : list of (str, str)
+        For the values of several models, the pairs in which the first is shown to be the better.
     assumptions : tuple of str
         What must be true, and no replay can show.
 
@@ -122,6 +125,14 @@ class Certificate:
         value = fixed if isinstance(fixed, int | float) else next(chosen, None)
         # NumPy would round a Python float to the precision of the scores that it is compared with.
         return None if value is None else np.float64(value)
+
+    @property
+    def is_about_values(self) -> bool:
+        return self.recipe.get("class") == VALUES_RECIPE
+
+    @property
+    def better_than(self) -> list[tuple[str, str]]:
+        return [(better, worse) for better, worse in self.message.get("better_than", ())]
 
     @property
     def plan(self) -> Plan:

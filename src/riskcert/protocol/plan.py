@@ -6,7 +6,7 @@ from typing import Any
 
 from riskcert.data.digest import digest_json
 from riskcert.errors import RiskcertError
-from riskcert.protocol.catalogue import METRICS, metric_name
+from riskcert.protocol.catalogue import METRICS, VALUES, metric_name
 from riskcert.protocol.claim import Claim
 from riskcert.protocol.ranges import finite
 from riskcert.protocol.sampling import PLAIN, Sampling
@@ -78,8 +78,10 @@ def required_of(claims: Sequence[Claim], requirements: Mapping[str, float]) -> l
     limits = []
     for at, claim in enumerate(claims):
         natural = claim.side == next(one.side for one in claims if one.metric == claim.metric)  # not its other side
+        # Several models' values are all held to it. A second predictor of one model, such as its vote, is not.
+        of_values = claim.metric in METRICS and METRICS[claim.metric].task == VALUES
         names = [
-            *([claim.metric] if natural and claim.predictor == claims[0].predictor else []),
+            *([claim.metric] if natural and (of_values or claim.predictor == claims[0].predictor) else []),
             *([FIRST_CLAIM] * (not at)),
         ]
         asked = [requirements[name] for name in names if name in requirements]

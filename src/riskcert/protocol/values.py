@@ -7,6 +7,7 @@ import numpy as np
 from riskcert.data.results import Outputs
 from riskcert.errors import RiskcertError
 from riskcert.protocol import ranges
+from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Scale
 from riskcert.protocol.decision import Decision
 from riskcert.protocol.definitions import UNFUNDED, Definitions, Name
@@ -33,7 +34,14 @@ class ValueGoal(Goal):
 
     def names(self) -> list[Name]:
         asked: list[Name] = [name for name in self.claims if name != "gap"]
-        return list(dict.fromkeys(["mean" if self.quantile is None else "quantile", *asked]))
+        return list(dict.fromkeys(asked or ["mean" if self.quantile is None else "quantile"]))
+
+    def gain(self, setup: Setup, budget: Budget) -> Metric:
+        return self._definitions(setup, ["gain"])[0].of("gain")[0].funded(budget)
+
+    def at_their_best(self, rival: np.ndarray) -> np.ndarray:
+        """A rival's values, with the best one where it has none, so that its failures never help to prove a gain."""
+        return np.where(np.isnan(rival), self.value_range[not self.lower_is_better], rival)
 
     def _definitions(self, setup: Setup, claimed: list[Name]) -> tuple[Definitions, tuple[Remark, ...]]:
         low, high = finite_range(self.value_range, "value_range")
@@ -52,7 +60,9 @@ class ValueGoal(Goal):
             )
         if self.quantile is not None and not 0 < ranges.finite(self.quantile, "quantile") < 1:
             raise RiskcertError(f"quantile must lie between 0 and 1, not {self.quantile!r}. Write 95% as 0.95.")
-        if self.judged and names != ["mean"]:
+        if self.quantile is not None and "quantile" not in names:
+            raise RiskcertError("A quantile is given but not claimed. Add quantile to the claims, or leave it out.")
+        if self.judged and (names != ["mean"] or (setup.task.subgroups and (self.gap or "gap" in self.claims))):
             raise RiskcertError("A judge corrects the mean, and no theorem here covers more. Leave out the rest.")
         self._check_gap(setup)
 
@@ -73,8 +83,9 @@ class _ValueDefinitions(Definitions):
         goal, loss, (low, high) = self.goal, self.loss(name), self.limits
         scale = Scale(low, high - low, flipped=not goal.lower_is_better)
         if name == "gain":
+            words = f"gain in {loss.words} over that of the old model"
             wider = Scale(-scale.width, 2 * scale.width, flipped=True)
-            return [Metric("gain", f"gain over the old model in {loss.words}", loss, wider, UNFUNDED, paired=True)]
+            return [Metric("gain", words, loss, wider, UNFUNDED, paired=True)]
         if name == "quantile":
             words, beyond = f"{goal.quantile:.12g} quantile of the {goal.subject}", replace(loss, binary=True)
             return [Metric("quantile", words, beyond, Scale(flipped=scale.flipped), UNFUNDED, target=goal.quantile)]

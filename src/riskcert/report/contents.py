@@ -52,7 +52,9 @@ def contents(certificate: Certificate, names: FileNames) -> dict[str, Any]:
         "rows": f"{certificate.rows:,}"
         if certificate.method != SUM
         else f"labelled and {certificate.rows:,} unlabelled",
-        "replay": _REPLAYS.get(finished_model(certificate.recipe).get("kind"), "runs the model on them"),
+        "replay": "reads the values"
+        if certificate.is_about_values
+        else _REPLAYS.get(finished_model(certificate.recipe).get("kind"), "runs the model on them"),
         "command": verify_command(certificate, names),
         "record": _record(certificate),
     }

@@ -8,6 +8,7 @@ from riskcert.protocol.claim import SUM, Claim
 from riskcert.report import phrases
 from riskcert.report.models import finished_model, is_finished
 from riskcert.report.phrases import amount, counted
+from riskcert.report.values import value_facts
 
 if TYPE_CHECKING:
     from riskcert.protocol.certificate import Certificate
@@ -53,6 +54,8 @@ _HANDFUL = 20
 
 
 def model_facts(certificate: "Certificate") -> Facts:
+    if certificate.is_about_values:
+        return value_facts(certificate)
     unit = "rows" if certificate.groups is None else "groups"
     lines = [
         ("Model", f"{certificate.model_name}; predictor digest {certificate.predictor_digest[:12]}"),

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from riskcert.protocol.certificate import VALUES_RECIPE
+from riskcert.report.values import source_name
+
 _FINISHED = ("riskcert.FinishedClassifier", "riskcert.FinishedRegressor")
 _KINDS = {"file": "a model's file", "function": "a function", "learnt": "trained on all the labelled rows"}
 
@@ -20,6 +23,8 @@ def finished_model(recipe: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def model_name(recipe: Mapping[str, Any]) -> str:
+    if recipe.get("class") == VALUES_RECIPE:
+        return source_name(recipe["parameters"])
     outer, inner = _class_name(recipe), recipe.get("parameters", {}).get("estimator")
     if is_finished(recipe):
         finished = finished_model(recipe)

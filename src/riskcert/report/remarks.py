@@ -61,6 +61,14 @@ _WORDS = {
     # Values.
     "value_range": "Every value, in new data too, lies between {low} and {high}, as was known beforehand.",
     "labels_at_random": "The labelled rows were chosen at random, and the judge was not tuned on their labels.",
+    "log_complete": "The run behind {log} finished, and no answer is missing from its end. The file cannot show that.",
+    "log_of_part": "The run behind {log} asked only {asked} of the {whole} questions, and did not draw them at random. "
+    "The claims are about questions like those that it asked, which the others may not be.",
+    "function_fixed": "The function was not tuned on these examples, and no value depends on another example.",
+    "missing_values": "{missing} of the {rows} values of {name} failed or are missing, and count against the claims.",
+    "log_read": "In {log}, from {tool}, {model} gives {answers} answers to {questions} questions.",
+    "tool_figure": "{tool} reports a mean of {figure} for {name}. It counts failures or repeats in another way.",
+    "repeated_questions": "The {ids} ids hold only {distinct} different questions, and each of those counts once.",
     # Notes.
     "fitted_after_preprocessing": "This model was fitted as the last step of a Pipeline, after a step that learns from "
     "the data. That step has seen the certified rows, so the certificate does not hold. Put the Pipeline inside: "

@@ -8,6 +8,7 @@ from riskcert.learners.recipes import needs_code
 from riskcert.methods.fingerprint import Fingerprint
 from riskcert.protocol.certificate import Certificate
 from riskcert.report.models import finished_model
+from riskcert.report.values import value_verify_command
 
 _AGAINST_COLUMN = "the column "
 
@@ -35,6 +36,8 @@ def stores_model(fingerprint: Fingerprint) -> bool:
 
 
 def verify_command(certificate: Certificate, names: FileNames) -> VerifyCommand:
+    if certificate.is_about_values:
+        return VerifyCommand(*value_verify_command(certificate, names.archive, names.data))
     parameters, finished = certificate.recipe["parameters"], finished_model(certificate.recipe)
     code = [name for name, value in parameters.items() if needs_code(value)]
     code += ["estimator"] * (finished.get("kind") == "object" and not names.holds_model)

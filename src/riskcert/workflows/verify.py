@@ -25,13 +25,14 @@ from riskcert.methods.verifier import Verifier, archive_level
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.checking import FAILED, NOT_REPRODUCED, PASSED, Level
 from riskcert.protocol.claim import Claim
+from riskcert.workflows.values import verify_values
 
 _SORTED = (
     "This certificate is of format 1, whose split follows the rows' positions, and here the order of the rows depends "
     "on the target. Such a certificate can be false far more often than δ. Fit the model again."
 )
 UNCHECKED_PLAN = "The certificate says that it follows a plan file. Only `verify --plan FILE` checks that."
-_DECISIVE = ("Required", "Threshold", "Abstains")
+_DECISIVE = ("Required", "Threshold", "Abstains", "Ranks")
 _UNSEEN_SCOPE = "The rows came from Python, so how the file was read was not checked: "
 
 
@@ -144,6 +145,9 @@ def verify(
         read_archive(path),
         CertifiedRows(X, y, groups, subgroups, against, sampling={"weights": weights, "strata": strata}),
     )
+    if archive.certificate.is_about_values:
+        given = {"values": X, "groups": groups, "subgroups": subgroups, "against": against}
+        return verify_values(archive, given | dict(rows.sampling) | code)
     if archive.certificate.recipe["parameters"].get("surrogate") is None:
         return verify_archive(archive, lambda: rows, limits=limits, code=code)
     if labelled is None:

@@ -56,6 +56,8 @@ class ReadOptions:
         Columns that are left out, unless they are the target or among `features`.
     keep_unused : bool
         Return the columns that are left out in `Dataset.unused`.
+    labelled : bool
+        False for a table that has no target, such as one of values.
     rules : int
         The rules to read by. `read_like` takes them from its record.
 
@@ -90,6 +92,7 @@ class ReadOptions:
     label_features: Sequence[str] = ()
     not_features: Sequence[str] = ()
     keep_unused: bool = False
+    labelled: bool = True
     rules: int = RULES
 
 

@@ -15,11 +15,13 @@ from riskcert.io.sources.raw import Grid, RawTable
 from riskcert.io.sources.summary_rows import closing_summaries, subtotals
 from riskcert.io.sources.wording import counted, listed, numbered
 
+_BLANK = "Skipped blank"
+
 
 def to_table(grid: Grid, options: ReadOptions, known: Collection[str] | None) -> RawTable:
     """`known` holds the column names that are expected, as for HeaderFinder.find."""
-    written, lines = grid.cells, grid.lines
-    _drop_blanks(grid, options)
+    written, lines, widths = grid.cells, grid.lines, grid.widths
+    blank = _drop_blanks(grid, options)
     header, start = _locate(grid, options, known)
     names = None if header is None else grid.cells.row(header)
     above = [grid.lines[at] for at in range(start) if at != header]
@@ -45,10 +47,26 @@ def to_table(grid: Grid, options: ReadOptions, known: Collection[str] | None) ->
     tidy = tidy_names(names or [None] * len(columns), grid.notes)
     named = [column.alias(name) for column, name in zip(columns, tidy, strict=True)]
     table = RawTable(named, header is not None, grid.lines, grid.dialect, grid.notes, grid.line_word)
+    if not options.labelled and len(named) == len(options.features or ()):
+        _restore_empty_rows(table, lines[blank & (np.maximum(widths, 1) >= len(named))])
     if options.cells is not None:
         kept = np.searchsorted(lines, grid.lines)
         table.written = {name: written[column.name].gather(kept) for column, name in zip(columns, tidy, strict=True)}
     return table
+
+
+def _restore_empty_rows(table: RawTable, empty: np.ndarray) -> None:
+    """In a table of nothing but values, an empty row is an example with none. Leaving it out would flatter."""
+    empty = empty[empty > (table.dialect["header_line"] or 0)]
+    if len(last := empty[empty > table.lines[-1]]):
+        raise RiskcertError(
+            f"It ends with the empty {numbered(table.line_word, last)}, which could be missing values or no rows at "
+            "all. Write NA there, or remove what is empty."
+        )
+    if len(empty):
+        order = np.argsort(lines := np.concatenate([table.lines, empty]))
+        table.columns = [column.extend_constant(None, len(empty)).gather(order) for column in table.columns]
+        table.lines, table.notes[:] = lines[order], [note for note in table.notes if not note.startswith(_BLANK)]
 
 
 def _keep(grid: Grid, mask: np.ndarray) -> None:
@@ -68,7 +86,8 @@ def _filled(cells: pl.DataFrame) -> np.ndarray:
     return counts
 
 
-def _drop_blanks(grid: Grid, options: ReadOptions) -> None:
+def _drop_blanks(grid: Grid, options: ReadOptions) -> np.ndarray:
+    """Returns which rows were blank."""
     longest = np.nan_to_num(grid.cells.select(pl.all().str.len_bytes().max()).to_numpy()[0])
     row = grid.cells.to_series(int(longest.argmax())).str.len_bytes().arg_max() or 0
     limits.check_cell(int(longest.max()), f"{grid.line_word} {grid.lines[row]}")
@@ -82,8 +101,9 @@ def _drop_blanks(grid: Grid, options: ReadOptions) -> None:
     first, last = np.flatnonzero(content)[[0, -1]]
     inside = first + np.flatnonzero(~(content | skipped)[first:last])
     if len(inside):
-        grid.notes.append(f"Skipped blank {numbered(grid.line_word, grid.lines[inside])}.")
+        grid.notes.append(f"{_BLANK} {numbered(grid.line_word, grid.lines[inside])}.")
     _keep(grid, content)
+    return np.asarray(~content & ~skipped)
 
 
 def _locate(grid: Grid, options: ReadOptions, known: Collection[str] | None) -> tuple[int | None, int]:

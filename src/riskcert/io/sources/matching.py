@@ -131,6 +131,8 @@ def _unrecorded_roles(
     if "target" in roles:
         _check_target(table, next(pair for pair in match if pair[0]["role"] == "target"), options.target)
         return added
+    if not options.labelled:
+        return added
     entry = next((entry for entry in recorded if entry["role"] == "target"), None)
     left = [column.name for column in spare if not added or column.name != added[0][1].name]
     if options.target is not None:

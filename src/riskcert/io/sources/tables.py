@@ -31,7 +31,7 @@ def table_dataset(table: RawTable, options: ReadOptions) -> Dataset:
     with_labels = {find_column(names, name, "The column of labels") for name in options.label_features}
     entries: dict[str, Entry] = {
         name: {"name": name, "role": role} | ({"labels": True} if name in with_labels else {})
-        for name, role in choose_roles(table, options).items()
+        for name, role in choose_roles(table, options, labelled=options.labelled).items()
     }
     reader = CellReader(table, options)
     read, empty = [], []
@@ -159,7 +159,7 @@ def _assemble(
         mask = class_mask(others["target"].array(), reader.options, notes, all_present=fresh)
         X, unused = X.filter(pl.Series(mask)), None if unused is None else unused.filter(pl.Series(mask))
         others, side = ({key: labels.kept(mask) for key, labels in part.items()} for part in (others, side))
-    if fresh and (spellings := others["target"].spellings()):
+    if fresh and "target" in others and (spellings := others["target"].spellings()):
         reading = reading | {"spelling": spellings}
     arrays, beside = ({key: labels.array() for key, labels in part.items()} for part in (others, side))
     y, groups = arrays.get("target"), arrays.get("group")

@@ -1,0 +1,243 @@
+"""`riskcert certify` and `riskcert verify`, for columns of values and for evaluation logs."""
+
+import argparse
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from riskcert.cli import sampling
+from riskcert.cli.claims import declarations_of
+from riskcert.cli.gate import certificate_json, passes_gate, requirements_of
+from riskcert.cli.output import note, print_json, say
+from riskcert.cli.reading import read_options
+from riskcert.errors import RiskcertError
+
+if TYPE_CHECKING:
+    from riskcert.io.archive import Archive
+    from riskcert.io.logs import EvaluationLog
+    from riskcert.io.sources import Dataset
+    from riskcert.protocol.certificate import Certificate
+    from riskcert.protocol.checking import Level
+    from riskcert.workflows.verify import Verification
+
+OWN_FLAGS = ("value", "range", "lower_is_better", "judge", "quantile", "more")
+_FOR_MODELS = (
+    "model", "predictions", "scores", "surrogate", "output", "model_classes", "against_classes", "cells",
+    "target", "classes", "task", "loss", "target_range", "tolerance", "per_class", "positive", "prevalence",
+    "threshold", "abstain", "interval", "sets", "label_map",
+)  # fmt: skip
+_FOR_TABLES = ("judge", "weight", "strata", "time", "since", "skip_rows", "skip_lines")
+_NAMED_BY_FILES = ("names", "old_model", "source")  # an auditor's copies of the logs may have other names
+_KEYWORDS = {"range": "value_range", "claim": "claims", "seed": "random_state"}
+_PASSED_ON = (*_KEYWORDS, "lower_is_better", "quantile", "delta", "grid_size", "gap", "two_sided")
+
+
+def add_value_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "more", metavar="LOG", nargs="*", default=[], help="if DATA is an evaluation log: other models' logs"
+    )
+    add = parser.add_argument_group("any value", "A number for each row, or an evaluation log as DATA.").add_argument
+    add("--value", metavar="COL", nargs="+", action="extend", help="a column for each model; in a log, the scorer")
+    add("--range", metavar=("LO", "HI"), type=float, nargs=2, help="the values' range, known beforehand (default 0 1)")
+    add("--lower-is-better", action="store_const", const=True, help="give an upper limit, as for a cost")
+    add("--quantile", metavar="P", type=float, help="limit this quantile, such as 0.95, in place of the mean")
+    add("--judge", metavar="COL", help="a judge's value for all rows, where --value has the true one for a random few")
+
+
+def _given(arguments: argparse.Namespace, names: tuple[str, ...]) -> list[str]:
+    return [f"--{name.replace('_', '-')}" for name in names if getattr(arguments, name, None) not in (None, [])]
+
+
+def is_about_values(arguments: argparse.Namespace) -> bool:
+    """Without a model, predictions or scores, DATA can only be values or a log."""
+    return bool(_given(arguments, OWN_FLAGS)) or not _given(
+        arguments, ("model", "predictions", "scores", "surrogate", "target")
+    )
+
+
+def check_flags(arguments: argparse.Namespace) -> None:
+    if refused := _given(arguments, _FOR_MODELS):
+        raise RiskcertError(
+            f"{refused[0]} is for a model or its predictions, in one file. It does not go with several files, --value, "
+            "--range, --lower-is-better, --quantile, --judge or an evaluation log. Leave out one or the other."
+        )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from riskcert.cli.data import check_output
+    from riskcert.io.archive import save
+    from riskcert.report.terminal import wrapped
+    from riskcert.report.wording import summary
+
+    check_output(arguments.out, arguments.data, *arguments.more, arguments.against, arguments.plan)
+    certificate = issue(arguments)
+    if arguments.out:
+        save(certificate, arguments.out)
+    note(f"Saved {arguments.out}." if arguments.out else "Nothing is saved; --out FILE keeps the certificate.")
+    if arguments.json:
+        print_json(certificate_json(certificate.requirements, certificate))
+    else:
+        say(summary(certificate, (), wrapped))
+    return 0 if passes_gate(certificate.requirements, certificate) else 1
+
+
+def issue(arguments: argparse.Namespace) -> "Certificate":
+    from riskcert.protocol.plan import Plan
+    from riskcert.workflows.values import certify_values
+
+    check_flags(arguments)
+    options = {
+        _KEYWORDS.get(name, name): value for name in _PASSED_ON if (value := getattr(arguments, name)) is not None
+    }
+    options |= {"random_state": None} if arguments.seed == "fresh" else {}
+    logs = _read_logs([arguments.data, *arguments.more])
+    given, reading = (_of_logs(arguments, logs), None) if logs else _of_table(arguments)
+    plan = Plan(requirements_of(arguments), declarations_of(arguments), reading, getattr(arguments, "lodged", None))
+    return certify_values(plan=plan, **given | options)
+
+
+def _of_table(arguments: argparse.Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arguments of `certify_values` that come from a table, and the record of how it was read."""
+    from riskcert.io.sources import check_reading_size, read_dataset
+    from riskcert.workflows.values import Source
+
+    if not arguments.value:
+        raise RiskcertError(
+            f"{arguments.data} is no evaluation log that riskcert knows. For a table, give --value COL, --model FILE, "
+            "--predictions COL or --scores COL."
+        )
+    flags = {name: getattr(arguments, name) for name in ("value", "against", "judge", "by")}
+    columns = [*arguments.value, *filter(None, (arguments.against, arguments.judge))]
+    options = replace(read_options(arguments), features=columns, side=arguments.by or (), labelled=False)
+    options = replace(options, number=(*options.number, *columns))
+    dataset = read_dataset(arguments.data, sampling.with_sampling_columns(options, arguments))
+    dataset, drawn = sampling.observe_arguments(arguments, dataset)
+    check_reading_size(dataset.reading)
+    given = _columns_of(dataset, flags)
+    subject = next(iter(given["values"])) if len(arguments.value) == 1 else None
+    source = Source(flags, subject, old_model=arguments.against and f"the column {arguments.against}")
+    return given | drawn | {"source": source}, dataset.reading | {"file": Path(arguments.data).name}
+
+
+def _columns_of(dataset: "Dataset", flags: dict[str, Any]) -> dict[str, Any]:
+    for sentence in dataset.notes:
+        note(sentence)
+    columns: Any = iter(dataset.X)
+    values = {column.name: column for column in islice(columns, len(flags["value"]))}
+    others = {name: next(columns) for name in ("against", "judge") if flags[name]}
+    return {"values": values, **others, "by": {name: dataset.side[name] for name in flags["by"] or ()} or None}
+
+
+def _read_logs(paths: list[str]) -> dict[str, "EvaluationLog"]:
+    """By the name of each one's file, or of its model where a file holds several. None if the one file is a table."""
+    from riskcert.io.logs import read_logs
+
+    names, logs = [Path(path).name for path in paths], {}
+    for path, name in zip(paths, names if len(set(names)) == len(names) else paths, strict=True):
+        if not (found := read_logs(path)) and len(paths) > 1:
+            raise RiskcertError(f"{path} is no evaluation log. Only logs can be given together; check the path.")
+        for log in found:
+            label = name if len(found) == 1 else f"{name}: " * (len(paths) > 1) + log.model
+            logs[f"{label} ({len(logs) + 1})" if label in logs else label] = log
+    return logs
+
+
+def _old_log(path: str) -> "EvaluationLog":
+    if len(found := list(_read_logs([path]).values())) != 1:
+        raise RiskcertError(f"--against {path} must be an evaluation log of one model. Check the path.")
+    return found[0]
+
+
+def _of_logs(arguments: argparse.Namespace, logs: dict[str, "EvaluationLog"]) -> dict[str, Any]:
+    from riskcert.workflows import log_tables
+    from riskcert.workflows.values import Source
+
+    if refused := _given(arguments, _FOR_TABLES):
+        raise RiskcertError(
+            f"{refused[0]} is for a table, and this is an evaluation log. Save its scores as a table first."
+        )
+    old = {f"{Path(arguments.against).name} (old)": _old_log(arguments.against)} if arguments.against else {}
+    scorers, lower = log_tables.chosen_scorers(logs | old, arguments.value, arguments.lower_is_better)
+    flags = {name: getattr(arguments, name) for name in ("by", "group", "independent")}
+    flags |= {"value": scorers, "logs": list(logs), "old": list(old)}
+    flags["files"] = [Path(path).name for path in (arguments.data, *arguments.more, *filter(None, [arguments.against]))]
+    given, notes = log_tables.arguments(logs, old, flags)
+    source = Source(
+        flags, scorers[0], len(scorers) == 1, arguments.against and Path(arguments.against).name,
+        log_tables.assumptions(logs | old), notes,
+    )  # fmt: skip
+    drawn = {"max_group_size": arguments.max_group_size, "independent": arguments.independent}
+    return given | drawn | {"source": source, "lower_is_better": lower}
+
+
+def sort_out_files(arguments: argparse.Namespace) -> None:
+    """`verify --data` takes all the files that follow it, the archive too if that comes last."""
+    if arguments.file is None and len(arguments.data) < 2:
+        raise RiskcertError("Name the archive to check: riskcert verify FILE --data DATA.")
+    arguments.file = arguments.file or arguments.data.pop()
+    arguments.data, *arguments.more = arguments.data
+
+
+def verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification":
+    from riskcert.io.sources import read_like
+    from riskcert.report.remarks import remark_words
+    from riskcert.workflows import log_tables
+    from riskcert.workflows.values import verify_values
+
+    certificate, warnings, assumed = archive.certificate, list[str](), []
+    settings = certificate.recipe["parameters"]
+    if (flags := settings.get("source")) is None:
+        raise RiskcertError("This certificate was issued from Python. Check it there: riskcert.verify(path, values).")
+    if certificate.reading is not None:
+        options = sampling.with_recorded_columns(replace(read_options(arguments), labelled=False), certificate.reading)
+        dataset = read_like(arguments.data, dict(certificate.reading), options, labelled=True)
+        given = _columns_of(dataset, flags) | sampling.observe_again_arguments(dataset)
+    else:
+        found = _read_logs([arguments.data, *arguments.more])
+        if len(found) != len(flags["logs"]) or bool(arguments.against) != bool(flags["old"]):
+            order = ", ".join(flags["logs"]) + ", and the old log with --against" * bool(flags["old"])
+            raise RiskcertError(f"Give the logs as they were given when the certificate was issued: {order}.")
+        logs = dict(zip(flags["logs"], found.values(), strict=True))
+        old = {name: _old_log(arguments.against) for name in flags["old"]}
+        given = log_tables.arguments(logs, old, flags)[0]
+        # The issuer may have had the results file that shows a samples file to be whole, and the auditor may not.
+        assumed = [one for one in log_tables.assumptions(logs | old) if one not in certificate.assumption_codes]
+        warnings = [f"Not checked: {remark_words(one)}" for one in assumed if one.code == "log_complete"]
+        assumed = [one for one in assumed if one.code != "log_complete"]
+    if arguments.require and settings["lower_is_better"]:
+        warnings.append("The issuer said that lower is better, so a requirement on the values is an upper limit.")
+    return verify_values(archive, given, assumed, warnings)
+
+
+def plan_level(planned: argparse.Namespace, certificate: "Certificate") -> "Level":
+    """Issue the plan's certificate afresh, since a digest in the archive proves nothing by itself."""
+    from riskcert.protocol.checking import FAILED, PASSED, Level
+
+    def fixed(one: "Certificate") -> list[Any]:
+        settings = {name: value for name, value in one.recipe["parameters"].items() if name not in _NAMED_BY_FILES}
+        return [
+            settings,
+            one.requirements,
+            one.declarations,
+            one.sampling,
+            one.data_digest,
+            one.side_digest,
+            one.scope(),
+        ]
+
+    fresh = planned.seed == "fresh"
+    try:
+        own = issue(
+            argparse.Namespace(
+                **vars(planned) | {"seed": certificate.recipe["parameters"]["random_state"]} if fresh else vars(planned)
+            )
+        )
+    except RiskcertError as error:
+        return Level("plan", FAILED, f"The plan cannot be run on these data: {error}")
+    if fixed(own) != fixed(certificate):
+        return Level("plan", FAILED, "The plan gives other settings or other rows than the certificate has.")
+    said = " Its seed is said to be fresh, which no replay can show." * fresh
+    return Level(
+        "plan", PASSED, f"The certificate is exactly the plan with the digest {certificate.plan_digest}.{said}"
+    )

@@ -1,0 +1,108 @@
+"""Asks a function for the value of each example, in shuffled batches, and stops early if it may."""
+
+import contextlib
+import json
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from riskcert.data import inputs
+from riskcert.data.digest import digest_json
+from riskcert.data.rows import is_pandas, is_polars, take_as_given
+from riskcert.errors import RiskcertError
+from riskcert.methods.intake import Observations
+from riskcert.models.identity import model_digest
+from riskcert.models.journal import JournalFile
+from riskcert.protocol.claiming import Tallier
+from riskcert.protocol.plan import FIRST_CLAIM, required_of
+from riskcert.workflows.value_tables import ValueRequest
+
+Answers = list[float | None]  # in the order in which they were asked for
+
+
+def _is_table(examples: Any) -> bool:
+    return is_pandas(examples) or is_polars(examples) or isinstance(examples, np.ndarray)
+
+
+def described(examples: Any) -> Any:
+    """The examples as rows that have a digest. Those that are no table are each written as text."""
+
+    def plain(item: Any) -> Any:
+        return item.tolist() if hasattr(item, "tolist") else vars(item) if hasattr(item, "__dict__") else repr(item)
+
+    if _is_table(examples) and len(examples.shape) > 1:
+        return inputs.as_features(examples)
+    if isinstance(examples, str | Mapping) or not hasattr(examples, "__len__"):
+        raise RiskcertError(f"examples must be a list, an array or a data frame, not {examples!r:.40}.")
+    return inputs.as_features(np.array([json.dumps(one, default=plain) for one in examples], dtype=object))
+
+
+def ask(
+    function: Callable[[Any], Any],
+    examples: Any,
+    request: ValueRequest,
+    data: Observations,
+    until: Mapping[str, float] | None,
+    batch_size: int,
+    journal: str | os.PathLike[str] | None,
+) -> Answers:
+    """It stops after the first batch at which the requirements `until` are met. A batch holds whole groups."""
+    if until:
+        request.check_may_stop(data)
+        if unknown := until.keys() - {FIRST_CLAIM, *request.goal.names()}:
+            raise RiskcertError(f"No claim is about {unknown.pop()}, so that could never be met. Require mean or gain.")
+    sample, order, answers = request.sample(data), request.order(data), Answers()
+    examples, values = examples if _is_table(examples) else list(examples), np.full(len(data.y), np.nan)
+    tallier = Tallier.of(request.criteria(data), data.sampling)
+    tallies = tallier.total([])
+    with _journal(journal, function, digest_json([data.digest, request.seed, batch_size])) as (kept, record):
+        for number, start in enumerate(range(0, len(order), batch_size)):
+            positions = sample.positions_of(units := order[start : start + batch_size])
+            batch = take_as_given(examples, positions) if _is_table(examples) else [examples[at] for at in positions]
+            found = request.checked(kept[number] if number < len(kept) else function(batch), "the function's answer")
+            if len(found) != len(positions):
+                raise RiskcertError(
+                    f"The function gave {len(found):,} values for {len(positions):,} examples. Give one for each."
+                )
+            values[positions] = found
+            answers += [None if math.isnan(value) else value for value in found.tolist()]
+            if number >= len(kept):
+                record(answers[-len(found) :])
+            if until:
+                tallies = tallier.total([tallies, request.tallies(data, values, units)])
+                claims = request.early_claims(data, tallies)
+                limits = zip(claims, required_of(claims, until), strict=True)
+                if all(claim.meets(limit) for claim, limit in limits if limit is not None):
+                    break
+    return answers
+
+
+def table_of(request: ValueRequest, data: Observations, answers: Answers) -> np.ndarray:
+    """The answers in the rows' own order. A row that was not asked about has NaN."""
+    table = np.full((len(data.y), 1), np.nan)
+    positions = request.sample(data).positions_of(request.order(data))
+    table[positions[: len(answers)], 0] = request.checked(answers, "the function's answer")
+    return table
+
+
+@contextlib.contextmanager
+def _journal(
+    path: str | os.PathLike[str] | None, function: Any, run: str
+) -> Iterator[tuple[list[Answers], Callable[[Answers], None]]]:
+    """The batches of an earlier run, and a way to add one. Between them stand the function's digests."""
+    if path is None:
+        yield [], lambda batch: None
+        return
+    with JournalFile(path, run) as journal:
+        records = journal.records()
+        batches = [record for record in records if isinstance(record, list)]
+        if batches and model_digest(function) not in records[records.index(batches[0]) - 1 :]:
+            raise RiskcertError(f"{path} holds the answers of another function. Name another journal.")
+        journal.record(model_digest(function))
+        try:
+            yield batches, journal.record
+        finally:  # being asked may have changed what the function holds
+            journal.record(model_digest(function))
