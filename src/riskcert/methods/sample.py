@@ -50,7 +50,7 @@ class Chunk:
     side: Mapping[str, np.ndarray]
     memo: dict[Any, Any] | None = None
 
-    @property
+    @cached_property
     def tags(self) -> np.ndarray:
         return random_keys(self.key, "tag", self.units)
 

@@ -22,6 +22,11 @@ ChunkMap = Callable[[Callable[[Chunk], Any], Iterable[Chunk]], Iterator[Any]]
 """Applies a scorer to chunks, in any order: `map` here, or a cluster's."""
 
 
+def not_among(units: np.ndarray, picks: np.ndarray) -> np.ndarray:
+    """For a few picks, comparing with each takes a fraction of the time of `np.isin`."""
+    return (units != picks[:, None]).all(axis=0) if len(picks) < 32 else np.isin(units, picks, invert=True)
+
+
 def refit(learner: Learner, setup: Setup, start: Predictor, picked: Rows) -> Predictor:
     """The predictor for a set of rows, whatever their order."""
     return learner.update(setup, start, picked.in_tag_order(), len(picked)) if len(picked) else start
@@ -43,7 +48,8 @@ def checked_outputs(predictor: Predictor, X: Any, memo: dict[Any, Any] | None = 
             "The model made an infinite or NaN prediction, which has no loss. "
             "Scale the features, remove infinite values, or regularise the model."
         )
-    return replace(outputs, prediction=prediction.astype(np.float64), scores=None)
+    plain = prediction.dtype == np.float64 and outputs.scores is None
+    return outputs if plain else replace(outputs, prediction=prediction.astype(np.float64), scores=None)
 
 
 def decided_outputs(
@@ -101,7 +107,7 @@ class Scorer:
         return decided_outputs(self.predictor, self.decision, X, scored=scored or soft, memo=memo)
 
     def unpicked(self, chunk: Chunk) -> np.ndarray:
-        return ~np.isin(chunk.units, self.picked_units)
+        return not_among(chunk.units, self.picked_units)
 
     def tallies(self, outputs: Outputs, chunk: Chunk) -> Tallies:
         return self.tallier(chunk.results(outputs, self.picked_units))

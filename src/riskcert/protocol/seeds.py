@@ -1,5 +1,6 @@
 """All randomness, derived from the recipe's seed by functions that no library upgrade can change."""
 
+import functools
 import hashlib
 
 import numpy as np
@@ -23,6 +24,11 @@ def run_key(seed: int, data_digest: str, rules: Rules = CURRENT) -> int:
     return int(hashlib.sha256(f"{seed}/{data_digest}".encode()).hexdigest(), 16)
 
 
+@functools.lru_cache(maxsize=16)
+def _offset(seed: int, purpose: str) -> np.uint64:
+    return np.uint64(_key(seed, (purpose,)))
+
+
 def derive_seed(seed: int, *purpose: object) -> int:
     """A 31-bit seed for one purpose, such as `derive_seed(seed, "dropout", step)`."""
     return _key(seed, purpose) >> 33
@@ -33,7 +39,7 @@ def random_keys(seed: int, purpose: str, positions: np.ndarray) -> np.ndarray:
 
     A key needs no other position's, so any slice of a large table can be handled by itself.
     """
-    keys = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(_key(seed, (purpose,)))
+    keys = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + _offset(seed, purpose)
     keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return keys ^ (keys >> np.uint64(31))

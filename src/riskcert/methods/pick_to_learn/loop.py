@@ -4,13 +4,13 @@ Nothing here looks at an unpicked row except to rank it, so dropping unpicked ro
 property, stability, is what the p2l and stable bounds rest on.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from riskcert.data.rows import Rows
 from riskcert.methods.pick_to_learn.ranking import Ranking
-from riskcert.methods.pick_to_learn.scan import Scan, Scanner
+from riskcert.methods.pick_to_learn.scan import NOTHING, Scanner
 from riskcert.methods.sample import Sample
 from riskcert.methods.scoring import ChunkMap, Scorer, refit
 from riskcert.protocol.goal import Criteria
@@ -78,25 +78,27 @@ class PickLoop:
         criteria: Criteria,
         start: Predictor,
         chunk_map: ChunkMap = map,
+        *,
+        tallies: bool = True,
     ) -> None:
+        """Without `tallies` a scan only ranks, which is all that a replay or a run to the end needs."""
         self.learner, self.sample, self.rules, self.criteria = learner, sample, rules, criteria
-        self.chunk_map = chunk_map
+        self.chunk_map, self.metrics = chunk_map, [criteria.steering] * tallies
         nothing = np.empty(0, dtype=np.int64)
         self.first = Stage(0, nothing, (), sample.rows(nothing), start)
 
     def scan(self, stage: Stage, *, full: bool = False) -> Findings:
         """Score block after block, from block (step mod B), until the batch is full; or all blocks if `full`."""
         wanted, blocks, criteria = self.rules.batch(stage.step, len(stage.units)), self.rules.blocks, self.criteria
-        scorer = Scorer.of(self.sample, stage.predictor, criteria.decision, [criteria.steering], stage.units)
-        scanner, total = Scanner(scorer, wanted, self.rules.ranking, stage.picked, criteria.tolerance), Scan.empty()
+        scorer = Scorer.of(self.sample, stage.predictor, criteria.decision, self.metrics, stage.units)
+        total = NOTHING
         for offset in range(blocks):
             missing = wanted - len(total.units)
             if wanted and not missing and not full:
                 return Findings(total.units, None, total.rows)
-            total += replace(scanner, wanted=missing).block(
-                self.sample, (stage.step + offset) % blocks, blocks, self.chunk_map
-            )
-        return Findings(total.units, total.tally, total.rows)
+            scanner = Scanner(scorer, missing, self.rules.ranking, stage.picked, criteria.tolerance)
+            total += scanner.block(self.sample, (stage.step + offset) % blocks, blocks, self.chunk_map)
+        return Findings(total.units, total.tally if self.metrics else None, total.rows)
 
     def advance(self, stage: Stage, batch: np.ndarray, known: Predictor | None = None) -> Stage:
         """Add a batch and learn from it. `known` is the result, where an earlier run of the same picks kept it."""
@@ -112,7 +114,8 @@ class PickLoop:
         return Stage(stage.step + 1, units, (*stage.batches, len(batch)), picked, predictor)
 
     def on_picks_alone(self, units: np.ndarray) -> "PickLoop":
-        return PickLoop(self.learner, self.sample.restricted_to(units), self.rules, self.criteria, self.first.predictor)
+        alone = self.sample.restricted_to(units)
+        return PickLoop(self.learner, alone, self.rules, self.criteria, self.first.predictor, tallies=False)
 
 
 def replay(loops: list[PickLoop], units: np.ndarray, batches: tuple[int, ...], known: dict[int, Predictor]) -> Stage:

@@ -1,14 +1,14 @@
 """One step's scan of the unpicked units: the tally that steers the run, and the top of the ranking."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from riskcert.data.rows import Rows, take
 from riskcert.methods.pick_to_learn.ranking import Ranking, priorities
 from riskcert.methods.sample import Chunk, Sample
-from riskcert.methods.scoring import NO_PICKS, ChunkMap, Scorer
+from riskcert.methods.scoring import NO_PICKS, ChunkMap, Scorer, not_among
 from riskcert.protocol.learner import Outputs
 from riskcert.protocol.tally import Tally
 
@@ -23,22 +23,25 @@ class Scan:
     priorities: np.ndarray
     tags: np.ndarray
 
-    @classmethod
-    def empty(cls) -> Self:
-        return cls(0, Tally(), NO_PICKS, np.empty(0), np.empty(0, dtype=np.uint64))
-
-    def top(self, count: int) -> Self:
+    def top(self, count: int) -> "Scan":
+        if len(self.units) <= min(count, 1):
+            return self
         best = np.lexsort((self.tags, -self.priorities))[:count]
-        return replace(self, units=self.units[best], priorities=self.priorities[best], tags=self.tags[best])
+        return Scan(self.rows, self.tally, self.units[best], self.priorities[best], self.tags[best])
 
-    def __add__(self, other: Self) -> Self:
-        return type(self)(
+    def __add__(self, other: "Scan") -> "Scan":
+        if not self.rows:
+            return other
+        return Scan(
             self.rows + other.rows,
             self.tally + other.tally,
             np.concatenate([self.units, other.units]),
             np.concatenate([self.priorities, other.priorities]),
             np.concatenate([self.tags, other.tags]),
         )
+
+
+NOTHING = Scan(0, Tally(), NO_PICKS, np.empty(0), np.empty(0, dtype=np.uint64))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +53,7 @@ class Scanner:
     tolerance: float | None
 
     def block(self, sample: Sample, block: int, blocks: int, chunk_map: ChunkMap) -> Scan:
-        total = Scan.empty()
+        total = NOTHING
         for scan in chunk_map(
             self, (sample.chunk(index, block, blocks) for index in range(sample.chunk_count(blocks)))
         ):
@@ -58,30 +61,28 @@ class Scanner:
         return total
 
     def __call__(self, chunk: Chunk) -> Scan:
-        unpicked = self.scorer.unpicked(chunk)
-        if not unpicked.any():
-            return Scan.empty()
+        picks = self.scorer.picked_units
+        if len(picks) >= len(chunk.units) and not not_among(chunk.units, picks).any():
+            return NOTHING
         X = chunk.features()
         outputs = self.scorer.outputs(X, chunk.memo)
-        scan = replace(Scan.empty(), rows=len(chunk.y), tally=self.scorer.tallies(outputs, chunk)[0])
-        return self._rank(scan, X, outputs, chunk, unpicked) if self.wanted else scan
-
-    def _rank(self, scan: Scan, X: Any, outputs: Outputs, chunk: Chunk, unpicked: np.ndarray) -> Scan:
-        unit_of_row = np.arange(len(chunk.y))
-        if chunk.starts is not None:
-            unit_of_row = np.searchsorted(chunk.starts, unit_of_row, side="right") - 1
-        inappropriate = np.abs(outputs.prediction - chunk.y) > (self.tolerance or 0)
-        which = np.flatnonzero(inappropriate & unpicked[unit_of_row])
-        if not len(which):
-            return scan
-        tags = chunk.tags[unit_of_row[which]]
+        tally = self.scorer.tallies(outputs, chunk)[0] if self.scorer.tallier.metrics else NOTHING.tally
+        (which,) = (np.abs(outputs.prediction - chunk.y) > (self.tolerance or 0)).nonzero()
+        units = which if chunk.starts is None else np.searchsorted(chunk.starts, which, "right") - 1
+        unpicked = not_among(chunk.units[units], picks)
+        which, units, tags = which[unpicked], units[unpicked], chunk.tags
+        if not self.wanted or not len(which):
+            return Scan(len(chunk.y), tally, NO_PICKS, NOTHING.priorities, NOTHING.tags)
         ranked = priorities(
-            self.ranking, X, which, lambda: self._badness(X, outputs, chunk.y, which), self.picked, tags
+            self.ranking, X, which, lambda: self._badness(X, outputs, chunk.y, which), self.picked, tags[units]
         )
-        # A group ranks as its first row does.
-        units, starts = np.unique(unit_of_row[which], return_index=True)
-        ranked = np.maximum.reduceat(np.nan_to_num(ranked, nan=0.0), starts)
-        return replace(scan, units=chunk.units[units], priorities=ranked, tags=chunk.tags[units]).top(self.wanted)
+        ranked = np.where(np.isnan(ranked), 0.0, ranked)
+        if chunk.starts is not None:  # a group ranks as its first row does
+            units, starts = np.unique(units, return_index=True)
+            ranked = np.maximum.reduceat(ranked, starts)
+        if self.wanted == 1:  # which spares sorting the rest
+            units, ranked = units[best := ranked == ranked.max()], ranked[best]
+        return Scan(len(chunk.y), tally, chunk.units[units], ranked, tags[units]).top(self.wanted)
 
     def _badness(self, X: Any, outputs: Outputs, y: np.ndarray, which: np.ndarray) -> np.ndarray:
         """The absolute error; the cross-entropy; the margin of the best class over the true one; or else 1."""
