@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from riskcert.estimators.compressing import CompressedTreeClassifier as CompressedTreeClassifier
     from riskcert.estimators.compressing import SetCoveringMachine as SetCoveringMachine
     from riskcert.estimators.custom_loss import CustomLoss as CustomLoss
+    from riskcert.estimators.designs import pick_region as pick_region
+    from riskcert.estimators.designs import pick_to_learn as pick_to_learn
     from riskcert.estimators.finished import FinishedClassifier as FinishedClassifier
     from riskcert.estimators.finished import FinishedRegressor as FinishedRegressor
     from riskcert.estimators.gibbs import GibbsClassifier as GibbsClassifier
@@ -98,6 +100,8 @@ EXPORTS = {
     "load": "io.archive",
     "monitor": "workflows.monitor",
     "monitor_summary": "report.monitoring",
+    "pick_region": "estimators.designs",
+    "pick_to_learn": "estimators.designs",
     "plot_bound_parts": "report.plots",
     "plot_monitor": "report.monitor_plot",
     "plot_run": "report.plots",

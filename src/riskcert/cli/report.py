@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
     holdout = _holdout(certificate, arguments) if arguments.holdout else None
     kept = None if arguments.no_data or markdown or archive.rows is None else archive.kept_rows()
     # Only rules need the model itself, so any other report can be written without its code or its extras.
-    if kept is not None and certificate.recipe["class"] in _RULE_MODELS:
+    if kept is not None and certificate.recipe.get("class") in _RULE_MODELS:
         rules = rules_of(load(arguments.file))
     with malformed("certificate"):
         text = (

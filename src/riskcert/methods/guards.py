@@ -1,5 +1,6 @@
 """Checks of what a learner and a loss promise, where a broken promise would make the certificate false."""
 
+from collections.abc import Callable
 from itertools import permutations
 from typing import Any
 
@@ -22,6 +23,11 @@ _DEPENDS_ON_BATCH = (
     "The model's prediction for a row changes with the other rows in the batch, or from call to call, so it is "
     "not one fixed predictor. Move batch statistics and random draws from predict into fit. "
     "To certify a model that draws at random, pass certify its predict function."
+)
+NOT_REPEATABLE = (
+    "A second run on the picks alone gave another result, so no bound applies. Make both functions repeatable: seed "
+    "any random generator inside them, set no time limit, keep nothing from one call to the next, and compute each "
+    "example's value without the others. If examples repeat, subtract the solver's tolerance from the violation."
 )
 
 
@@ -134,3 +140,38 @@ def _count_changes(found: Outputs, expected: Outputs, whole: Outputs, soft: bool
     if soft and found.scores is not None and expected.scores is not None:
         same &= np.isclose(found.scores, expected.scores, rtol=1e-2, atol=1e-3).all(axis=1)
     return int(np.count_nonzero(~same))
+
+
+def slack(values: np.ndarray) -> float:
+    """How far a solver's tolerance may move a design's violations."""
+    sizes = np.abs(values[np.isfinite(values)])
+    return 1e-7 + 1e-4 * float(np.sort(sizes)[len(sizes) // 2]) if len(sizes) else 0.0
+
+
+def agree(found: np.ndarray, expected: np.ndarray, noise: float) -> bool:
+    differs = found != expected  # which equal infinities do not
+    found, expected = found[differs], expected[differs]
+    return bool((np.abs(found - expected) <= noise + 1e-4 * np.minimum(np.abs(found), np.abs(expected))).all())
+
+
+def check_values_alone(
+    values_of: Callable[[np.ndarray], np.ndarray], values: np.ndarray, unpicked: np.ndarray, level: float, noise: float
+) -> None:
+    """Refuse a design's violation, or a region's score, whose value for an example depends on the rest of its batch."""
+    order = np.argsort(values)
+    # Copies of a pick lie on the very edge, and carry real probability. There even the last bit must not decide.
+    on_edge = np.flatnonzero(unpicked & (values <= level) & (values > level - noise))
+    tried = list(dict(zip(values[on_edge].tolist(), on_edge, strict=True)).values())[: 2 * _SINGLE_ROWS]
+    singles = np.array([order[0], order[len(order) // 2], order[-1], *tried])[:, None]
+    for some in (*singles, order[-PROBE_ROWS // 4 :], order[: PROBE_ROWS // 4]):
+        found = values_of(some)
+        if not agree(found, values[some], 10 * noise):
+            raise RiskcertError(
+                "The value for an example changes with the other examples in its batch, or from call to call. Compute "
+                "it from the model and that example alone, and make any random disturbance a part of the example."
+            )
+        if len(on_edge) > 1 and np.isin(some[found > level], on_edge).any():
+            raise RiskcertError(
+                "Some examples lie on the very edge, and rounding puts them inside in one batch and outside in "
+                "another. Subtract the solver's tolerance, such as 1e-7, from a violation, or round a score."
+            )

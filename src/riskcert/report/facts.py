@@ -6,7 +6,7 @@ from riskcert.methods.sample import set_aside
 from riskcert.protocol.catalogue import METRICS, Among, metric_name
 from riskcert.protocol.claim import SUM, Claim
 from riskcert.report import phrases
-from riskcert.report.models import finished_model, is_finished
+from riskcert.report.models import design_functions, finished_model, is_finished
 from riskcert.report.phrases import amount, counted
 from riskcert.report.values import value_facts
 
@@ -30,6 +30,7 @@ STOP_REASONS = {
 _METHODS = {
     "holdout": "a plain hold-out, with the exact binomial bound",
     "p2l": "the Pick-to-Learn bound, which counts picks and errors left",
+    "target": "a target fixed beforehand, against which a pick costs what an error costs a hold-out",
     "binomial_tail": "sample compression, with the exact binomial tail",
     "betting": "sample compression, with a bound that adapts to the variance",
     "stable": "stable compression, where a pick counts as one row with the largest loss",
@@ -56,6 +57,8 @@ _HANDFUL = 20
 def model_facts(certificate: "Certificate") -> Facts:
     if certificate.is_about_values:
         return value_facts(certificate)
+    if design_functions(certificate.recipe):
+        return _design_facts(certificate)
     unit = "rows" if certificate.groups is None else "groups"
     lines = [
         ("Model", f"{certificate.model_name}; predictor digest {certificate.predictor_digest[:12]}"),
@@ -73,6 +76,20 @@ def model_facts(certificate: "Certificate") -> Facts:
     elif reason and certificate.stop_reason in ("max_time", "interrupted"):
         lines.append(("Run", reason))
     return lines
+
+
+def _design_facts(certificate: "Certificate") -> Facts:
+    claim, level = certificate.claims[0], certificate.claims[0].decision.get("level")
+    left = round((claim.measured if level is None else 1 - claim.measured) * (claim.n - claim.k))
+    aside = f"; {certificate.rows - claim.n:,} more were given to every fit" * (certificate.rows > claim.n)
+    lines = [
+        ("Model", certificate.model_name),
+        ("Bound", f"{claim.method}: {_METHODS[claim.method]}"),
+        ("Data", f"{counted(claim.n, 'example')} certified, {claim.k:,} of them picked to fit on{aside}"),
+        ("Measured", f"{left:,} of the other {claim.n - claim.k:,} {'violated' if level is None else 'left outside'}"),
+    ]
+    lines += [("Region", f"It holds the examples whose score is at most {level}.")] * (level is not None)
+    return lines + [("Run", STOP_REASONS["interrupted"])] * (certificate.stop_reason == "interrupted")
 
 
 def _certified(certificate: "Certificate") -> tuple[int, int]:

@@ -22,9 +22,17 @@ def finished_model(recipe: Mapping[str, Any]) -> Mapping[str, Any]:
     return inner.get("parameters", {}) if named else {}
 
 
+def design_functions(recipe: Mapping[str, Any]) -> tuple[str, ...]:
+    """The parameters that pass in the two functions of a design or a region. Other recipes have none."""
+    kinds = {"riskcert.pick_to_learn": ("fit", "violation"), "riskcert.pick_region": ("fit", "score")}
+    return kinds.get(str(recipe.get("class")), ())
+
+
 def model_name(recipe: Mapping[str, Any]) -> str:
     if recipe.get("class") == VALUES_RECIPE:
         return source_name(recipe["parameters"])
+    if functions := design_functions(recipe):
+        return f"{_class_name(recipe)} with " + " and ".join(f"{f}={recipe['parameters'].get(f)}" for f in functions)
     outer, inner = _class_name(recipe), recipe.get("parameters", {}).get("estimator")
     if is_finished(recipe):
         finished = finished_model(recipe)

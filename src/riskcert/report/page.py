@@ -62,7 +62,7 @@ def write_report(
     >>> from riskcert import P2LClassifier
     >>> write_report(P2LClassifier().fit(*load_wine(return_X_y=True)), "card.md")
     """
-    if isinstance(model, Certificate):
+    if isinstance(model := getattr(model, "certificate", model), Certificate):  # a design holds its certificate
         certificate, include_data, stored = model, False, True
     elif hasattr(model, "certificate_"):
         certificate, stored = model.certificate_, stores_model(model.fitted_.fingerprint)

@@ -69,6 +69,17 @@ _WORDS = {
     "log_read": "In {log}, from {tool}, {model} gives {answers} answers to {questions} questions.",
     "tool_figure": "{tool} reports a mean of {figure} for {name}. It counts failures or repeats in another way.",
     "repeated_questions": "The {ids} ids hold only {distinct} different questions, and each of those counts once.",
+    # Designs and regions.
+    "independent_examples": "The examples are independent draws from one distribution (i.i.d.), and new ones come from "
+    "the same one. Copies among them are true repeats, and count in full.",
+    "functions_fixed": "fit and {name} know nothing of the certified examples but what each call is given, and an "
+    "example's {name} depends on the model and that example alone.",
+    "exact_solver": "The solver is exact: fit returns the one best solution, by a fixed objective, among those that "
+    "satisfy all the examples that it is given.",
+    "fresh_key": "The key behind the split was drawn at random, once, and not chosen among several runs.",
+    "examples_unread": "Some part of the examples could not be read, so their digest does not cover it.",
+    "picks_violated": "The design still violates {count} of the examples that it was fitted on, by up to {worst}. The "
+    "bound pays for them. If fit should satisfy its examples, the problem is infeasible or the solver has failed.",
     # Notes.
     "fitted_after_preprocessing": "This model was fitted as the last step of a Pipeline, after a step that learns from "
     "the data. That step has seen the certified rows, so the certificate does not hold. Put the Pipeline inside: "

@@ -7,7 +7,7 @@ from riskcert.learners.finished.model import SURROGATE
 from riskcert.learners.recipes import needs_code
 from riskcert.methods.fingerprint import Fingerprint
 from riskcert.protocol.certificate import Certificate
-from riskcert.report.models import finished_model
+from riskcert.report.models import design_functions, finished_model
 from riskcert.report.values import value_verify_command
 
 _AGAINST_COLUMN = "the column "
@@ -39,7 +39,8 @@ def verify_command(certificate: Certificate, names: FileNames) -> VerifyCommand:
     if certificate.is_about_values:
         return VerifyCommand(*value_verify_command(certificate, names.archive, names.data))
     parameters, finished = certificate.recipe["parameters"], finished_model(certificate.recipe)
-    code = [name for name, value in parameters.items() if needs_code(value)]
+    code = [*design_functions(certificate.recipe), *(name for name, value in parameters.items() if needs_code(value))]
+    code += ["scheme"] * ("external" in certificate.recipe)
     code += ["estimator"] * (finished.get("kind") == "object" and not names.holds_model)
     compared = any(claim.metric == "difference" for claim in certificate.claims)
     only_python = certificate.groups is not None or finished.get("kind") in ("predictions", "function")
@@ -69,7 +70,7 @@ def _in_python(certificate: Certificate, archive: str, given: list[str]) -> Veri
     by_surrogate = certificate.recipe["parameters"].get("surrogate") is not None
     given = [*given, *["groups"] * bool(certificate.groups), *["subgroups"] * apart, *["labelled"] * by_surrogate]
     rows = "predicted" if finished_model(certificate.recipe).get("kind") == "predictions" else "X"
-    data = [rows] if by_surrogate else [rows, "y"]
+    data = ["examples"] if design_functions(certificate.recipe) else [rows] if by_surrogate else [rows, "y"]
     call = f"riskcert.verify({', '.join([repr(archive), *data, *(f'{name}=...' for name in given)])})"
     remark = f"Give {', '.join([*data, *given])} as they were given when the certificate was issued."
     remark += " X holds the unlabelled rows, and labelled is the surrogate's (X, y)." * by_surrogate

@@ -12,6 +12,7 @@ from riskcert.data import inputs
 from riskcert.data.layout import Layout
 from riskcert.errors import MissingExtraError, RiskcertError
 from riskcert.estimators import side_data
+from riskcert.estimators.designs import is_design
 from riskcert.estimators.served_rows import as_trained
 from riskcert.estimators.versions import changed_versions
 from riskcert.io.archive import Archive, read_archive, recipe_estimator
@@ -26,6 +27,7 @@ from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.checking import FAILED, NOT_REPRODUCED, PASSED, Level
 from riskcert.protocol.claim import Claim
 from riskcert.workflows.values import verify_values
+from riskcert.workflows.verify_design import design_levels
 
 _SORTED = (
     "This certificate is of format 1, whose split follows the rows' positions, and here the order of the rows depends "
@@ -197,6 +199,9 @@ def verify_archive(
 ) -> Verification:
     """`verify`, where any error that `data()` raises fails the data level."""
     certificate, task, warnings = archive.certificate, archive.certificate.task, []
+    if is_design(certificate):
+        levels, claims = design_levels(certificate, lambda: data().X, code)
+        return Verification(certificate, (archive_level(archive), *levels), (), claims)
     if limits:
         check_recipe_cost(certificate.recipe)
     try:

@@ -61,12 +61,15 @@ def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> A
 
 
 def restored(archive: Archive, *, limits: bool = True, code: Mapping[str, Any] | None = None) -> Any:
+    from riskcert.estimators import designs
     from riskcert.estimators.versions import changed_versions
 
     certificate = archive.certificate
     if limits:
         check_recipe_cost(certificate.recipe)
     archive.check_unaltered()
+    if designs.is_design(certificate):
+        return designs.restored_design(certificate, code or {})
     if (
         archive.is_certificate_only
         and (model_of(certificate.recipe) or {}).get("parameters", {}).get("kind") == "predictions"
@@ -105,6 +108,8 @@ def recipe_estimator(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> "Cer
     from riskcert.learners import recipes
 
     described = recipe["parameters"]
+    if "external" in recipe:
+        return _own_scheme(recipe, code)
     if recipe["class"] in ("riskcert.FinishedClassifier", "riskcert.FinishedRegressor") and code.keys() & _MODEL:
         estimator: Any = recipe_estimator(recipe, {name: code[name] for name in code.keys() - _MODEL})
         given = next(code[name] for name in _MODEL if name in code)
@@ -131,6 +136,31 @@ def recipe_estimator(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> "Cer
         estimator = recipes.construct(recipe["class"], parameters)
     if not isinstance(estimator, CertifiedEstimator):
         raise ArchiveError(f"The recipe's {recipe['class']} certifies nothing. Get the original file.")
+    return estimator
+
+
+def _own_scheme(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> "CertifiedEstimator":
+    """A user's own estimator. Its class and any code among its parameters are passed in, and the rest are recorded."""
+    from riskcert.estimators.base import CertifiedEstimator
+    from riskcert.learners import recipes
+
+    needed = CodeNeededError(
+        f"This model is your own {recipe['external']:.80}. From Python, pass it in as it was made for fitting: "
+        "load(path, scheme=...) or verify(path, X, y, scheme=...)."
+    )
+    given = code.get("scheme", code.get("estimator"))
+    kind = given if isinstance(given, type) else type(given)
+    if not issubclass(kind, CertifiedEstimator):
+        raise needed
+    with malformed("recipe"):
+        estimator = kind(
+            **{
+                name: getattr(given, name, None) if recipes.needs_code(value) else recipes.build(value)
+                for name, value in recipe["parameters"].items()
+            }
+        )
+    if not recipes.same_code(recipe, recipes.describe(estimator)):
+        raise needed
     return estimator
 
 

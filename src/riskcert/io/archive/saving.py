@@ -83,8 +83,6 @@ def archive_of(model: Any, *, rows: bool | None = None, certificate_only: bool =
         archive = model.to_archive(rows)
     elif not hasattr(model, "certificate_"):
         raise RiskcertError("Only a fitted riskcert estimator can be saved. Call fit first, then save(model, path).")
-    elif not model.certificate_.recipe.get("class"):
-        raise RiskcertError("An archive cannot name a subclass of a riskcert estimator. Use the estimator itself.")
     else:
         archive = _of_estimator(model.certificate_, model.fitted_, rows)
     return archive.certificate_only() if certificate_only else archive

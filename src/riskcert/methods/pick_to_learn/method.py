@@ -99,6 +99,11 @@ class PickToLearn(GoalMethod):
         run = PickRun(loop, accountant, if_replayed, self.stops, controls)
         reason = run.run()
         chosen = run.best if self.stops.select == "tightest" and run.best else run.last
+        if chosen.stage.predictor.fallback and len(sample.task.classes or ()) == 1:
+            raise RiskcertError(
+                "All the rows are of one class, so a constant is never wrong and the model was never fitted. To learn "
+                "what ordinary rows look like, as an anomaly detector does, use riskcert.pick_region."
+            )
         self._check_promises(loop, chosen)
 
         notes: tuple[Remark, ...] = ()
