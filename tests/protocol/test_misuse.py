@@ -259,9 +259,9 @@ def test_a_journal_is_refused_for_other_subgroups(tmp_path):
         model.fit(X, Y, subgroups={"site": np.arange(200) % 2}, journal=journal)
 
 
-def test_a_hold_out_takes_the_stable_bound_when_asked_by_name():
+def test_asking_for_the_stable_bound_does_not_loosen_a_hold_out():
     found = [P2LRegressor(Ridge(), max_steps=0, bound=name).fit(*line(200)).certificate_ for name in ("auto", "stable")]
-    assert (found[1].method, found[1].bound) == ("stable", found[0].bound)
+    assert (found[1].method, found[1].bound) == ("gaffke", found[0].bound)
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no full device")
