@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from riskcert.report.monitoring import monitor_summary as monitor_summary
     from riskcert.report.page import write_report as write_report
     from riskcert.report.plots import plot_bound_parts as plot_bound_parts
+    from riskcert.report.plots import plot_reliability as plot_reliability
     from riskcert.report.plots import plot_run as plot_run
     from riskcert.report.plots import plot_subgroups as plot_subgroups
     from riskcert.report.plots import plot_threshold as plot_threshold
@@ -104,6 +105,7 @@ EXPORTS = {
     "pick_to_learn": "estimators.designs",
     "plot_bound_parts": "report.plots",
     "plot_monitor": "report.monitor_plot",
+    "plot_reliability": "report.plots",
     "plot_run": "report.plots",
     "plot_subgroups": "report.plots",
     "plot_threshold": "report.plots",

@@ -23,7 +23,7 @@ def bound_parts(claim: Claim) -> list[tuple[str, float]]:
     measured = nearer(claim.measured, claim.bound)
     if_fixed = nearer(further(_if_fixed(claim), measured), claim.bound)
     return [
-        ("Loss measured" if not claim.scale.flipped else "Measured", measured),
+        ("Measured", measured),
         ("Margin for a finite sample", if_fixed - measured),
         ("Price of learning from these rows", claim.bound - if_fixed),
     ]
@@ -33,6 +33,9 @@ def _if_fixed(claim: Claim) -> float:
     """The bound of a model that had been fixed beforehand, and measured the same."""
     if claim.method == MEAN:
         return sum(map(_if_fixed, claim.parts)) / len(claim.parts)
+    if claim.method == "target":
+        n, errors = (claim.arguments[name] - claim.k for name in ("n", "found"))
+        return claim.scale.limit(bounds.holdout(n=n, errors=errors, delta=claim.delta)) if n else claim.bound
     free: dict[str, Any] = dict(claim.arguments)
     if claim.method == "p2l":
         free["k"] -= claim.k

@@ -5,11 +5,12 @@ from typing import Any
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.claim import SUM
 from riskcert.report import phrases, tables
-from riskcert.report.facts import model_facts
-from riskcert.report.models import finished_model
+from riskcert.report.facts import Facts, model_facts
+from riskcert.report.models import finished_model, has_model
 from riskcert.report.verdicts import rows_needed, verdicts
 from riskcert.report.verify_command import FileNames, verify_command
 
+_MOST_FEATURES = 300
 _DECLARED = {
     "model_name": "Model name",
     "model_version": "Model version",
@@ -31,6 +32,7 @@ def contents(certificate: Certificate, names: FileNames) -> dict[str, Any]:
     overall = [claim for claim in certificate.claims if not phrases.subgroup(claim)]
     several = len(phrases.by_metric(overall)) > 1
     caption = f"All of these hold together, with {phrases.confidence(certificate.delta)} confidence, on new data:"
+    counts = (tables.class_table, tables.set_size_table, tables.confusion_table)
     return {
         "title": " ".join(filter(None, (declared.get("model_name"), declared.get("model_version"))))
         or certificate.model_name,
@@ -43,11 +45,12 @@ def contents(certificate: Certificate, names: FileNames) -> dict[str, Any]:
         "undeclared": [label.lower() for name, label in _DECLARED.items() if name not in declared],
         "verdicts": verdicts(certificate),
         "notes": certificate.notes,
-        "facts": model_facts(certificate),
+        "facts": [*model_facts(certificate), *_features(certificate)],
         "claims": tables.claim_table(certificate, overall, caption) if several else None,
         "subgroups": tables.subgroup_table(certificate),
         "rows_needed": rows_needed(certificate),
-        "counts": [table for table in (tables.class_table(certificate), tables.confusion_table(certificate)) if table],
+        "reliability": tables.reliability_table(certificate),
+        "counts": list(filter(None, (table(certificate) for table in counts))),
         "assumptions": certificate.assumptions,
         "rows": f"{certificate.rows:,}"
         if certificate.method != SUM
@@ -58,6 +61,19 @@ def contents(certificate: Certificate, names: FileNames) -> dict[str, Any]:
         "command": verify_command(certificate, names),
         "record": _record(certificate),
     }
+
+
+def _features(certificate: Certificate) -> Facts:
+    """What the model is given. Where only its outputs were certified, the columns are no features."""
+    layout = certificate.task.layout
+    if not has_model(certificate.recipe) or not layout.shape:
+        return []
+    names = [column.name for column in layout.columns if isinstance(column.name, str)]
+    if not names:
+        return [("Features", f"Each row is {' × '.join(f'{size:,}' for size in layout.shape)} values, with no names.")]
+    more = f", and {len(names) - _MOST_FEATURES:,} more" * (len(names) > _MOST_FEATURES)
+    listed = ", ".join(f"{name!r:.220}" for name in names[:_MOST_FEATURES])
+    return [("Features", f"The model is given {phrases.counted(len(names), 'column')}: {listed}{more}.")]
 
 
 def _record(certificate: Certificate) -> list[tuple[str, str]]:

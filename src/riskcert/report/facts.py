@@ -1,10 +1,11 @@
 """Labelled lines that say which predictor is meant, what the first claim rests on, and how to read it."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from riskcert.methods.sample import set_aside
 from riskcert.protocol.catalogue import METRICS, Among, metric_name
-from riskcert.protocol.claim import SUM, Claim
+from riskcert.protocol.claim import LARGEST, MEAN, SUM, Claim
 from riskcert.report import phrases
 from riskcert.report.models import design_functions, finished_model, is_finished
 from riskcert.report.phrases import amount, counted
@@ -29,6 +30,10 @@ STOP_REASONS = {
 
 _METHODS = {
     "holdout": "a plain hold-out, with the exact binomial bound",
+    "gaffke": "a plain hold-out, with the exact bound for a mean",
+    "stratified": "a plain hold-out in strata, with each row weighted by its stratum's share",
+    "target": "Pick-to-Learn with a target fixed beforehand, where a pick costs as much as one error",
+    "largest": "the largest of the limits for all pairs of subgroups",
     "p2l": "the Pick-to-Learn bound, which counts picks and errors left",
     "target": "a target fixed beforehand, against which a pick costs what an error costs a hold-out",
     "binomial_tail": "sample compression, with the exact binomial tail",
@@ -51,7 +56,9 @@ _ROWS_AMONG = {
     Among.UNFLAGGED: " predicted negative",
     Among.POSITIVE_OR_FLAGGED: " labelled or predicted positive",
 }
+_COUNTED_AS = {"abstention": "declined", "selection_rate": "selected", "coverage": "not covered"}
 _HANDFUL = 20
+_MOST_GAPS = 8
 
 
 def model_facts(certificate: "Certificate") -> Facts:
@@ -63,7 +70,9 @@ def model_facts(certificate: "Certificate") -> Facts:
     lines = [
         ("Model", f"{certificate.model_name}; predictor digest {certificate.predictor_digest[:12]}"),
         *evidence(certificate.claims[0], certificate.groups or certificate.rows, unit, _certified(certificate)),
+        *_unanswered(certificate.claims[0]),
         *_decision(certificate),
+        *_gaps(certificate.claims),
         *_baseline(certificate),
     ]
     if certificate.scope():
@@ -128,24 +137,57 @@ def _part(part: Claim) -> str:
     return f"{part.predictor[0].upper()}{part.predictor[1:]}'s {part.quantity} is {phrases.limits([part])}; {found}."
 
 
+def counts_rows(claim: Claim) -> bool:
+    """Whether its measured value is a plain share of rows, with no weights, pairs or parts."""
+    plain = claim.method not in ("gaffke", "stratified", MEAN, LARGEST, SUM)
+    return claim.is_rate and plain and claim.metric not in ("auc", "calibration", "difference", "custom")
+
+
 def _measured(claim: Claim, unit: str) -> str:
     if not phrases.has_rows(claim):
         return f"nothing, for lack of certified {unit} of this kind"
-    among = METRICS[claim.metric].among if claim.metric in METRICS and not claim.parts else Among.ALL
-    kind = _ROWS_AMONG.get(among, "") + " with an answer" * claim.quantity.endswith(" among answered rows")
+    among = METRICS[claim.metric].among if claim.metric in METRICS and claim.metric != "balanced_error" else Among.ALL
+    kind = _ROWS_AMONG.get(among, "") + " with an answer" * claim.answered_only
     text = f"{phrases.measured(claim)} on the {claim.n - claim.k:,} certified {unit}{kind}"
     text += " that it did not train on" * bool(claim.k)
-    if not claim.is_rate or unit != "rows" or claim.parts or claim.metric in ("auc", "difference", "custom"):
+    if not counts_rows(claim) or unit != "rows":
         return text + f". That leaves out {counted(claim.k, 'pick')}, which the bound pays for." * bool(claim.k)
     share = claim.measured / (2 - claim.measured) if claim.scale.harmonic else claim.measured
     wrong = round((1 - share if claim.scale.flipped else share) * (claim.n - claim.k))
-    errors = f"{wrong:,} declined" if claim.metric == "abstention" else counted(wrong, "error")
+    errors = f"{wrong:,} {_COUNTED_AS[claim.metric]}" if claim.metric in _COUNTED_AS else counted(wrong, "error")
     if not claim.k:
         return f"{text} ({errors})"
     return (
         f"{text}. That leaves out the picks, which tend to be the hard rows: {counted(claim.k, 'pick')} and {errors} "
         f"together are {amount((claim.k + wrong) / claim.n, True)} of {claim.n:,}."
     )
+
+
+def _unanswered(claim: Claim) -> Facts:
+    # With a judge, a row with no value is only one that nobody labelled.
+    if not (count := claim.details.get("unanswered")) or "judged_only" in claim.details:
+        return []
+    return [("No answer", f"{counted(count, 'certified row')} had no answer, which counts as wrong.")]
+
+
+def _gaps(claims: Sequence[Claim]) -> Facts:
+    """Between which subgroups each gap was measured, and which metrics have none."""
+    gaps, sentences = [claim for claim in claims if claim.metric == "gap"], []
+    for gap in gaps[:_MOST_GAPS]:
+        if "highest" not in gap.details:
+            sentences.append(f"The {gap.quantity} was not measured, since fewer than two subgroups have such rows.")
+            continue
+        high, low = (_value(gap.details[end]) for end in ("highest", "lowest"))
+        apart = amount(gap.measured, gap.is_rate).replace("%", " percentage points")
+        sentences.append(f"The {gap.quantity} measured {apart}: {high} was highest, and {low} lowest.")
+    repeated = dict.fromkeys(claim.metric for claim in claims if phrases.subgroup(claim))
+    if gaps and (others := [name for name in repeated if all(gap.of != name for gap in gaps)]):
+        sentences.append(f"No gap is claimed in {' or '.join(others)}, for which there is no such bound.")
+    return [("Gap", text) for text in sentences]
+
+
+def _value(subgroup: object) -> str:
+    return "the missing value" if subgroup is None else repr(subgroup)
 
 
 def _decision(certificate: "Certificate") -> Facts:
@@ -161,6 +203,12 @@ def _decision(certificate: "Certificate") -> Facts:
         return [("Threshold", f"Class {label!r} is predicted from a score of {certificate.threshold} up.{why}")]
     if chosen and (least := chosen.decision.get("least_confidence")) is not None:
         return [("Abstains", f"A row is declined where its likeliest class scores below {least}.{why}")]
+    if chosen and (least := chosen.decision.get("least_score")) is not None:
+        sizes = certificate.claims[0].details.get("set_sizes") or [1]
+        mean, empty = sum(size * rows for size, rows in enumerate(sizes)) / sum(sizes), sizes[0] / sum(sizes)
+        found = f"On the certified rows the mean size was {mean:.3g}"
+        found += f", and {amount(empty, True)} of the sets were empty" * bool(empty)
+        return [("Sets", f"A row's set holds every class that scores at least {least}. {found}.")]
     if chosen and (width := chosen.decision.get("half_width")) is not None:
         reach = f"The prediction ± {amount(width, False, up=True)}"
         return [("Intervals", f"{reach}, times the row's own spread if the model gives one.{why}")]

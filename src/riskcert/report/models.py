@@ -28,6 +28,11 @@ def design_functions(recipe: Mapping[str, Any]) -> tuple[str, ...]:
     return kinds.get(str(recipe.get("class")), ())
 
 
+def has_model(recipe: Mapping[str, Any]) -> bool:
+    """Whether a model was trained or called. If not, only its predictions or values were given."""
+    return finished_model(recipe).get("kind") != "predictions" and "value_range" not in recipe.get("parameters", {})
+
+
 def model_name(recipe: Mapping[str, Any]) -> str:
     if recipe.get("class") == VALUES_RECIPE:
         return source_name(recipe["parameters"])

@@ -19,6 +19,7 @@ from riskcert.protocol.claim import Claim
 from riskcert.report import phrases
 from riskcert.report.bound_parts import bound_parts
 from riskcert.report.phrases import amount
+from riskcert.report.reliability import reliability
 
 BLUE, GREY, ORANGE = "#1f5fa8", "#6b7280", "#c2570c"
 _LOG_SCALE_FROM = 8  # early steps can be this many times worse than the chosen one before the axis turns logarithmic
@@ -244,6 +245,47 @@ def plot_threshold(model: Any) -> Plot:
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: amount(value, True)))
     plain_frame(axes)
     figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9, columnspacing=1)
+    return figure
+
+
+def plot_reliability(model: Any) -> Plot:
+    """The reliability diagram: in each bin of predicted probability, how often the predictions came true.
+
+    Parameters
+    ----------
+    model : fitted riskcert estimator or Certificate
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Raises
+    ------
+    RiskcertError
+        If calibration was not claimed, or the rows have weights or strata.
+
+    Examples
+    --------
+    >>> from riskcert import certify_predictions
+    >>> certificate = certify_predictions([0, 0, 1, 1] * 50, scores=[0.1, 0.5, 0.5, 0.9] * 50, claims=["calibration"])
+    >>> plot_reliability(certificate).svg()[:4]
+    '<svg'
+    """
+    if (found := reliability(_certificate(model))) is None:
+        raise RiskcertError("A reliability diagram needs claims=['calibration'], on rows without weights or strata.")
+    claim, bins = found
+    figure = Plot(figsize=(5.4, 4.4), layout="constrained")
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1, label="Perfectly calibrated")
+    axes.plot([one.predicted for one in bins], [one.observed for one in bins], "o-", color=BLUE, label="Measured")
+    if limited := [(one.predicted, *one.limits) for one in bins if one.limits]:
+        axes.vlines(*zip(*limited, strict=True), color=ORANGE, zorder=3, label="Limits for one bin, not certified")
+    axes.set(xlabel="Predicted probability", ylabel="Share that came true", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    axes.set_title(f"Certified: a calibration error of {phrases.limits([claim])}", size=10)
+    for axis in (axes.xaxis, axes.yaxis):
+        in_terms_of(claim, axis)
+    plain_frame(axes, "both")
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
     return figure
 
 

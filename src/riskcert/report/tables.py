@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 from riskcert.protocol.claim import Claim
 from riskcert.protocol.plan import required_of
 from riskcert.report import phrases
+from riskcert.report.reliability import reliability
 
 if TYPE_CHECKING:
     from riskcert.protocol.certificate import Certificate
 
 NOT_MET = "NOT MET"
 _MOST_CLASSES = 50
+_LARGEST_SET = 10
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,40 @@ def confusion_table(certificate: "Certificate") -> TextTable | None:
     counts, classes = certificate.claims[0].details.get("confusion"), certificate.task.classes
     if not counts or not classes:
         return None
-    answered = any("least_confidence" in claim.decision for claim in certificate.claims)
+    answered = any(claim.answered_only or "unanswered" in claim.details for claim in certificate.claims)
     which = ["were not picked"] * bool(certificate.picks) + ["were answered"] * answered
     caption = f"The {sum(map(sum, counts)):,} certified rows{' that ' * bool(which)}{' and '.join(which)}:"
     rows = [[f"Labelled {label!r}", *(f"{n:,}" for n in row)] for label, row in zip(classes, counts, strict=True)]
     return TextTable(caption, ["", *(f"Predicted {label!r}" for label in classes)], rows)
+
+
+def set_size_table(certificate: "Certificate") -> TextTable | None:
+    if not (sizes := certificate.claims[0].details.get("set_sizes")):
+        return None
+    counts = [*sizes[:_LARGEST_SET], sum(sizes[_LARGEST_SET:])]
+    rows = [
+        [f"{size}{' or more' * (size == _LARGEST_SET)}", f"{count:,}", phrases.amount(count / sum(sizes), True)]
+        for size, count in enumerate(counts)
+        if count
+    ]
+    return TextTable("The sizes of the sets, on the certified rows:", ["Classes in the set", "Rows", "Share"], rows)
+
+
+def reliability_table(certificate: "Certificate") -> TextTable | None:
+    if (found := reliability(certificate)) is None:
+        return None
+    rows = [
+        [
+            "{} to {}".format(*(phrases.amount(edge, True) for edge in one.edges)), f"{one.rows:,}",
+            phrases.amount(one.predicted, True), phrases.amount(one.observed, True),
+            "{} to {}".format(*(phrases.amount(end, True) for end in one.limits)) if one.limits else "",
+        ]
+        for one in found[1]
+    ]  # fmt: skip
+    header = ["Probability", "Rows", "Predicted", "Observed", "Limits, not certified"]
+    return TextTable(
+        "How often the predictions came true, on the certified rows:", header, rows
+    ).without_blank_columns()
 
 
 def class_table(certificate: "Certificate") -> TextTable | None:

@@ -6,17 +6,22 @@ from typing import TYPE_CHECKING, Any
 
 from riskcert import bounds
 from riskcert.errors import RiskcertError
-from riskcert.protocol.catalogue import METRICS
 from riskcert.protocol.claim import Claim
 from riskcert.protocol.plan import required_of
 from riskcert.report import phrases
+from riskcert.report.facts import counts_rows
 
 if TYPE_CHECKING:
     from riskcert.protocol.certificate import Certificate
 
 _MOST_NAMED, _MOST_PLANNED = 3, 8
 _SMALL = 0.25  # a subgroup is small if it has at most this share of the rows
-_COUNTED_AS_ERRORS = ("abstention", "tolerance")
+_COUNTED_AS_ERRORS = ("abstention", "selection_rate", "tolerance")
+_DOUBTS = {
+    "clipped": "only with many errors cut off at the range",
+    "uncapped": "the loss measured with no cap on a row's error lies beyond that limit",
+    "over_rows": "the mean measured over the rows of all groups misses the requirement",
+}
 
 
 def verdicts(certificate: "Certificate") -> list[tuple[bool, str]]:
@@ -29,7 +34,8 @@ def verdicts(certificate: "Certificate") -> list[tuple[bool, str]]:
             found.append((False, f"{name} at {limit:g}: NOT MET. The certificate makes no such claim."))
             continue
         first, failing = claims[0], [claim for claim in claims if not claim.meets(limit)]
-        asked = f"{name.replace('_', ' ') if 'class' in first.where else phrases.quantity(first)} {phrases.side(first)}"
+        alike = len({claim.quantity for claim in claims}) == 1
+        asked = f"{phrases.quantity(first) if alike else name.replace('_', ' ')} {phrases.side(first)}"
         if certificate.void:
             verdict = "NOT MET. A note says that the certificate does not hold."
         elif len(claims) == 1:
@@ -48,8 +54,10 @@ def verdicts(certificate: "Certificate") -> list[tuple[bool, str]]:
 def _shortfall(claim: Claim, limit: float) -> str:
     named = phrases.subgroup(claim)
     of_class = f" for class {claim.where['class']!r}" if "class" in claim.where else ""
-    clipped = ", but only with many errors cut off at the range" * (claim.implies(limit) and claim.heavily_clipped)
-    return f"{phrases.limit(claim)}{of_class}{' where ' * bool(named)}{named}{clipped}"
+    of_gap = f" in {claim.of} by {claim.details.get('column')!r}" if claim.of else ""
+    doubts = claim.doubts(limit) if claim.implies(limit) else []
+    doubt = f", but {_DOUBTS[doubts[-1]]}" if doubts else ""
+    return f"{phrases.limit(claim)}{of_gap}{of_class}{' where ' * bool(named)}{named}{doubt}"
 
 
 def rows_needed(certificate: "Certificate") -> list[str]:
@@ -58,7 +66,8 @@ def rows_needed(certificate: "Certificate") -> list[str]:
     for found in sorted(_short_of_rows(certificate), key=lambda found: found[2] is None):
         short.setdefault(phrases.subgroup(found[0]), found)
     ranked = sorted(short.values(), key=lambda found: (found[2] is None, found[0].n))
-    sentences = [_plan(*found) for found in ranked[:_MOST_PLANNED]]
+    unit = "row" if certificate.groups is None else "group"
+    sentences = [_plan(*found, unit) for found in ranked[:_MOST_PLANNED]]
     more = len(short) - len(sentences)
     return sentences + [f"For {phrases.counted(more, 'more subgroup')}, ask `riskcert bound rows`."] * bool(more)
 
@@ -66,21 +75,18 @@ def rows_needed(certificate: "Certificate") -> list[str]:
 def _short_of_rows(certificate: "Certificate") -> Iterator[tuple[Claim, Claim, float | None]]:
     claims = certificate.claims
     overall = {(claim.quantity, claim.side): claim for claim in reversed(claims) if not phrases.subgroup(claim)}
+    natural = {claim.metric: claim.side for claim in reversed(claims)}  # a metric's own side comes before its other
     for claim, required in zip(claims, required_of(claims, certificate.requirements), strict=True):
         whole = overall.get((claim.quantity, claim.side))
-        natural = claim.scale.flipped == (claim.metric in METRICS and METRICS[claim.metric].higher_is_better)
-        if whole is None or not natural or not phrases.subgroup(claim):
+        if whole is None or claim.side != natural[claim.metric] or not phrases.subgroup(claim):
             continue
-        small = claim.n <= _SMALL * whole.n
+        # Nobody aims to match the overall selection rate from below.
+        small = claim.n <= _SMALL * whole.n and claim.metric != "selection_rate"
         if not claim.implies(required) if required is not None else small and not claim.implies(whole.bound):
             yield claim, whole, required
 
 
-def _margin(claim: Claim) -> float:
-    return abs(claim.bound - claim.measured)
-
-
-def _plan(claim: Claim, whole: Claim, required: float | None) -> str:
+def _plan(claim: Claim, whole: Claim, required: float | None, unit: str) -> str:
     target = whole.bound if required is None else required
     aim = (
         f"match the overall {phrases.limit(whole)}"
@@ -88,7 +94,7 @@ def _plan(claim: Claim, whole: Claim, required: float | None) -> str:
         else f"meet the required {phrases.as_typed(required, claim.is_rate)}"
     )
     opening = (
-        f"Where {phrases.subgroup(claim)}, the {phrases.quantity(claim)} rests on {phrases.counted(claim.n, 'row')}"
+        f"Where {phrases.subgroup(claim)}, the {phrases.quantity(claim)} rests on {phrases.counted(claim.n, unit)}"
     )
     hopeful = [
         one
@@ -97,18 +103,19 @@ def _plan(claim: Claim, whole: Claim, required: float | None) -> str:
     ]
     if required is None:  # a subgroup that only just beats the overall limit would need a vast number
         hopeful.sort(key=lambda one: -abs(one.measured - target))
-    if not hopeful or (need := _need(claim, hopeful[0], target)) is None:
-        return f"{opening}. As the model was measured, no number of rows would {aim}."
+    if not hopeful or (need := _need(claim, hopeful[0], target, unit)) is None:
+        return f"{opening}. As the model was measured, no number of {unit}s would {aim}."
     if hopeful[0] is claim:
         return f"{opening}. About {need} would be needed to {aim}, at the {phrases.measured(claim)} measured."
     worse = f", and measured {phrases.measured(claim)}" * phrases.has_rows(claim)
     return f"{opening}{worse}. About {need} would be needed to {aim}, if it did as well as all rows."
 
 
-def _need(claim: Claim, like: Claim, target: float) -> str | None:
+def _need(claim: Claim, like: Claim, target: float, unit: str) -> str | None:
     """The rows at which `claim` would reach the target, if it measured what `like` did."""
-    if not claim.is_rate:  # the margin of a mean shrinks as the root of the rows
-        return f"{math.ceil(like.n * (_margin(like) / (like.measured - target)) ** 2):,} rows"
+    planned = claim.is_rate and unit == "row" and claim.metric in ("auc", "balanced_error", "difference")
+    if not (planned or (counts_rows(like) and unit == "row")):  # the margin of a mean shrinks as the root of the rows
+        return phrases.counted(math.ceil(like.n * ((like.bound - like.measured) / (like.measured - target)) ** 2), unit)
     more: dict[str, Any] = {}
     if claim.metric == "difference" and "counts" in like.arguments:
         pairs = zip(like.arguments["losses"], like.arguments["counts"], strict=True)
