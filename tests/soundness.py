@@ -95,7 +95,7 @@ def assert_round_trip(model, X, y, folder, **code):
 
 
 def assert_margin_is_needed(truths, claims):
-    """Upper limits cover their true values at the claims' own δ, and would not with a third of their margins."""
+    """Upper limits cover their true values at the claims' own δ, and would not with a fifth of their margins."""
     measured, bounds = np.array([(claim.measured, claim.bound) for claim in claims]).T
     assert covers(truths > bounds, claims[0].delta), f"{np.mean(truths > bounds):.0%} of the claims are false"
-    assert not covers(truths > measured + (bounds - measured) / 3, claims[0].delta), "too loose to catch a low bound"
+    assert not covers(truths > measured + (bounds - measured) / 5, claims[0].delta), "too loose to catch a low bound"

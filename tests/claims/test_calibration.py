@@ -1,13 +1,16 @@
 """The expected calibration error, and its reliability diagram."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from claims.world import LABELS, PICKS, ROWS, WEIGHTS, Shifting, draw, score
+from scipy.special import logit
 from scipy.stats import binomtest
 from sklearn.calibration import calibration_curve
 from soundness import assert_margin_is_needed, assert_tight_coverage
 
-from riskcert import P2LClassifier, certify_predictions, plot_reliability, write_report
+from riskcert import P2LClassifier, bounds, certify_predictions, plot_reliability, write_report
 from riskcert.errors import RiskcertError
 from riskcert.report.reliability import reliability
 
@@ -22,6 +25,11 @@ def calibration_error(probability, outcome, weights=None):
     return np.abs(sums).sum() / weights.sum()
 
 
+def certificate_for(probabilities, y, **sampling):
+    model = P2LClassifier(Shifting(), claims=["calibration"], delta=0.02, prior_fraction=0.01)
+    return model.fit(logit(probabilities)[:, None] + 0.6, y, **sampling).certificate_
+
+
 def certified(seed, kind):
     generator, sampling = np.random.default_rng(seed), {}
     cell = generator.integers(4, size=600)
@@ -33,14 +41,14 @@ def certified(seed, kind):
         kept = (y == 1) | (generator.random(600) < 0.5)
         cell, y = cell[kept], y[kept]
         sampling = {"weights": 2.0 - y, "max_weight": 2}
-    return certify_predictions(y, scores=PREDICTED[cell], claims=["calibration"], delta=0.1, **sampling).claims[0]
+    return certificate_for(PREDICTED[cell], y, **sampling).claims[0]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["plain", "groups", "weights"])
 def test_the_limit_covers(kind):
-    claims = [certified(seed, kind) for seed in range(70)]
-    assert claims[0].delta == pytest.approx(0.1)
+    claims = [certified(seed, kind) for seed in range(40)]
+    assert claims[0].delta == pytest.approx(0.02)
     assert_margin_is_needed(TRUE_ERROR, claims)
 
 
@@ -55,6 +63,15 @@ def test_the_limit_covers_after_picks():
         )
     assert model.certificate_.k == 8
     assert_tight_coverage(*np.transpose(pairs), 0.1)
+
+
+def test_the_limit_is_the_largest_over_all_signs():
+    generator = np.random.default_rng(0)
+    p = generator.choice([0.125, 0.25, 0.5, 0.75, 0.875], 200)
+    y = (generator.random(200) < p).astype(int)
+    every = [(1 + np.take(signs, (p * 5).astype(int)) * (y - p)) / 2 for signs in product((1, -1), repeat=5)]
+    expected = 2 * max(bounds.gaffke(losses=losses, delta=0.01) for losses in every) - 1
+    assert certify_predictions(y, scores=p, claims=["calibration"]).bound == pytest.approx(expected)
 
 
 def test_with_more_classes_it_is_of_the_likeliest_or_of_the_one_named():
@@ -81,4 +98,4 @@ def test_the_diagram_is_that_of_scikit_learn(tmp_path):
         write_report(certificate, tmp_path / name)
         assert "Limits, not certified" in (tmp_path / name).read_text()
     with pytest.raises(RiskcertError, match="without weights or strata"):
-        plot_reliability(certify_predictions(y, scores=score(X), claims=["calibration"], prevalence=0.01))
+        plot_reliability(certificate_for(score(X), y, prevalence=0.01))

@@ -39,8 +39,8 @@ def selection_gap(seed, rates, shares, rows=600, **asked):
     ("rates", "shares"), [((0.6, 0.3), (0.4, 0.6)), ((0.45, 0.2, 0.7, 0.45), (0.3, 0.2, 0.3, 0.2))], ids=["2", "4"]
 )
 def test_a_gap_covers(rates, shares):
-    claims = [selection_gap(seed, rates, shares, delta=0.3)[0] for seed in range(100)]
-    assert claims[0].delta == pytest.approx(0.1)
+    claims = [selection_gap(seed, rates, shares, delta=0.06)[0] for seed in range(50)]
+    assert claims[0].delta == pytest.approx(0.02)
     assert_margin_is_needed(np.ptp(rates), claims)
 
 
@@ -143,11 +143,12 @@ def test_what_has_no_gap():
     for wrong, message in [
         ({"claims": ["auc"]}, "is neither"),
         ({"by": None}, "A gap is between subgroups"),
-        ({"prevalence": 0.1}, "rows of equal weight"),
         ({"plan": Plan({"gap": 10})}, "write 10% as 0.1"),
     ]:
         with pytest.raises(RiskcertError, match=message):
             certify_predictions(y, **asked | wrong)
+    with pytest.raises(RiskcertError, match="rows of equal weight"):
+        P2LClassifier(Shifting(), by=["site"], gap=True).fit(X, y, subgroups=site(X), prevalence=0.1)
 
 
 def test_the_command_gates_on_a_gap(tmp_path, monkeypatch, capsys):

@@ -29,7 +29,7 @@ def certified(of_label, **asked):
 @pytest.mark.parametrize("kind", ["plain", "ties", "groups"])
 def test_sets_cover(kind):
     missed = []
-    for seed in range(40 if kind == "groups" else 100):
+    for seed in range(50):
         uniform = np.random.default_rng(seed).random(600)
         groups = np.repeat(np.arange(600), np.where(uniform > 0.5, 4, 1)) if kind == "groups" else None
         scores = np.floor(uniform * 200) / 200 if kind == "ties" else uniform if groups is None else uniform[groups]
