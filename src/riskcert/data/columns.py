@@ -27,22 +27,33 @@ def plain_column(X: Any, position: int) -> np.ndarray:
     Booleans are 0 and 1; dates and times are days since 1970. Whole numbers that a float would round stay objects.
     """
     if is_polars(X):
-        series = X.to_series(position)
-        if series.dtype.is_decimal() and series.dtype.scale == 0:  # how databases export long identifiers
-            series = series.cast(sys.modules["polars"].Int128)
-        if series.dtype.is_integer() and max(series.max() or 0, -(series.min() or 0)) > _EXACT_INTEGERS:
-            return plain_values(np.array(series.to_list(), dtype=object))  # to_numpy would round them, given a gap
-        return plain_values(series.cast(float).to_numpy() if series.dtype.is_numeric() else series.to_numpy())
-    if not is_pandas(X):
-        return plain_values(X[:, position])
-    series = X.iloc[:, position]
+        return _polars_values(X.to_series(position))
+    return _pandas_values(X.iloc[:, position]) if is_pandas(X) else plain_values(X[:, position])
+
+
+def _polars_values(series: Any) -> np.ndarray:
+    polars, dtype = sys.modules["polars"], series.dtype
+    if isinstance(dtype, polars.String) and series.null_count() < len(series):
+        return series.to_numpy()  # plain already, so its cells need not be looked at
+    if isinstance(dtype, polars.Float64) or (isinstance(dtype, polars.Int64) and not series.null_count()):
+        return plain_values(series.to_numpy())
+    if dtype.is_decimal() and dtype.scale == 0:  # how databases export long identifiers
+        series = series.cast(polars.Int128)
+    if series.dtype.is_integer() and max(series.max() or 0, -(series.min() or 0)) > _EXACT_INTEGERS:
+        return plain_values(np.array(series.to_list(), dtype=object))  # to_numpy would round them, given a null
+    return plain_values(series.cast(float).to_numpy() if dtype.is_numeric() else series.to_numpy())
+
+
+def _pandas_values(series: Any) -> np.ndarray:
     if getattr(series.dtype, "tz", None) is not None:
         series = series.dt.tz_convert(None)
     if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
         return plain_values(series.to_numpy())
-    if series.dtype.name == "category" and series.cat.categories.dtype.kind in "iu":  # likewise
-        return plain_values(np.append(series.cat.categories.to_numpy(object), [None])[series.cat.codes.to_numpy()])
-    return plain_values(series.astype(object).where(series.notna(), None).to_numpy())
+    if series.dtype.name == "category":  # a conversion of the whole column would round long integers, given a null
+        return plain_values(np.append(series.dtype.categories.to_numpy(object), [None])[series.array.codes])
+    cells = np.array(series.array.astype(object, copy=False), dtype=object)
+    cells[sys.modules["pandas"].isna(cells)] = None
+    return plain_values(cells)
 
 
 def plain_values(values: np.ndarray) -> np.ndarray:

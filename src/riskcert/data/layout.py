@@ -4,6 +4,7 @@ import contextlib
 import math
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,9 @@ import numpy as np
 from riskcert.data.columns import column_names, name_key, plain_cell, plain_column, plain_values
 from riskcert.data.rows import RowSource, count_rows, is_pandas, is_polars, is_sparse
 from riskcert.errors import RiskcertError, import_extra
+
+# Rebuilding a column of any other type may change its values. For example, it rounds times to microseconds.
+_SIMPLE_TYPES = re.compile(r"(?i:(u?int|float)[0-9]+|bool(ean)?|str(ing)?|categor(y|ical)|enum)|object")
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Layout:
             names = column_names(X)
             if len(set(names)) < len(names):
                 raise RiskcertError("Two columns of X have the same name. Rename one of them.")
-            columns = tuple(_describe_column(X, position, name) for position, name in enumerate(names))
+            columns = tuple(map(_describe_pandas if is_pandas(X) else _describe_polars, names, X.dtypes))
             return cls("pandas" if is_pandas(X) else "polars", (len(names),), columns=columns)
         return cls("sparse" if is_sparse(X) else "array", tuple(X.shape[1:]), X.dtype.name)
 
@@ -62,6 +66,14 @@ class Layout:
 
             X = csr_matrix(X)
         return _cast(X, np.dtype(self.dtype)) if isinstance(X, np.ndarray) else X
+
+    def keeps_plain_columns(self, X: Any) -> bool:
+        """Whether `X` is a frame of which `conform` would change no `plain_column`, so that it need not be rebuilt."""
+        return self._has_simple_types and (is_pandas(X) or is_polars(X)) and Layout.of(X) == self
+
+    @cached_property
+    def _has_simple_types(self) -> bool:
+        return all(_SIMPLE_TYPES.fullmatch(column.dtype) for column in self.columns)
 
     def _check_shape(self, shape: tuple[int, ...], model: str) -> None:
         if shape == self.shape:
@@ -117,18 +129,18 @@ class _ConformedSource(RowSource):
         return self.layout.conform(self.source.take(positions))
 
 
-def _describe_column(X: Any, position: int, name: Any) -> Column:
-    name = name if isinstance(name, int) else str(name)
-    if is_polars(X):
-        dtype = X.to_series(position).dtype
-        numeric = dtype.is_numeric() or dtype.is_temporal() or str(dtype) == "Boolean"
-        levels = tuple(dtype.categories) if str(dtype.base_type()) == "Enum" else None
-        return Column(name, "number" if numeric else "text", str(dtype.base_type()), levels)
-    dtype = X.dtypes.iloc[position]
-    if dtype.name == "category":
+def _describe_polars(name: str, dtype: Any) -> Column:
+    base = type(dtype).__name__
+    numeric = base != "String" and (dtype.is_numeric() or dtype.is_temporal() or base == "Boolean")
+    return Column(name, "number" if numeric else "text", base, tuple(dtype.categories) if base == "Enum" else None)
+
+
+def _describe_pandas(name: Any, dtype: Any) -> Column:
+    name, spelt = name if isinstance(name, int) else str(name), str(dtype)
+    if spelt == "category":
         levels = tuple(map(plain_cell, dtype.categories.tolist())) if dtype.ordered else None
         return Column(name, "number" if dtype.categories.dtype.kind in "biuf" else "text", "category", levels)
-    return Column(name, "number" if dtype.kind in "biufMm" else "text", str(dtype))
+    return Column(name, "number" if dtype.kind in "biufMm" else "text", spelt)
 
 
 def _column_values(X: Any, position: int, column: Column) -> np.ndarray:

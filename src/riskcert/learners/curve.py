@@ -69,9 +69,13 @@ def _points(X: Any) -> np.ndarray | None:
 def _kernel_scores(points: np.ndarray, targets: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:
     """Kernel ridge regression. The Cholesky factor of the longest prefix holds those of the shorter ones."""
     longest, norms = max(sizes), np.square(points).sum(axis=1)
-    reach = norms[:, None] + norms[:longest] - 2 * (points @ points[:longest].T)
-    reach = np.sqrt(reach * (_GAMMA / (reach.mean() or 1.0)))
-    gram = (1 + reach) * np.exp(-reach)
+    reach = points @ (-2 * points[:longest].T)  # large, so it is worked on in place
+    reach += norms[:, None]
+    reach += norms[:longest]
+    reach *= _GAMMA / (reach.mean() or 1.0)
+    gram = np.negative(np.sqrt(reach, out=reach))
+    reach += 1
+    np.multiply(reach, np.exp(gram, out=gram), out=gram)
     factor = np.linalg.cholesky(gram[:longest] + _RIDGE * np.eye(longest))
     found = []
     for size in sizes:

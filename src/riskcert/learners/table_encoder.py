@@ -3,7 +3,7 @@
 import math
 import numbers
 from collections import Counter
-from itertools import repeat
+from itertools import accumulate, chain, repeat
 from typing import Any, Self
 
 import numpy as np
@@ -135,11 +135,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             values = np.clip((values - self.mean_) / self.scale_, -_LARGEST, _LARGEST)
         encoded[:, : values.shape[1]] = values
         encoded[:, values.shape[1] : start] = gaps[:, self.gappy_]
-        for position, vocabulary in self.categories_.items():
-            codes = np.fromiter(map(vocabulary.get, _cells(X, position), repeat(-1)), np.int64, len(encoded))
-            seen = np.flatnonzero(codes >= 0)
-            encoded[seen, start + codes[seen]] = 1.0
-            start += len(vocabulary)
+        found = (map(vocabulary.get, _cells(X, at), repeat(-1)) for at, vocabulary in self.categories_.items())
+        codes = np.fromiter(chain.from_iterable(found), np.intp).reshape(len(self.categories_), len(encoded))
+        starts = np.array([*accumulate(map(len, self.categories_.values()), initial=start)])[:-1, None]
+        encoded.put((codes + starts + np.arange(0, encoded.size, self.width_))[codes >= 0], 1.0)
         return encoded
 
     @property
@@ -190,7 +189,9 @@ def _cells(X: Any, position: int) -> list[Any]:
     column = plain_column(X, position)
     if column.dtype.kind == "f":
         return [None if math.isnan(cell) else cell for cell in column.tolist()]
-    return [cell if cell is None or isinstance(cell, str) else _key(cell) for cell in column.tolist()]
+    if set(map(type, cells := column.tolist())) <= {str, type(None)}:
+        return cells
+    return [cell if cell is None or isinstance(cell, str) else _key(cell) for cell in cells]
 
 
 def _key(cell: Any) -> float | str:

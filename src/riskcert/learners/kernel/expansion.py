@@ -70,6 +70,12 @@ class Points:
         return np.maximum(distances, 0, out=distances)
 
     @cached_property
+    def pieces(self) -> list[tuple[slice, Self]]:
+        """These points in a few equal parts, each with its place among them."""
+        size = math.ceil(len(self) / math.ceil(len(self) / _BLOCK_CENTRES))
+        return [(span := slice(start, start + size), self[span]) for start in range(0, len(self), size)]
+
+    @cached_property
     def _extends(self) -> bool:
         """Whether one exact product, of (x, |x|², 1) with (-2y, 1, |y|²), gives the same distances."""
         narrow = self.coordinates.dtype == np.float64 and self.coordinates.shape[1] <= _MOST_EXTENDED_COLUMNS
@@ -118,13 +124,11 @@ class Kernel:
         """`values` in pieces that stay in the processor's cache, each with its rows and columns."""
         if not len(second):
             return
-        width = math.ceil(len(second) / math.ceil(len(second) / _BLOCK_CENTRES))
-        spans = [slice(start, start + width) for start in range(0, len(second), width)]
-        parts, height = [(columns, second[columns]) for columns in spans], _BLOCK_CELLS // width
+        height = _BLOCK_CELLS // len(second.pieces[0][1])
         for start in range(0, len(first), height):
             rows = slice(start, start + height)
             some = first[rows]
-            for columns, others in parts:
+            for columns, others in second.pieces:
                 yield rows, columns, self.values(some, others)
 
 
