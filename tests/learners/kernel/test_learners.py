@@ -144,5 +144,5 @@ def test_two_telling_columns_are_found_among_thousands():
 def test_boosting_copes_with_classes_that_its_rows_barely_show(classes, rare):
     X, y = np.random.default_rng(0).integers(2, size=(3100, 2)).astype(float), np.ones(3100, dtype=int)
     y[rare] = 0
-    boosting = trainers(3100, 2, classes)[-1]
+    boosting = trainers(3100, 2, classes)["boosting"]
     assert boosting(X, y, classes, 0, True)(X[:9]).argmax(axis=1).tolist() == [1] * 9

@@ -8,11 +8,11 @@ import numpy as np
 
 from riskcert.learners.kernel.arithmetic import PORTABLE
 from riskcert.learners.kernel.calibration import softmax
+from riskcert.learners.kernel.category_ranks import ranked
 from riskcert.learners.kernel.leaf_masks import LeafMasks
 from riskcert.learners.kernel.stored import Stored, prefixed
 from riskcert.learners.kernel.tree_table import TreeTable
 
-_FEWEST_ROWS_FOR_MASKS = 500
 _MOST_MASK_WORDS = 1 << 25
 
 
@@ -26,15 +26,15 @@ class Ensemble:
     step: float
     logistic: bool  # whether the link is a softmax, and not the identity
     weight: float = 1.0
+    ranks: np.ndarray | None = None  # of the categories, if the trees split on these in place of indicators
 
     def __call__(self, matrix: np.ndarray) -> np.ndarray:
-        scores = np.tile(self.start, (len(matrix), 1))
-        tables = self._for_many_rows if len(matrix) >= _FEWEST_ROWS_FOR_MASKS else self.tables
-        scores[:, self.outputs] += self.step * np.hstack([table.sums(matrix) for table in tables])
+        scores, matrix = np.tile(self.start, (len(matrix), 1)), ranked(matrix, self.ranks)
+        scores[:, self.outputs] += self.step * np.hstack([table.sums(matrix) for table in self._quickest])
         return self.weight * (softmax(scores, 1.0, PORTABLE) if self.logistic else scores)
 
     @cached_property
-    def _for_many_rows(self) -> tuple[LeafMasks | TreeTable, ...]:
+    def _quickest(self) -> tuple[LeafMasks | TreeTable, ...]:
         return tuple(LeafMasks.of(table, _MOST_MASK_WORDS // len(self.tables)) or table for table in self.tables)
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -42,13 +42,16 @@ class Ensemble:
         arrays = {"link": link, "start": self.start + 0.0, "outputs": self.outputs.astype(np.int32)}
         for index, table in enumerate(self.tables):
             arrays |= prefixed(f"{index}.", table.arrays())
-        return arrays
+        return arrays if self.ranks is None else arrays | {"ranks": self.ranks}
 
     @classmethod
     def read(cls, stored: Stored, width: int, scores: int) -> Self:
         step, logistic, weight = stored.read("link", 3).tolist()
+        if (ranks := stored.read("ranks", None, None) if "ranks" in stored else None) is not None:
+            stored.require(0 < ranks.shape[1] < len(ranks) <= width, "ranks")
+            width -= len(ranks) - ranks.shape[1]
         tables = tuple(TreeTable.read(part, width) for part in stored.series("", "columns"))
         outputs = stored.indices("outputs", 0, scores)
         stored.require(0 < len(np.unique(outputs)) == len(outputs), "outputs")
         stored.require(len(outputs) == sum(table.leaves.shape[1] for table in tables), "0.leaves")
-        return cls(tables, outputs, stored.read("start", scores), step, bool(logistic), weight)
+        return cls(tables, outputs, stored.read("start", scores), step, bool(logistic), weight, ranks)

@@ -10,8 +10,9 @@ import numpy as np
 
 from riskcert.learners.kernel import trees
 from riskcert.learners.kernel.arithmetic import PORTABLE
-from riskcert.learners.kernel.blend import weights_on_grid
+from riskcert.learners.kernel.blend import earning, squared_error, weighed
 from riskcert.learners.kernel.calibration import Calibration, calibrated_sharpness
+from riskcert.learners.kernel.category_ranks import gains_of_indicators, ranked
 from riskcert.learners.kernel.ensemble import Ensemble
 from riskcert.learners.kernel.expansion import snap_weights
 from riskcert.learners.kernel.geometry import Geometry, Style
@@ -42,40 +43,31 @@ class _HeldOut:
             scores = fit(self.matrix)
             calibration = Calibration(calibrated_sharpness(scores, self.y, PORTABLE)) if self.classes else None
             judged.append((fit, calibration, calibration(scores) if calibration else scores))
-        return min(judged, key=lambda entry: self.error({"kernel": entry[2]}))
-
-    def weighed(self, scores: dict[str, np.ndarray]) -> tuple[dict[str, float], np.ndarray]:
-        stacked = np.stack(list(scores.values()), axis=-1)
-        weights = weights_on_grid(stacked, self.targets)
-        return dict(zip(scores, weights.tolist(), strict=True)), (stacked * weights).sum(axis=2)
-
-    def error(self, scores: dict[str, np.ndarray]) -> float:
-        return float(np.square(self.weighed(scores)[1] - self.targets).sum()) if scores else np.inf
-
-    def earning(self, scores: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The members without which the blend would be noticeably worse."""
-        for costly, gain in _LEAST_GAIN.items():
-            others = {name: values for name, values in scores.items() if name != costly}
-            if self.error(scores) >= (1 - gain) * self.error(others):
-                scores = others
-        return scores
+        return min(judged, key=lambda entry: squared_error({"kernel": entry[2]}, self.targets))
 
 
 def large_blend(
-    bare: Base, matrix: np.ndarray, y: np.ndarray, targets: np.ndarray, best: Trial, search: Settings, seed: int
+    bare: Base,
+    matrix: np.ndarray,
+    ranks: np.ndarray | None,
+    y: np.ndarray,
+    targets: np.ndarray,
+    best: Trial,
+    search: Settings,
+    seed: int,
 ) -> tuple[Base, np.ndarray]:
     """`bare` with its members added, and its scores on the held-out rows."""
     assert bare.geometry is not None
     classes, cut = None if y.dtype.kind == "f" else targets.shape[1], min(len(y) // 10, _MOST_HELD_OUT)
     held, train, train_y = _HeldOut(matrix[:cut], y[:cut], targets[:cut], classes), matrix[cut:], y[cut:]
     members, geometries = dict[str, Ensemble](), [bare.geometry]
-    if trees.boosting_suits(len(train), train.shape[1], classes):
-        boosting = trees.watched_boosting(train, train_y, held.matrix, held.y, classes, seed)
-        members["boosting"] = boosting.copied()
+    ranked_held, ranked_train = np.split(ranked(matrix, ranks), [cut])
+    if trees.boosting_suits(len(train), ranked_train.shape[1], classes):
+        boosting = trees.watched_boosting(ranked_train, train_y, ranked_held, held.y, classes, seed)
+        members["boosting"] = replace(boosting.copied(), ranks=ranks)
         # Having seen more rows, boosting knows better than the small forest which columns matter.
-        geometries.append(
-            Geometry.fit(train[:_GEOMETRY_ROWS], Style(weighted=True), PORTABLE, split_gains(boosting.model))
-        )
+        gains = gains_of_indicators(split_gains(boosting.model), ranks)
+        geometries.append(Geometry.fit(train[:_GEOMETRY_ROWS], Style(weighted=True), PORTABLE, gains))
     if trees.forest_suits(len(train), classes):
         members["forest"] = trees.forest(train, train_y, classes, seed, trees.FEWEST_FOREST_TREES).copied()
     scores = {name: member(held.matrix) for name, member in members.items()}
@@ -84,15 +76,15 @@ def large_blend(
     ridges = tuple(best.ridge * factor for factor in (_RIDGE_FACTORS if len(search.ridges) > 1 else (1,)))
     problem = Problem(train, targets[cut:], bare.offset, best.kernel, ridges, hinged=classes is not None)
     kernel, calibration, own = held.best([KernelFit.trial(problem, one, search.most_centres) for one in geometries])
-    if held.error({"kernel": own}) < _HOPELESS * held.error(scores):
+    if squared_error({"kernel": own}, held.targets) < _HOPELESS * squared_error(scores, held.targets):
         centres = min(max(_FEWEST_CENTRES, len(y) // _ROWS_PER_CENTRE), search.most_centres)
         kernel, calibration, scores["kernel"] = held.best(kernel.full(centres))
-    scores = held.earning(scores)
+    scores = earning(scores, held.targets, _LEAST_GAIN)
     if "forest" in scores:
         members["forest"] = trees.forest(train, train_y, classes, seed, trees.FOREST_TREES).copied()
         scores["forest"] = members["forest"](held.matrix)
 
-    weights, blended = held.weighed(scores)
+    weights, blended = weighed(scores, held.targets)
     terms = tuple(replace(member, weight=weights[name]) for name, member in members.items() if weights.get(name))
     base, share = replace(bare, geometry=kernel.geometry, terms=terms), weights.get("kernel", 0.0)
     if calibration and share:

@@ -32,9 +32,10 @@ class Base:
     terms: tuple[Term, ...] = ()  # further scores, from the encoded rows
     calibration: Calibration | None = None  # of the offset plus the first expansion
 
-    def __call__(self, X: Any) -> tuple[Points, np.ndarray]:
+    def __call__(self, X: Any, *, locate: bool = True) -> tuple[Points, np.ndarray]:
+        """The rows' points and scores. Without `locate`, points have no coordinates unless the scores need them."""
         matrix = X if self.encoder is None else self.encoder.transform(X)
-        points = self.located(matrix)
+        points = self.located(matrix) if locate or self.expansions else Points(matrix[:, :0], np.zeros(len(matrix)))
         scores = np.tile(self.offset, (len(points), 1))
         for index, expansion in enumerate(self.expansions):
             scores += expansion(points)
@@ -99,7 +100,7 @@ class Machine(Predictor):
 
     def raw_scores(self, X: Any, memo: dict[Any, Any] | None = None) -> np.ndarray:
         if memo is None:
-            points, scores = self.base(X)
+            points, scores = self.base(X, locate=len(self.bumps.centres) > 0)
             return scores + self.bumps(points)
         if memo.get("base") is not self.base:
             points, scores = self.base(X)
@@ -145,7 +146,7 @@ class Machine(Predictor):
 
     def derived_from_rows(self) -> tuple[str, ...]:
         """What in `arrays` derives from the training rows, in short phrases."""
-        base, phrases = self.base, []
+        base, phrases = self.base, list[str]()
         if centres := sum(len(part.centres) for part in (*base.expansions, self.bumps)):
             kind = "features of training images" if base.encoder is None else "encoded training rows"
             phrases.append(
@@ -155,6 +156,8 @@ class Machine(Predictor):
             phrases.append(f"the thresholds and leaves of {trees:,} trees, where a leaf may hold a single row's target")
         if base.encoder is not None:
             phrases += ["category names"] * any(base.encoder.categories_.values()) + ["column medians and scales"]
+        if any(isinstance(term, Ensemble) and term.ranks is not None for term in base.terms):
+            phrases.append("the order of the categories by their mean target")
         return tuple(phrases)
 
     def known_values(self) -> dict[int, set[Any]]:

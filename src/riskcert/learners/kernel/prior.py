@@ -5,14 +5,25 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from riskcert.data.rows import Rows
+from riskcert.learners.kernel.category_ranks import category_ranks
 from riskcert.learners.kernel.expansion import Expansion, Kernel, Points, snap_weights
 from riskcert.learners.kernel.geometry import Geometry, column_importances
 from riskcert.learners.kernel.machine import Base, Lesson
-from riskcert.learners.kernel.ridge import MOST_ROWS, Settings, Trial, choose_style, fit_ridge, tune
+from riskcert.learners.kernel.ridge import (
+    MOST_ROWS,
+    TRIAL_ROWS,
+    Settings,
+    Trial,
+    choose_style,
+    few_centres,
+    fit_ridge,
+    tune,
+)
 from riskcert.learners.table_encoder import TableEncoder
 
 _MOST_CELLS = 1 << 26  # of the encoded prior rows, which is half a gigabyte
 _ENCODER_ROWS = 100_000
+_FEW_ROWS = 4500  # up to here a blend is quick, and held-out rows are too few to tell what it can do without
 _PROBES, _NEIGHBOURS = 200, 20_000
 _MANY_ROWS = 20_000  # from here on, a tenth of the rows is enough to weigh a blend on
 
@@ -45,27 +56,37 @@ def fit_table(rows: Rows, classes: int | None, search: Settings, seed: int) -> P
         importances = column_importances(matrix[which], centred[which], seed, arithmetic) if style.weighted else None
         return Geometry.fit(matrix[which], style, arithmetic, importances)
 
-    geometry = fit_geometry(slice(MOST_ROWS))
+    search = replace(search, economical=search.economical and search.trees and len(rows) > _FEW_ROWS)
+    # A trial on a few thousand rows says little about the kernel that very many rows would support.
+    trusts_trial = search.economical and len(rows) < MOST_ROWS
+    # The first rows judge the members. Scales and ranks that come from later rows can serve the trials as well.
+    judges = min(len(rows), TRIAL_ROWS) // 3
+    geometry = fit_geometry(slice(judges, TRIAL_ROWS) if trusts_trial else slice(MOST_ROWS))
     points = geometry(matrix[:MOST_ROWS])
     best = tune(points, centred, search.kernels, search.ridges)
 
-    if search.trees and arithmetic.portable and len(rows) >= _MANY_ROWS:
+    base, weight, held_out = Base(offset, encoder, geometry), 1.0, best.left_out + offset
+    large = search.trees and arithmetic.portable and len(rows) >= _MANY_ROWS
+    ranks = category_ranks(matrix[judges:], targets[judges:], encoder) if search.economical else None
+    if trusts_trial and (few := few_centres(points, centred, best)) and few < search.most_centres:
+        # So small a kernel is quick to cross-validate, and to fit on all the rows.
+        search, large = replace(search, most_centres=few), False
+
+    if large:
         from riskcert.learners.kernel.large_blend import large_blend  # its trees are slow to import
 
-        bare = Base(offset, encoder, geometry)
-        base, held_out = large_blend(bare, matrix, rows.y, targets, best, search, seed)
+        base, held_out = large_blend(base, matrix, ranks, rows.y, targets, best, search, seed)
         return PriorFit(base, base.located(matrix[:_NEIGHBOURS]), held_out, best)
 
     def kernel_scores(train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        own = fit_geometry(train)
+        own = geometry if trusts_trial else fit_geometry(train)
         fitted = fit_ridge(own(matrix[train]), centred[train], best.kernel, best.ridge, search.most_centres)
         return offset + fitted(own(matrix[test]))
 
-    base, weight, held_out = Base(offset, encoder, geometry), 1.0, best.left_out + offset
     if search.trees:
         from riskcert.learners.kernel.blend import blend  # its trees are slow to import
 
-        if mix := blend(matrix, rows.y, targets, kernel_scores, classes, seed, arithmetic):
+        if mix := blend(matrix, ranks, rows.y, targets, kernel_scores, classes, seed, search):
             weight, held_out = mix.kernel_weight, mix.held_out
             base = replace(base, offset=weight * offset, terms=mix.members)
     if weight:

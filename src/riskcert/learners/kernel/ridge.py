@@ -19,6 +19,9 @@ _FEWEST_ROWS_FOR_STYLES = 24
 _MOST_EXACT_ROWS = 2500
 MOST_ROWS = 60_000
 _BLOCK_ROWS = 2048
+_FEW_CENTRES, _ROWS_PER_CENTRE = 400, 64
+TRIAL_ROWS = 9000  # the first third of them is held out
+_GAIN_OF_MORE_CENTRES = 0.05  # of the held-out squared error, when their number is doubled
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Settings:
     ridges: tuple[float, ...]
     most_centres: int
     trees: bool = False
+    economical: bool = False  # see `BlendLearner`
 
     @property
     def arithmetic(self) -> Arithmetic:
@@ -73,6 +77,22 @@ def choose_style(matrix: np.ndarray, targets: np.ndarray, seed: int, arithmetic:
         return tune(points, targets[:judged], [Kernel("matern", 1.0, arithmetic)]).error
 
     return STYLES[arithmetic.least([error(style) for style in STYLES])]
+
+
+def few_centres(points: Points, targets: np.ndarray, best: Trial) -> int | None:
+    """A small number of centres, if more would hardly lower the held-out error. That is usual on noisy data."""
+    end = min(len(points), TRIAL_ROWS)
+    train, test = slice(end // 3, end), slice(end // 3)
+
+    def error(centres: int) -> float:
+        fitted = _fit_centres(points[train], targets[train], points[train][:centres], best.kernel, best.ridge)
+        return float(np.square(fitted(points[test]) - targets[test]).sum())
+
+    left = error(_FEW_CENTRES)
+    gained, explained = error(_FEW_CENTRES // 2) - left, float(np.square(targets[test]).sum()) - left
+    # A kernel that has explained little so far may need many more centres, so its gain is measured against that too.
+    levelled = gained < _GAIN_OF_MORE_CENTRES * min(left, explained)
+    return max(_FEW_CENTRES, len(points) // _ROWS_PER_CENTRE) if levelled else None
 
 
 def fit_ridge(points: Points, targets: np.ndarray, kernel: Kernel, ridge: float, most_centres: int) -> Expansion:

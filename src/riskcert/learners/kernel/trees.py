@@ -56,12 +56,9 @@ Trainer = Callable[[np.ndarray, np.ndarray, int | None, int, bool], Member]
 """(matrix, y, classes, seed, trial) to a member. A trial only estimates the member's worth, so it may be smaller."""
 
 
-def trainers(rows: int, columns: int, classes: int | None) -> list[Trainer]:
-    suited: dict[Trainer, bool] = {
-        _forest: forest_suits(rows, classes),
-        _boosting: boosting_suits(rows, columns, classes),
-    }
-    return [trainer for trainer, suits in suited.items() if suits]
+def trainers(rows: int, columns: int, classes: int | None) -> dict[str, Trainer]:
+    suits = {"forest": forest_suits(rows, classes), "boosting": boosting_suits(rows, columns, classes)}
+    return {name: trainer for name, trainer in (("forest", _forest), ("boosting", _boosting)) if suits[name]}
 
 
 def forest_suits(rows: int, classes: int | None) -> bool:
@@ -110,6 +107,17 @@ def watched_boosting(
     return Member(model.fit(matrix, y, X_val=held[watched], y_val=held_y[watched]), classes)
 
 
+def boosting_after(tried: Ensemble, tried_rows: int) -> Trainer:
+    """Boosting that holds out no rows to stop on. It runs as long as its trial did, and longer as it has more rows."""
+
+    def trainer(matrix: np.ndarray, y: np.ndarray, classes: int | None, seed: int, trial: bool) -> Member:
+        rows = _boosting_rows(matrix, classes)
+        rounds = min(round(tried.tables[0].count * math.sqrt(max(1, rows / tried_rows))), _ROUNDS)
+        return _fixed_boosting(matrix[:rows], y[:rows], classes, seed, rounds)
+
+    return trainer
+
+
 def _forest(matrix: np.ndarray, y: np.ndarray, classes: int | None, seed: int, trial: bool) -> Member:
     return forest(matrix, y, classes, seed, 30 if trial else FOREST_TREES)
 
@@ -123,8 +131,8 @@ def _boosting(matrix: np.ndarray, y: np.ndarray, classes: int | None, seed: int,
     return watched_boosting(matrix[:cut], y[:cut], matrix[cut:], y[cut:], classes, seed, 150 if trial else _ROUNDS)
 
 
-def _fixed_boosting(matrix: np.ndarray, y: np.ndarray, classes: int | None, seed: int) -> Member:
-    return Member(_booster(classes, seed, max_iter=100, early_stopping=False).fit(matrix, y), classes)
+def _fixed_boosting(matrix: np.ndarray, y: np.ndarray, classes: int | None, seed: int, rounds: int = 100) -> Member:
+    return Member(_booster(classes, seed, max_iter=rounds, early_stopping=False).fit(matrix, y), classes)
 
 
 def _booster(classes: int | None, seed: int, **settings: Any) -> Any:
