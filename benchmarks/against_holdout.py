@@ -1,13 +1,14 @@
 """The default settings against hold-outs of fixed splits, on twelve public classification sets.
 
-RISKCERT_DATA=data python benchmarks/against_holdout.py RESULTS.jsonl [SET ...]
+RISKCERT_DATA=data python benchmarks/against_holdout.py RESULTS.jsonl [SET ...] [--entries ENTRY ...]
 
-Each run is added to RESULTS.jsonl as it finishes, and those already there are not run again.
+Each run is added to RESULTS.jsonl as it finishes, and those already there are not run again. So after a change
+that affects one set, delete that set's lines. With --entries, only their mean bounds are printed.
 """
 
+import argparse
 import json
 import os
-import sys
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -103,7 +104,19 @@ def tables(done: Runs, names: list[str]) -> Iterator[list[str]]:
         yield [name, f"{share:.0%}", list(SHARES)[best], str(picked)]
 
 
+def bounds_of(done: Runs, names: list[str], entries: list[str]) -> Iterator[list[str]]:
+    for name in names:
+        for entry in entries:
+            found = [done[name, seed, entry] for seed in SEEDS]
+            yield [name, entry, f"{np.mean([run['bound'] or run['limit'] for run in found]):.3%}"]
+
+
 if __name__ == "__main__":
-    chosen = sys.argv[2:] or list(SETS)
-    for cells in tables(run(Path(sys.argv[1]), chosen), chosen):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("sets", nargs="*", default=list(SETS))
+    parser.add_argument("--entries", nargs="+", choices=ENTRIES)
+    asked = parser.parse_args()
+    runs = run(asked.results, asked.sets, asked.entries or ENTRIES)
+    for cells in bounds_of(runs, asked.sets, asked.entries) if asked.entries else tables(runs, asked.sets):
         print(f"| {' | '.join(cells)} |" if cells else "")
