@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from riskcert.estimators.p2l import P2LClassifier as P2LClassifier
     from riskcert.estimators.p2l import P2LRegressor as P2LRegressor
     from riskcert.estimators.pbb import PBBClassifier as PBBClassifier
+    from riskcert.estimators.side_data import OldModel as OldModel
     from riskcert.estimators.subset import SubsetClassifier as SubsetClassifier
     from riskcert.estimators.subset import SubsetRegressor as SubsetRegressor
     from riskcert.estimators.subset import certify_subset as certify_subset
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from riskcert.io.archive import load as load
     from riskcert.io.archive import save as save
     from riskcert.io.parquet_rows import ParquetRows as ParquetRows
-    from riskcert.learners.finished.model import FinishedModel as FinishedModel
     from riskcert.learners.kernel import BlendLearner as BlendLearner
     from riskcert.learners.kernel import ImageKernelLearner as ImageKernelLearner
     from riskcert.learners.kernel import KernelLearner as KernelLearner
@@ -69,12 +69,12 @@ EXPORTS = {
     "CompressedTreeClassifier": "estimators.compressing",
     "CustomLoss": "estimators.custom_loss",
     "FinishedClassifier": "estimators.finished",
-    "FinishedModel": "learners.finished.model",
     "FinishedRegressor": "estimators.finished",
     "GibbsClassifier": "estimators.gibbs",
     "ImageKernelLearner": "learners.kernel",
     "ImageLearner": "learners.neural.image",
     "KernelLearner": "learners.kernel",
+    "OldModel": "estimators.side_data",
     "P2LClassifier": "estimators.p2l",
     "P2LRegressor": "estimators.p2l",
     "PBBClassifier": "estimators.pbb",

@@ -18,7 +18,6 @@ from riskcert import certify_predictions, save
 COMMAND = FIXTURES / "format-2" / "command"
 ARCHIVES = sorted({*FIXTURES.glob("format-*/*.riskcert"), *COMMAND.glob("*.riskcert")} - {COMMAND / "misread.riskcert"})
 MET = ("passed", "not needed", "not repeated")
-REPEATS_THE_READING = pytest.mark.xfail(strict=True, reason="verify still calls a model file as the release did")
 
 
 def test_there_is_a_fixture_of_the_current_format(tmp_path):
@@ -52,7 +51,6 @@ def test_it_predicts_claims_and_verifies_as_it_did(archive, tmp_path, monkeypatc
         assert [sentence for sentence in record["sentences"] if sentence not in printed] == []
 
 
-@REPEATS_THE_READING
 def test_verify_says_when_results_hold_only_for_cleaned_cells(tmp_path, monkeypatch, capsys):
     """30% of a column's cells end in a space. The release removed it and found no error; the pipeline errs on 5.3%."""
     record = read_record(COMMAND / "padded-cells.json")
@@ -61,7 +59,6 @@ def test_verify_says_when_results_hold_only_for_cleaned_cells(tmp_path, monkeypa
     assert "cleaned" not in run("verify skops.riskcert --data rows.csv --json", capsys)[1]
 
 
-@REPEATS_THE_READING
 def test_a_model_that_the_release_misread_fails_to_verify(tmp_path, monkeypatch, capsys):
     """The release filled the ONNX input `education_num` with zeros, and found 53% errors where the model has 5.8%."""
     record = read_record(COMMAND / "misread.json")

@@ -76,6 +76,7 @@ def add_claim_arguments(parser: argparse.ArgumentParser) -> None:
     add("--interval", metavar="P", type=float, help="give intervals that cover this share of new targets")
     add("--against", metavar="FILE_OR_COL", help="an old model or its predictions: bound the new loss minus the old")
     add("--against-classes", metavar="LABEL", nargs="+", help="the label of each of the old model's class numbers")
+    add("--against-is-weak", action="store_true", help="the old model really does worse than a constant")
     add("--plan", metavar="FILE", help="a TOML file that holds the flags; see `riskcert plan`")
     add = parser.add_argument_group(
         "declarations", "Shown in the report as declared; nothing checks them."
@@ -95,7 +96,7 @@ def _seed(text: str) -> int | str:
         raise argparse.ArgumentTypeError(f"{text!r} is neither a whole number nor fresh") from None
 
 
-def claim_parameters(arguments: argparse.Namespace, task: "Task") -> dict[str, tuple[str, Any]]:
+def claim_parameters(arguments: argparse.Namespace, task: "Task | None") -> dict[str, tuple[str, Any]]:
     """For each of these flags that was given, the estimator's parameter and its value."""
     import numpy as np
 
@@ -109,7 +110,7 @@ def claim_parameters(arguments: argparse.Namespace, task: "Task") -> dict[str, t
     if "threshold" in given:
         name, value = given["threshold"]
         given["threshold"] = value if name == "bound" else {name: value}
-    if "positive" in given and task.classes is not None:
+    if "positive" in given and task is not None and task.classes is not None:
         try:
             given["positive"] = check_labels(np.array([given["positive"]]), task.labels).tolist()[0]
         except RiskcertError:

@@ -1,7 +1,7 @@
 """Reads the data that a command names, for training or as a saved model expects it, and passes on the notes."""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from riskcert.cli.output import note
 from riskcert.cli.reading import read_options
 from riskcert.cli.sampling import observe_arguments, sampling_flags, with_recorded_columns, with_sampling_columns
+from riskcert.data.rows import is_sparse
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.io.atomic import check_writable
@@ -23,11 +24,13 @@ from riskcert.io.sources import (
     read_like,
     reading_for_columns,
 )
+from riskcert.io.sources.dataset import AS_WRITTEN
 from riskcert.io.sources.trained_cells import with_cells_as_fitted
 from riskcert.protocol.certificate import Certificate
+from riskcert.report.models import finished_model
 
 if TYPE_CHECKING:
-    from riskcert.learners.finished.model import FinishedModel
+    from riskcert.models.calls import Call
 
 _SMALLEST_COLOUR_PHOTOGRAPH, _SMALLEST_GREY_PHOTOGRAPH = 24, 64  # pixels a side
 
@@ -46,7 +49,7 @@ class TrainingData:
 
 
 def read_training_data(
-    arguments: argparse.Namespace, *, out_of_core: bool = False, finished: "FinishedModel | None" = None, **options: Any
+    arguments: argparse.Namespace, *, out_of_core: bool = False, call: "Call | None" = None, **options: Any
 ) -> TrainingData:
     """`options` are fields of `ReadOptions` that no flag sets."""
     if out_of_core:
@@ -61,15 +64,15 @@ def read_training_data(
         record = X.reading | {"file": Path(arguments.data).name}
         return TrainingData(X, X.targets(), None, False, record, sampling=sampling)
     reading = with_sampling_columns(replace(read_options(arguments), **options), arguments)
-    dataset, warnings = _read_for_learner(arguments, reading), tuple[str, ...]()
-    if finished is not None:
-        from riskcert.cli.model_reading import as_the_model_would, unknown_categories
+    if call is None:
+        dataset = _read_for_learner(arguments, reading)
+    else:
+        from riskcert.io.model_files import read_for_call
 
-        dataset = as_the_model_would(finished, arguments.data, reading, dataset)
-        warnings = unknown_categories(finished, dataset.X)
+        dataset = read_for_call(call, arguments.data, replace(reading, cells=arguments.cells))
     dataset, sampling = observe_arguments(arguments, dataset)
     check_reading_size(_noted(dataset).reading)
-    warnings = (*independence_warnings(dataset), *warnings)
+    warnings = () if is_sparse(dataset.X) else tuple(independence_warnings(dataset))
     for warning in warnings:
         note(f"Warning: {warning}")
     images = dataset.kind == "images"
@@ -100,7 +103,7 @@ def read_for_model(
     path: str, task: Task, reading: Mapping[str, Any] | None, options: ReadOptions, *, labelled: bool, rules: int = 2
 ) -> Dataset:
     """Another file, in the columns and labels of a task. `reading` is None for a model fitted from Python."""
-    dataset = _noted(read_as_before(path, reading or _reading_for(task, rules), options, labelled=labelled))
+    dataset = _noted(read_as_before(path, reading or reading_for(task, rules), options, labelled=labelled))
     if reading is None:
         dataset = with_cells_as_fitted(dataset, path, task.text_columns or (), options, labelled=labelled)
     return with_known_labels(dataset, task, path) if labelled else dataset
@@ -115,9 +118,40 @@ def with_known_labels(dataset: Dataset, task: Task, path: str) -> Dataset:
         raise RiskcertError(f"{path}: {error}") from None
 
 
+def reading_of(certificate: Certificate) -> Mapping[str, Any]:
+    """How to read a file for a certificate, also for one that was issued from Python."""
+    if certificate.reading is not None:
+        return certificate.reading
+    reading = reading_for(certificate.task, 2 if certificate.rules.named_metrics else 1)
+    return reading | (
+        {"cells": AS_WRITTEN}
+        if finished_model(certificate.recipe).get("kind") in ("object", "file", "function")
+        else {}
+    )
+
+
+def as_written(
+    path: str, certificate: Certificate, options: ReadOptions, *, labelled: bool
+) -> Callable[[], Any] | None:
+    """What reads a file's cells as they are written, for a model file of an earlier release, which cleaned them."""
+    reading = reading_of(certificate)
+    if "cells" in reading or finished_model(certificate.recipe).get("kind") != "file":
+        return None
+    return lambda: read_as_before(path, {**reading, "cells": AS_WRITTEN}, options, labelled=labelled).X
+
+
+def rows_to_predict(model: Any, path: str, rows: Dataset, arguments: argparse.Namespace, *, labelled: bool) -> Any:
+    """The features of `rows`, unless the model of an earlier release got other cells than those."""
+    if (written := as_written(path, model.certificate_, read_options(arguments), labelled=labelled)) is None:
+        return rows.X
+    from riskcert.io.archive.old_formats.finished_models import cells_for
+
+    return cells_for(model, rows.X, written, arguments.cells)
+
+
 def certified_rows(path: str, certificate: Certificate, options: ReadOptions) -> Dataset:
     """The file that a certificate was issued on. Labels that the task lacks are left as they are."""
-    reading = certificate.reading or _reading_for(certificate.task, (2 if certificate.rules.named_metrics else 1))
+    reading = reading_of(certificate)
     if reading.get("out_of_core") and (Path(path).is_dir() or Path(path).suffix in (".parquet", ".pq")):
         X: Any = ParquetRows.like(path, reading, options.target)
         return Dataset(X, X.targets())
@@ -179,7 +213,7 @@ def read_as_before(path: str, reading: Mapping[str, Any], options: ReadOptions, 
     return read_like(path, dict(reading), options, labelled=labelled)
 
 
-def _reading_for(task: Task, rules: int = 2) -> dict[str, Any]:
+def reading_for(task: Task, rules: int = 2) -> dict[str, Any]:
     layout, words = task.layout, {word for column in task.text_columns or () for word in column.words}
     if layout.columns and all(isinstance(column.name, str) for column in layout.columns):
         reading = reading_for_columns([(str(column.name), column.kind) for column in layout.columns], rules=rules)

@@ -1,17 +1,17 @@
 """What fit and certify share: from flags and a file to an estimator's arguments, and from its certificate to output."""
 
 import argparse
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from riskcert.cli.claims import declarations_of
 from riskcert.cli.data import TrainingData, read_training_data
 from riskcert.cli.gate import certificate_json, check_requirement, passes_gate, requirements_of
-from riskcert.cli.model_reading import columns_behind
-from riskcert.cli.old_model import OldModel
+from riskcert.cli.old_model import NamedOldModel
 from riskcert.cli.output import note, print_json, say
-from riskcert.cli.reading import read_options
+from riskcert.data.inputs import distinct_labels
+from riskcert.errors import RiskcertError
 from riskcert.io.archive import save
 from riskcert.protocol.catalogue import METRICS, metric_name
 from riskcert.protocol.certificate import Certificate
@@ -29,44 +29,44 @@ class Job:
 
     @classmethod
     def of(cls, arguments: argparse.Namespace, model: Any, data: TrainingData) -> "Job":
-        flags = vars(arguments)
-        requirements = requirements_of(arguments)
-        old = OldModel.named(flags.get("against"), flags.get("against_classes") or flags.get("model_classes"))
         first = model.goal().names()[0] if hasattr(model, "claims") else getattr(model, "loss", "zero_one")
-        check_requirement(requirements, is_rate=metric_name(first) in METRICS and METRICS[metric_name(first)].is_rate)
-        others = {"against_file": old and not old.is_column and old.name, "unlabelled_file": flags.get("unlabelled")}
-        others |= {"unlabelled_file": arguments.data} if flags.get("surrogate") else {}
-        files = {key: Path(name).name for key, name in others.items() if name}  # for the report's verify command
-        plan = Plan(
-            requirements,
-            declarations_of(arguments),
-            data.reading and data.reading | files,
-            getattr(arguments, "lodged", None),
-        )
-        options = {**data.sampling, "subgroups": data.side, "against": None, "plan": plan}
-        if old is not None:
-            options["against"] = old.predictions(arguments.data, data.reading, data.y, data.side, arguments)
-            model.set_params(**({"old_model": old.label} if hasattr(model, "old_model") else {}))
+        is_rate = metric_name(first) in METRICS and METRICS[metric_name(first)].is_rate
+        check_requirement(requirements_of(arguments), is_rate=is_rate)
+        options, old_model = job_options(arguments, data)
+        if old_model is not None and hasattr(model, "old_model"):
+            model.set_params(old_model=old_model)
         return cls(model, data, options)
 
     def fit(self, **controls: Any) -> None:
         self.model.fit(self.data.X, self.data.y, **self.options, notes=self.data.warnings, **controls)
 
 
-def read_with_side_columns(
-    arguments: argparse.Namespace, inputs: list[str] | None = None, **options: Any
-) -> TrainingData:
-    """`inputs` are the names by which a finished model asks for its columns."""
-    old = OldModel.named(arguments.against)
+def job_options(arguments: argparse.Namespace, data: TrainingData) -> tuple[dict[str, Any], str | None]:
+    """The arguments that `fit` and `certify` share, and how the certificate names any old model."""
+    flags = vars(arguments)
+    old = NamedOldModel.named(flags.get("against"), flags.get("against_classes"))
+    unlabelled = arguments.data if flags.get("surrogate") else flags.get("unlabelled")
+    # The files' names are for the report's verify command.
+    reading = data.reading and data.reading | ({"unlabelled_file": Path(unlabelled).name} if unlabelled else {})
+    if old is not None and not old.is_column:
+        reading |= old.record(arguments)
+    plan = Plan(requirements_of(arguments), declarations_of(arguments), reading, flags.get("lodged"))
+    options = {**data.sampling, "subgroups": data.side, "against": None, "plan": plan}
+    if old is not None and data.y is not None:
+        labels = distinct_labels(data.y) if old.classes else []
+        options["against"] = old.opened(arguments.data, reading, labels, data.side, arguments, flags.get("cells"))
+    elif old is not None:
+        raise RiskcertError("Unlabelled rows cannot compare two models' losses. Leave out --against.")
+    return options, old and old.label
+
+
+def read_with_side_columns(arguments: argparse.Namespace, **options: Any) -> TrainingData:
+    old = NamedOldModel.named(arguments.against)
     column = [old.name] if old is not None and old.is_column else []
     options = {"side": (*(arguments.by or ()), *column), **options}
     options["label_features"] = (*options.get("label_features", ()), *column)
     if "features" not in options:
         options["drop"] = (*(arguments.drop or ()), *column)
-    if inputs:
-        options["features"] = columns_behind(
-            inputs, arguments.data, replace(read_options(arguments), drop=options.pop("drop"))
-        )
     return read_training_data(arguments, **options)
 
 
@@ -88,7 +88,7 @@ def conclude(
     holdout: Certificate | None = None,
 ) -> int:
     """Print the result, and give the exit status."""
-    certificate = model.certificate_
+    certificate = getattr(model, "certificate_", model)
     if arguments.json:
         rules = {"rules": found} if (found := rules_of(model)) else {}
         print_json(certificate_json(certificate.requirements, certificate) | extra | rules)

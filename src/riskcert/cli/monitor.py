@@ -82,26 +82,20 @@ def _model(arguments: argparse.Namespace) -> Any:
 
 
 def _count(watch: "Monitor", path: str, arguments: argparse.Namespace) -> None:
-    import numpy as np
-
-    from riskcert.cli.data import certified_rows, with_known_labels
-    from riskcert.cli.old_model import OldModel
+    from riskcert.cli.data import certified_rows, rows_to_predict, with_known_labels
+    from riskcert.cli.old_model import recorded_old_model
 
     certificate, against = watch.certificate, None
     rows = with_known_labels(certified_rows(path, certificate, read_options(arguments)), certificate.task, path)
-    if any(one.claim.metric == "difference" for one in watch.claims):
-        label = certificate.recipe["parameters"].get("old_model")
-        columns = [OldModel(name, True) for name in rows.side]
-        old = next((one for one in columns if one.label == label), None)
-        old = OldModel.recorded(label, arguments.against) if arguments.against else old
-        if old is not None and (label not in (None, old.label) or (old.is_column and old not in columns)):
-            raise RiskcertError(f"The certificate's old model is {label or 'a file'}, not {old.label}. Give that one.")
-        # A model file's classes are told from the labels given, and a batch may lack some.
-        y = np.resize(certificate.task.labels, len(rows.X)) if certificate.task.is_classification else rows.y
-        against = old and old.predictions(path, rows.reading, y, rows.side, arguments)
+    is_column = str(certificate.recipe["parameters"].get("old_model")).startswith("the column ")
+    if any(one.claim.metric == "difference" for one in watch.claims) and (arguments.against or is_column):
+        against, other = recorded_old_model(certificate, path, rows, arguments, arguments.cells or "as-written")
+        if other:
+            raise RiskcertError(f"{other} Give that one.")
+    X = rows_to_predict(watch.model, path, rows, arguments, labelled=True)
     # A name alone would not do: new labels often arrive under the same one.
     file = {"name": Path(path).name, "identifier": f"{Path(path).resolve()} {Path(path).stat().st_mtime_ns}"}
     try:
-        watch.update(rows.X, rows.y, subgroups=rows.side, groups=rows.groups, against=against, **file)
+        watch.update(X, rows.y, subgroups=rows.side, groups=rows.groups, against=against, **file)
     except RiskcertError as error:
         raise RiskcertError(f"{path}: {error}") from None

@@ -1,43 +1,44 @@
-"""`--against`: an old model's predictions, from a column of the data, a model file or a riskcert archive."""
+"""`--against`: an old model, as a column of the data, a model file or a riskcert archive."""
 
 import argparse
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from riskcert.cli.claims import spelt_as
-from riskcert.cli.output import note
 from riskcert.cli.reading import read_options
 from riskcert.errors import RiskcertError, malformed
-from riskcert.io.sources import ReadOptions, read_dataset
+from riskcert.estimators.side_data import OldModel
+from riskcert.io.sources import Dataset, read_dataset
+from riskcert.io.sources.dataset import AS_WRITTEN
+from riskcert.protocol.certificate import Certificate
 
 _COLUMN, _FILE, _CLASSES = "the column ", "the file with SHA-256 ", ", with the classes "
 
 
 @dataclass(frozen=True)
-class OldModel:
+class NamedOldModel:
     name: str
     is_column: bool
-    classes: tuple[str, ...] = ()  # the label of each class number, for a model file that has no labels
+    classes: tuple[str, ...] = ()  # the label of each class number, for a model that has no labels
 
     @classmethod
-    def named(cls, name: str | None, classes: Sequence[str] | None = None) -> "OldModel | None":
-        return None if name is None else cls(name, not Path(name).is_file(), tuple(classes or ()))
+    def named(cls, name: str | None, classes: Sequence[str] | None = None) -> "NamedOldModel | None":
+        if name is None:
+            return None
+        return cls(name, not (Path(name).is_file() or Path(name, "MLmodel").is_file()), tuple(classes or ()))
 
     @classmethod
-    def recorded(cls, label: str | None, given: str | None) -> "OldModel":
+    def recorded(cls, label: str | None, given: str | None) -> "NamedOldModel":
         """The one that a certificate names. A file must be given again."""
-        if label is not None and label.startswith(_COLUMN) and given is None:
-            return cls(label.removeprefix(_COLUMN), True)
-        listed = "" if label is None or label.startswith(_COLUMN) else label.partition(_CLASSES)[2]
+        subject, _, listed = (label or "").partition(_CLASSES)
         with malformed("old model"):
-            old = cls.named(given, list(map(str, json.loads(listed or "[]"))))
-        if old is None:
+            classes = tuple(map(str, json.loads(listed or "[]")))
+        if subject.startswith(_COLUMN) and given is None:
+            return cls(subject.removeprefix(_COLUMN), True, classes)
+        if (old := cls.named(given, classes)) is None:
             raise RiskcertError(
                 f"The certificate compares with an old model ({label or 'unnamed'}). Give it with --against."
             )
@@ -45,69 +46,89 @@ class OldModel:
 
     @property
     def label(self) -> str:
-        if self.is_column:
-            return _COLUMN + self.name
-        digest = hashlib.sha256(Path(self.name).read_bytes()).hexdigest()
-        return _FILE + digest + (_CLASSES + json.dumps(self.classes, ensure_ascii=False) if self.classes else "")
+        from riskcert.models.files import digest_of
 
-    def predictions(
-        self, path: str, reading: Mapping[str, Any], y: Any, side: Mapping[str, Any], arguments: argparse.Namespace
-    ) -> np.ndarray:
+        classes = _CLASSES + json.dumps(self.classes, ensure_ascii=False) if self.classes else ""
+        return (_COLUMN + self.name if self.is_column else _FILE + digest_of(self.name)) + classes
+
+    def record(self, arguments: argparse.Namespace) -> dict[str, Any]:
+        """What `verify` needs, beside the file itself, to give it the same rows."""
+        named = [getattr(arguments, flag, None) for flag in ("group", "weight", "strata", "time", "predictions")]
+        drops = [*(arguments.drop or ()), *filter(None, named), *(getattr(arguments, "scores", None) or ())]
+        return {
+            "against_file": Path(self.name).name,
+            "against_cells": arguments.cells or AS_WRITTEN,
+            "against_drops": drops,
+        }
+
+    def opened(
+        self,
+        path: str,
+        reading: Mapping[str, Any],
+        labels: Sequence[Any],
+        side: Mapping[str, Any],
+        arguments: argparse.Namespace,
+        cells: str | None,
+    ) -> OldModel:
+        """The old model with its own reading of the data file. With `cells` of None, a doubt about them is asked."""
+        classes = [spelt_as(label, list(labels)) for label in self.classes] or None
+        old = OldModel(side.get(self.name), classes, weak=bool(getattr(arguments, "against_is_weak", False)))
         if self.is_column:
-            return np.asarray(side[self.name])
-        target = next((entry["name"] for entry in reading.get("columns") or () if entry["role"] == "target"), None)
-        given = read_options(arguments)
+            return old
+        from riskcert.cli.data import read_as_before
+        from riskcert.io.archive import load
+        from riskcert.io.model_files import is_archive, open_model_file, read_for_call
+
+        columns = reading.get("columns") or ()
         options = replace(
-            given,
-            target=target,
+            read_options(arguments),
+            target=next((entry["name"] for entry in columns if entry["role"] == "target"), None),
             classes=reading["classes"],
             label_map=[tuple(pair) for pair in reading["label_map"]],
-            drop=[entry["name"] for entry in reading.get("columns") or () if entry["role"] in ("dropped", "group")]
-            if "features" not in reading
-            else [],
+            missing=reading.get("missing"),
+            drop=(),
             group=None,
         )
-        return _ask(self.name, self.classes, path, options, y, getattr(arguments, "allow_pickle", False))
-
-
-def _ask(
-    file: str, order: Sequence[str], path: str, options: ReadOptions, y: np.ndarray, allow_pickle: bool
-) -> np.ndarray:
-    from riskcert.cli.data import read_as_before
-    from riskcert.cli.model_reading import as_the_model_would, columns_behind, unknown_categories
-    from riskcert.data.inputs import distinct_labels, task_of
-    from riskcert.estimators.interpretation import finished_estimator
-    from riskcert.estimators.side_data import predictions_by_tag
-    from riskcert.io.archive import load
-    from riskcert.io.model_files import is_archive, open_model_file
-    from riskcert.methods.seen_rows import check_unseen_by
-
-    if is_archive(file):
-        model = load(file)
+        dropped = [entry["name"] for entry in columns if entry["role"] in ("dropped", "group")]
+        dropped = dropped if "features" not in reading else reading.get("against_drops") or []
+        if not is_archive(self.name):
+            call = open_model_file(self.name, allow_pickle=getattr(arguments, "allow_pickle", False))
+            if (
+                "against_cells" not in reading
+                and classes is None
+                and call.recorded.classes == tuple(range(len(labels)))
+            ):
+                old = replace(old, classes=list(labels))  # an earlier release took them in sorted order
+            elif (
+                call.recorded.classes
+                and sorted(map(str, call.recorded.classes)) == sorted(self.classes)
+                and isinstance(call.recorded.classes[0], str)
+            ):
+                old = replace(old, classes=None)  # the model's own labels stand
+            options = replace(options, cells=cells, drop=() if call.names_its_inputs else dropped)
+            return replace(old, model=call, rows=read_for_call(call, path, options).X)
+        model = load(self.name)
         if model.certificate_.reading is None:
-            X = read_dataset(path, options).X
+            rows = read_dataset(path, replace(options, drop=dropped)).X
         else:
-            reading = {**model.certificate_.reading, "classes": list(options.classes), "side": None}
-            X = read_as_before(path, reading, replace(options, target=None), labelled=True).X
-        check_unseen_by(model, X)
-        return predictions_by_tag(model.predict, X, y)
-    finished = open_model_file(file, allow_pickle=allow_pickle)
-    features = columns_behind(finished.input_names, path, options) if finished.input_names else None
-    options = replace(options, features=features, drop=() if features else options.drop)
-    X = as_the_model_would(finished, path, options, read_dataset(path, options)).X
-    for warning in unknown_categories(finished, X):
-        note(f"Warning: {file}: {warning}")
-    classes = y.dtype.kind not in "iuf" or finished.own_labels() is not None or finished.score_kind is not None
-    own, listed = finished.own_labels(), None
-    if order and (own is None or own == list(range(len(own)))):
-        listed = [spelt_as(label, distinct_labels(y)) for label in order]
-    estimator = finished_estimator(finished, X, y, classes, "auto", listed, {})
-    if not listed and own is not None and list(estimator.estimator.classes) != own:
-        note(
-            f"The old model's classes are taken to be {list(estimator.estimator.classes)[:10]}, in that order; "
-            "--against-classes says otherwise."
-        )
-    task, pinned = task_of(X, y, classification=classes, labels=estimator._spare_labels()), estimator.estimator
-    return predictions_by_tag(
-        lambda rows: task.decode(pinned.reader(task).outputs(pinned.matrix(pinned.ask(rows), task)).prediction), X, y
-    )
+            own = {**model.certificate_.reading, "classes": list(options.classes), "side": None}
+            rows = read_as_before(path, own, replace(options, target=None, missing=None), labelled=True).X
+        return replace(old, model=model, classes=None, rows=rows)
+
+
+def recorded_old_model(
+    certificate: Certificate, path: str, rows: Dataset, arguments: argparse.Namespace, cells: str = AS_WRITTEN
+) -> tuple[OldModel, str | None]:
+    """The old model of a certificate on these rows, and why it is not that one, if it is not.
+
+    `cells` is for the certificate of an earlier release, which did not record them.
+    """
+    label = certificate.recipe["parameters"].get("old_model")
+    old = NamedOldModel.recorded(label and str(label), arguments.against)
+    if old.is_column and old.name not in rows.side:
+        raise RiskcertError(f"The certificate's old model is not the column {old.name!r}. Give that model's file.")
+    if label not in (None, old.label):
+        return OldModel(None), f"The old model is {label}, and not {old.label}."
+    reading = {"against_cells": cells, **rows.reading} if certificate.reading is None else rows.reading
+    labels, cells = certificate.task.classes or (), reading.get("against_cells", cells)
+    return old.opened(path, reading, labels, rows.side, arguments, cells), None

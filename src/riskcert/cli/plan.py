@@ -1,7 +1,6 @@
 """`riskcert plan`: check a plan file and print its digest, with no data. Also reads one for fit, certify and verify."""
 
 import argparse
-import hashlib
 import importlib
 import tomllib
 from pathlib import Path
@@ -86,17 +85,24 @@ def read_plan(path: str, command: str | None = None, files: argparse.Namespace |
     for name in lodged.keys() & set(_FILES):
         own = Path(path).parent / lodged[name]
         file = Path(getattr(files, name, None) or own)
-        if own.is_file() and file.is_file() and own.read_bytes() != file.read_bytes():
+        if _pinned(own) and _pinned(file) and _pinned(own) != _pinned(file):
             raise RiskcertError(f"The plan {path} pins the {name} {own}, and {file} is another. Leave out --{name}.")
-        if file.is_file():
+        if digest := _pinned(file):
             setattr(planned, name, str(file))
-            lodged[name] = f"sha256:{hashlib.sha256(file.read_bytes()).hexdigest()}"
+            lodged[name] = f"sha256:{digest}"
         elif name != "against":
             raise RiskcertError(f"The plan {path} pins the {name} by its contents, but there is no file {file}.")
     if "require" in lodged:
         lodged["require"] = sorted(lodged["require"])
     planned.command, planned.lodged = stated, _plain({"command": stated, **dict(sorted(lodged.items()))})
     return planned
+
+
+def _pinned(path: Path) -> str | None:
+    """The digest of a file, with the weights beside an ONNX graph; or of an MLflow folder."""
+    from riskcert.models.files import digest_of
+
+    return digest_of(path) if path.is_file() or (path / "MLmodel").is_file() else None
 
 
 def with_plan(arguments: argparse.Namespace, parser: argparse.ArgumentParser) -> argparse.Namespace:

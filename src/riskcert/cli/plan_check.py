@@ -1,14 +1,17 @@
 """Checks a plan: by itself, and against a certificate that is said to follow it."""
 
 import argparse
-import importlib
+from dataclasses import replace
 
-from riskcert.cli import values
+from riskcert.cli import certify, fit, values
 from riskcert.cli.gate import requirements_of
 from riskcert.errors import RiskcertError
+from riskcert.estimators.finished_recipe import is_finished, recipe_of
 from riskcert.estimators.presets import LEARNERS
 from riskcert.io.archive import Archive
-from riskcert.methods.issuing import model_of
+from riskcert.io.archive.finished_models import read_recipe
+from riskcert.io.archive.old_formats.finished_models import is_old as old_recipe
+from riskcert.io.sources.dataset import CLEANED
 from riskcert.protocol.catalogue import METRICS, metric_name
 from riskcert.protocol.checking import FAILED, PASSED, Level
 from riskcert.protocol.goal import Goal
@@ -40,7 +43,7 @@ def check_without_data(planned: argparse.Namespace) -> None:
 
 def plan_level(planned: argparse.Namespace, archive: Archive) -> Level:
     """Work out what the plan would do with these data. A digest in the archive proves nothing by itself."""
-    certificate = trained = archive.certificate
+    certificate = archive.certificate
     if certificate.lodged != planned.lodged:
         recorded = certificate.lodged or {}
         keys = sorted(
@@ -51,31 +54,9 @@ def plan_level(planned: argparse.Namespace, archive: Archive) -> Level:
     if certificate.is_about_values:
         return values.plan_level(planned, certificate)
     try:
-        job = importlib.import_module(f"riskcert.cli.{planned.command}").prepare(planned)
-        delta = job.model.delta
-        if getattr(planned, "unlabelled", None):  # the plan's learner is the surrogate, with half of δ
-            if (inner := surrogate_in(archive)) is None:
-                raise RiskcertError("It uses unlabelled rows, and the certificate does not.")
-            trained = inner.certificate
-            job.model.set_params(delta=delta / 2)
-        if planned.seed == "fresh":
-            job.model.set_params(random_state=trained.recipe["parameters"]["random_state"])
-        if getattr(planned, "model", None):  # a file is known by its contents
-            job.model.estimator.name = (model_of(certificate.recipe) or {}).get("parameters", {}).get("name")
-        plan, _, data = job.model._planned(job.data.X, job.data.y, **job.options)
+        same = (_of_certify if planned.command == "certify" else _of_fit)(planned, archive)
     except RiskcertError as error:
         return Level("plan", FAILED, f"The plan cannot be run on these data: {error}")
-    same = {
-        "recipe": plan.recipe == trained.recipe,
-        "δ": trained is certificate
-        or (certificate.delta, certificate.recipe["parameters"]["grid_size"]) == (delta, job.model.grid_size),
-        "rules": certificate.rules.split == "by_digest",
-        "requirements": plan.requirements == certificate.requirements,
-        "declarations": plan.declarations == certificate.declarations,
-        "rows": (data.digest, data.side_digest) == (trained.data_digest, trained.side_digest),
-        "task": data.task == trained.task,
-        "scope": scope_sentences(data.task, plan.reading) == certificate.scope(),
-    }
     if differing := [name for name, equal in same.items() if not equal]:
         release = certificate.versions.get("riskcert")
         return Level(
@@ -87,3 +68,57 @@ def plan_level(planned: argparse.Namespace, archive: Archive) -> Level:
     return Level(
         "plan", PASSED, f"The certificate is exactly the plan with the digest {certificate.plan_digest}.{fresh}"
     )
+
+
+def _of_fit(planned: argparse.Namespace, archive: Archive) -> dict[str, bool]:
+    certificate = trained = archive.certificate
+    job = fit.prepare(planned)
+    delta = job.model.delta
+    if getattr(planned, "unlabelled", None):  # the plan's learner is the surrogate, with half of δ
+        if (inner := surrogate_in(archive)) is None:
+            raise RiskcertError("It uses unlabelled rows, and the certificate does not.")
+        trained = inner.certificate
+        job.model.set_params(delta=delta / 2)
+    if planned.seed == "fresh":
+        job.model.set_params(random_state=trained.recipe["parameters"]["random_state"])
+    plan, _, data = job.model._planned(job.data.X, job.data.y, **job.options)
+    return {
+        "recipe": plan.recipe == trained.recipe,
+        "δ": trained is certificate
+        or (certificate.delta, certificate.recipe["parameters"]["grid_size"]) == (delta, job.model.grid_size),
+        "rules": certificate.rules.split == "by_digest",
+        "requirements": plan.requirements == certificate.requirements,
+        "declarations": plan.declarations == certificate.declarations,
+        "rows": (data.digest, data.side_digest) == (trained.data_digest, trained.side_digest),
+        "task": data.task == trained.task,
+        "scope": scope_sentences(data.task, plan.reading) == certificate.scope(),
+    }
+
+
+def _of_certify(planned: argparse.Namespace, archive: Archive) -> dict[str, bool]:
+    certificate = archive.certificate
+    if not is_finished(certificate.recipe):
+        raise RiskcertError("It is for a finished model, and the certificate is not.")
+    settings, record = read_recipe(certificate, {})
+    if is_old := old_recipe(certificate.recipe):  # the release cleaned cells, and asked nothing
+        planned = argparse.Namespace(**vars(planned) | {"cells": CLEANED, "independent": True, "against_is_weak": True})
+    table = certify.prepare(planned)
+    plan, data, own = table.plan(), table.data, table.predictor.record
+    seeded = replace(table.settings, **({"random_state": settings.random_state} if planned.seed == "fresh" else {}))
+    recorded = {name: (certificate.reading or {}).get(name) for name in ("cells", "against_cells", "missing_text")}
+    if is_old:  # its recipe left out the claims that follow from other settings, and `verify` has checked its rows
+        settings = replace(settings.resolved(data.y, ()), surrogate=settings.surrogate and seeded.surrogate)
+        same_model = (own.digest, own.meaning.classes) == (record.digest, record.meaning.classes)
+    else:
+        same_model = replace(own, name=record.name) == record  # a file is known by its contents
+    return {
+        "recipe": same_model and recipe_of(seeded, record) == recipe_of(settings, record),
+        "requirements": plan.requirements == certificate.requirements,
+        "declarations": plan.declarations == certificate.declarations,
+        "rows": is_old
+        or (data.digest, data.side_digest, data.sampling)
+        == (certificate.data_digest, certificate.side_digest, certificate.sampling),
+        "task": (data.task.classes, data.task.subgroups) == (certificate.task.classes, certificate.task.subgroups),
+        "scope": scope_sentences(data.task, {**(plan.reading or {}), **(recorded if is_old else {})})
+        == certificate.scope(),
+    }

@@ -28,8 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from riskcert.cli.data import check_output, read_for_model
+    from riskcert.cli.data import check_output, read_for_model, reading_of, rows_to_predict
     from riskcert.data.text_columns import text_columns_of
+    from riskcert.estimators.finished_recipe import is_finished
     from riskcert.io.archive import load
     from riskcert.io.atomic import write_text
     from riskcert.io.csv_output import csv_text
@@ -44,7 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.probabilities and not hasattr(model, "predict_proba"):
         raise RiskcertError("This model gives no probabilities. Leave out --probabilities.")
     task, reading = model.certificate_.task, model.certificate_.reading
-    if task.text_columns is None and hasattr(model, "fitted_") and len(rows := model.fitted_.kept.data_rows):
+    if is_finished(model.certificate_.recipe):
+        reading = reading_of(model.certificate_)
+    elif task.text_columns is None and hasattr(model, "fitted_") and len(rows := model.fitted_.kept.data_rows):
         task = replace(task, text_columns=text_columns_of(rows.X, task.layout))  # an older archive has no such record
     dataset = read_for_model(
         arguments.data,
@@ -54,6 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
         labelled=False,
         rules=2 if model.certificate_.rules.named_metrics else 1,
     )
+    dataset = replace(dataset, X=rows_to_predict(model, arguments.data, dataset, arguments, labelled=False))
     columns: dict[str, Any] = {} if dataset.files is None else {"file": dataset.files}
     for sentence in unseen_value_notes(_known_values(model), dataset.X):
         note(sentence)
@@ -72,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
     text = csv_text(columns, escape_formulas=not arguments.no_escape)
     if arguments.out:
         write_text(arguments.out, text)
-        note(f"Wrote {len(dataset.X):,} predictions to {arguments.out}.")
+        note(f"Wrote {dataset.X.shape[0]:,} predictions to {arguments.out}.")
     else:
         print_data(text)
     return 0

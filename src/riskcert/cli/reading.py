@@ -9,7 +9,8 @@ from riskcert.cli.sampling import add_sampling_arguments
 if TYPE_CHECKING:
     from riskcert.io.sources import ReadOptions
 
-_WITHOUT_A_FLAG = ("side", "features", "label_features", "not_features", "keep_unused", "labelled", "rules")
+# The cells of a finished model have a flag, but it must not change how other columns are read.
+_WITHOUT_A_FLAG = ("cells", "side", "features", "label_features", "not_features", "keep_unused", "labelled", "rules")
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser, *, task: bool) -> None:
@@ -37,6 +38,11 @@ def add_reading_arguments(parser: argparse.ArgumentParser, *, task: bool) -> Non
     )
     add("--date-format", metavar="FORMAT", help="day-first, month-first, year-first, serial, or such as %%d/%%m/%%Y")
     add("--percent", choices=["fractions", "points"], help="whether 5%% is 0.05 or 5 where it is a plain number")
+    add(
+        "--cells",
+        choices=["as-written", "cleaned"],
+        help="whether a model file gets cells with their outer spaces and units, as pandas reads them, or without",
+    )
     add("--label-map", metavar=("OLD", "NEW"), nargs=2, action="append", help="rename a label; may be repeated")
     if task:
         add("--text", metavar="COL", nargs="+", action="extend", help="read these columns as text or categories")

@@ -1,6 +1,7 @@
 """`riskcert verify`: check an archive against its data."""
 
 import argparse
+import contextlib
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -103,6 +104,8 @@ def _unasked(certificate: "Certificate", requirements: dict[str, float], loss: s
     from riskcert.protocol.catalogue import CUSTOM, metric_name
 
     first = certificate.claims[0]
+    if "difference" in requirements and any(one.code == "old_model_weak" for one in certificate.note_codes):
+        return "The old model does worse than a constant, and may have been misread, so the difference passes no gate."
     if requirements and "abstention" not in requirements and not certificate.unclaimed({"abstention": 1}):
         return (
             "The model may decline rows, and its claims cover the rest. Add a limit such as --require abstention=0.1."
@@ -119,12 +122,14 @@ def _is_built_in(loss: str) -> bool:
 
 
 def _verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification":
-    from riskcert.cli.data import certified_rows
-    from riskcert.cli.old_model import OldModel
+    from riskcert.cli.data import as_written, certified_rows
+    from riskcert.cli.old_model import recorded_old_model
     from riskcert.io.sources import check_labels
+    from riskcert.io.sources.dataset import AS_WRITTEN, CLEANED
     from riskcert.methods.verifier import archive_level
     from riskcert.protocol.checking import FAILED, Level
     from riskcert.workflows.verify import CertifiedRows, Verification, verify_archive
+    from riskcert.workflows.verify_finished import ONLY_CLEANED
 
     certificate, task, code = archive.certificate, archive.certificate.task, dict[str, Any]()
     if certificate.is_about_values:
@@ -132,37 +137,61 @@ def _verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification"
     if arguments.more:
         raise RiskcertError("--data takes several files only for a certificate about evaluation logs. Give one.")
     if arguments.model:
-        from riskcert.io.model_files import open_model_file, why_not_certified
+        from riskcert.io.model_files import open_model_file
 
-        if (found := why_not_certified(certificate, arguments.model)) is not None:
+        if (found := _why_not_certified(certificate, arguments.model)) is not None:
             return Verification(certificate, (archive_level(archive), Level("predictor", FAILED, found)))
         code["estimator"] = open_model_file(arguments.model, allow_pickle=arguments.allow_pickle)
     if certificate.recipe["parameters"].get("surrogate") is not None:
         return _verify_surrogate(archive, arguments, code)
     # A file that cannot be read is bad input; one that holds other values or labels fails the check.
-    rows, against, label, old = certified_rows(arguments.data, certificate, read_options(arguments)), None, None, None
-    if any(claim.metric == "difference" for claim in certificate.claims):
-        label = certificate.recipe["parameters"].get("old_model")
-        old = OldModel.recorded(label and str(label), arguments.against)
-        if old.is_column and old.name not in rows.side:
-            raise RiskcertError(
-                f"The certificate's old model is not the column {old.name!r}. Verify it as it was issued."
-            )
-        against = old.predictions(arguments.data, rows.reading, rows.y, rows.side, arguments)
+    options = read_options(arguments)
+    rows, written = (
+        certified_rows(arguments.data, certificate, options),
+        as_written(arguments.data, certificate, options, labelled=True),
+    )
 
-    def data() -> CertifiedRows:
-        if old is not None and label not in (None, old.label):
-            raise RiskcertError(f"The old model is {label}, and not {old.label}.")
-        y = check_labels(rows.y, task.labels) if task.is_classification and rows.y is not None else rows.y
-        sampling = observe_again_arguments(rows)
-        return CertifiedRows(rows.X, y, sampling.pop("groups"), rows.side, against, True, sampling)
+    def verified(cells: str) -> Verification:
+        against, other = None, None
+        if any(claim.metric == "difference" for claim in certificate.claims):
+            against, other = recorded_old_model(certificate, arguments.data, rows, arguments, cells)
 
-    return verify_archive(archive, data, limits=not arguments.no_limits, code=code)
+        def data() -> CertifiedRows:
+            if other:
+                raise RiskcertError(other)
+            y = check_labels(rows.y, task.labels) if task.is_classification and rows.y is not None else rows.y
+            sampling = observe_again_arguments(rows)
+            return CertifiedRows(rows.X, y, sampling.pop("groups"), rows.side, against, True, sampling, written=written)
+
+        return verify_archive(archive, data, limits=not arguments.no_limits, code=code)
+
+    if not arguments.against or "against_cells" in rows.reading:
+        return verified(AS_WRITTEN)
+    # An earlier release cleaned the old model's cells too.
+    with contextlib.suppress(RiskcertError):
+        if "data" not in (first := verified(AS_WRITTEN)).failed:
+            return first
+    second = verified(CLEANED)
+    return replace(second, warnings=(*second.warnings, *[ONLY_CLEANED.format(who="the old model")] * second.ok))
+
+
+def _why_not_certified(certificate: "Certificate", path: str) -> str | None:
+    """What tells this file from the certified one, found without opening it as a model."""
+    from riskcert.models.files import RUNS_CODE, digest_of
+    from riskcert.report.models import finished_model
+
+    pinned = finished_model(certificate.recipe)
+    if pinned.get("kind") != "file":
+        raise RiskcertError("This certificate is not about a model file. Leave out --model.")
+    digest = digest_of(path, with_code=pinned.get("file_format") in RUNS_CODE)
+    same = digest == pinned.get("digest")
+    return None if same else f"{path} has the SHA-256 {digest}, but the certified file has {pinned.get('digest')}."
 
 
 def _verify_surrogate(archive: "Archive", arguments: argparse.Namespace, code: dict[str, Any]) -> "Verification":
-    from riskcert.cli.data import certified_rows, read_for_model
+    from riskcert.cli.data import as_written, certified_rows, read_as_before, reading_of
     from riskcert.io.sources import check_labels
+    from riskcert.report.scope import scope_sentences
     from riskcert.workflows.surrogate import surrogate_in
     from riskcert.workflows.verify import CertifiedRows, verify_with_surrogate
 
@@ -173,13 +202,19 @@ def _verify_surrogate(archive: "Archive", arguments: argparse.Namespace, code: d
             "Give its labelled rows with --data, and the others with --unlabelled."
         )
     task, rows = inner.certificate.task, certified_rows(arguments.data, inner.certificate, options)
-    others = read_for_model(arguments.unlabelled, task, inner.certificate.reading, options, labelled=False)
-    if archive.certificate.scope() != inner.certificate.scope():
+    outer, own = reading_of(archive.certificate), reading_of(inner.certificate)
+    others, surrogate_rows = (
+        read_as_before(arguments.unlabelled, one, options, labelled=False).X for one in (outer, own)
+    )
+    if archive.certificate.reading and scope_sentences(task, {**outer, "cells": None}) != scope_sentences(
+        task, {**own, "cells": None}
+    ):
         raise RiskcertError("The certificate's scope is not that of its surrogate. Get the original file.")
 
     def labelled() -> CertifiedRows:
         y = check_labels(rows.y, task.labels) if task.is_classification and rows.y is not None else rows.y
         return CertifiedRows(rows.X, y, subgroups=rows.side, read_as_recorded=True)
 
-    unlabelled = CertifiedRows(others.X, read_as_recorded=True)
+    written = as_written(arguments.unlabelled, archive.certificate, options, labelled=False)
+    unlabelled = CertifiedRows(others, read_as_recorded=True, surrogate_rows=surrogate_rows, written=written)
     return verify_with_surrogate(archive, unlabelled, labelled, limits=not arguments.no_limits, code=code)

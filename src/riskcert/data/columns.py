@@ -64,6 +64,8 @@ def plain_values(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind in "biuf" and not may_round(values):
         return values.astype(np.float64)
     cells = values.astype(object)
+    if (pandas := sys.modules.get("pandas")) is not None:  # its own missing value cannot even be compared
+        cells[pandas.isna(cells)] = None
     cells[cells != cells] = None
     if all(cell is None or isinstance(cell, numbers.Real | np.bool_) for cell in cells):
         floats = np.array([np.nan if cell is None else cell for cell in cells], dtype=np.float64)

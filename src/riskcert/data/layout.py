@@ -51,7 +51,7 @@ class Layout:
             return X if same else _ConformedSource(X, self)
         framed = is_pandas(X) or is_polars(X)
         if self.columns and framed:
-            return self._frame(X, self._positions_by_name(column_names(X)))
+            return self._frame(X, self.positions_by_name(column_names(X)))
         if framed and not self.shape and X.shape[1] == 1:
             return plain_column(X, 0)
         if self.shape == (1,) and X.shape[1:] == () and X.dtype.kind == "O":
@@ -87,7 +87,7 @@ class Layout:
             )
         raise RiskcertError(f"Each row of X has shape {shape}, but {model} needs {self.shape}. Reshape or resize them.")
 
-    def _positions_by_name(self, names: list[Any]) -> list[int]:
+    def positions_by_name(self, names: list[Any]) -> list[int]:
         exact = {name: position for position, name in enumerate(names)}
         loose = {name_key(name): position for position, name in enumerate(names)}
         found = [exact.get(column.name, loose.get(name_key(column.name), -1)) for column in self.columns]

@@ -23,7 +23,7 @@ from riskcert.estimators.journal import JournalFile
 from riskcert.estimators.serving import ServedClassifier, ServedModel
 from riskcert.estimators.versions import library_versions
 from riskcert.learners import recipes
-from riskcert.methods.intake import FEATURES, TRAINING, Observations, observe
+from riskcert.methods.intake import TRAINING, Observations, observe
 from riskcert.methods.issuing import BY_TAG, WINDOWS, Procedure, issue
 from riskcert.methods.method import Controls, Method, Step
 from riskcert.methods.scoring import ChunkMap
@@ -115,8 +115,11 @@ class CertifiedEstimator(ServedModel, ABC):
         True
         """
         plan, resolved, data = self._planned(X, y, subgroups, against, plan or Plan(), **sampling)
-        cautions = misuse_notes(self.grid_size) + (shuffle_notes(data, self.random_state) if self._trains else ())
+        cautions = misuse_notes(self.grid_size) + shuffle_notes(data, self.random_state)
         cautions += label_notes(data)
+        cautions += side_data.weak_old_model_notes(
+            data, against, plan.requirements, getattr(resolved, "claims", None) or ()
+        )
         procedure, versions = resolved._procedure(data.task, plan.recipe), library_versions(resolved, plan.recipe)
         controls = Controls(progress or Controls().progress, None, chunk_map)
         with contextlib.ExitStack() as stack:
@@ -138,7 +141,7 @@ class CertifiedEstimator(ServedModel, ABC):
         sampling["independent"] = sampling.get("independent") or self.independent
         data = observe(
             task, X, y, by=self._by(), subgroups=subgroups, positive=getattr(self, "positive", None),
-            role=TRAINING if self._trains else FEATURES, **sampling,
+            role=TRAINING, **sampling,
         )  # fmt: skip
         data, asked, task = side_data.with_old_model(data, X, against), copy.copy(self), data.task
         if data.sampling.needs_holdout:
@@ -148,7 +151,7 @@ class CertifiedEstimator(ServedModel, ABC):
         plan = plan.checked()
         asked._add_claims([*plan.requirements, *(["difference"] if AGAINST in data.side else [])])
         resolved = asked.resolved(task, y, len(y) if data.groups is None else int(data.groups.max()) + 1)
-        side_data.check_against(resolved, data)
+        side_data.check_against(getattr(resolved, "claims", None), data, type(self).__name__)
         recipe = recipes.describe(resolved)
         if not self.independent:  # so that a plan gives the same recipe as it did before there was this parameter
             recipe.get("parameters", {}).pop("independent", None)
@@ -160,8 +163,7 @@ class CertifiedEstimator(ServedModel, ABC):
 
     def _hold_out(self) -> None:
         """Make no picks, since the rows were drawn in a way that has a theorem only for a hold-out."""
-        if self._trains:
-            raise RiskcertError(NEEDS_HOLDOUT)
+        raise RiskcertError(NEEDS_HOLDOUT)
 
     def _by(self) -> list[str]:
         return []

@@ -10,7 +10,7 @@ import numpy as np
 from riskcert.data.digest import digest_data
 from riskcert.data.results import AGAINST
 from riskcert.data.rows import RowSource, take
-from riskcert.errors import RiskcertError, RiskcertWarning
+from riskcert.errors import RiskcertWarning
 from riskcert.methods.intake import Observations
 from riskcert.protocol.remarks import Remark, remark
 
@@ -72,16 +72,3 @@ def label_notes(data: Observations) -> tuple[Remark, ...]:
     strange = np.count_nonzero(data.side.get(AGAINST, 0) == -1)
     notes = [remark("absent_labels", labels=absent[:10])] * bool(absent)
     return (*notes, *[remark("old_model_strange_labels", rows=f"{strange:,}")] * bool(strange))
-
-
-def check_spelling(unknown: list[Any], labels: list[Any], who: str) -> None:
-    def bare(label: Any) -> str:
-        return str(label).casefold().strip(" .")
-
-    known = {bare(label): label for label in labels}
-    for label in unknown:
-        if isinstance(label, str) and isinstance(known.get(bare(label)), str):
-            raise RiskcertError(
-                f"{who} predicts {label!r}, where the data have {known[bare(label)]!r}. "
-                "Spell them the same way, or use --label-map."
-            )

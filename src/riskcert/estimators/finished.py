@@ -1,210 +1,144 @@
-"""The estimators that `certify` returns: a finished model, with all rows as its hold-out and all of δ."""
+"""What `certify` returns, and `load` gives back: a finished model that predicts as its certificate says."""
 
-import json
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from fractions import Fraction
-from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils.metaestimators import available_if
 
 from riskcert.data import inputs
-from riskcert.data.columns import plain_column
+from riskcert.data.columns import column_names
 from riskcert.data.layout import Layout
-from riskcert.data.rows import is_polars, take_as_given
-from riskcert.data.task import Task, few_codes
-from riskcert.errors import RiskcertError
-from riskcert.estimators.goals import ClassifierGoal, NamedClaims, RegressorGoal
-from riskcert.learners.finished.adapters import Answers, as_array
-from riskcert.learners.finished.columns import is_frame
-from riskcert.learners.finished.model import FILE, FUNCTION, LEARNT, PREDICTIONS, FinishedModel
-from riskcert.methods.answered import Answered
-from riskcert.methods.disagreement import Disagreement
-from riskcert.methods.holdout import Holdout
-from riskcert.methods.issuing import BY_TAG, COLUMNS, Procedure
-from riskcert.methods.method import Method
+from riskcert.data.results import Outputs
+from riskcert.data.rows import take
+from riskcert.estimators.finished_recipe import LEARNT, PREDICTIONS, FinishedPredictor, Settings, as_matrix
+from riskcert.estimators.served_rows import from_dicts
+from riskcert.estimators.serving import ServedClassifier, ServedModel
+from riskcert.learners.scikit import as_learner
+from riskcert.methods.fingerprint import Fingerprint
+from riskcert.methods.issuing import Shipped
+from riskcert.methods.sample import KeptRows
+from riskcert.methods.seen_rows import SeenRows
+from riskcert.models.answers import Answers
+from riskcert.models.calls import Call, Recorded
+from riskcert.models.columns import is_frame
 from riskcert.protocol.budget import Budget
-from riskcert.protocol.certificate import claim_from_json
-from riskcert.protocol.tally import rounded_up
+from riskcert.protocol.certificate import Certificate
+from riskcert.protocol.goal import Criteria
+from riskcert.protocol.learner import Runtime, Setup
 
 
-class _FinishedEstimator(NamedClaims):
-    prior_fraction = 0.0
+class Finished(ServedModel):
     _trains = False
-    estimator: FinishedModel
-    labels: Sequence[Any] = ()
-    surrogate: str | None
+    settings_: Settings
+    criteria_: Criteria
+    predictor_: FinishedPredictor
 
-    def _spare_labels(self) -> tuple[Any, ...]:
-        return tuple(self.labels)
+    @classmethod
+    def of(
+        cls,
+        certificate: Certificate,
+        settings: Settings,
+        predictor: FinishedPredictor,
+        kept: KeptRows,
+        seen: SeenRows | None,
+    ) -> "Finished":
+        model: Any = FinishedClassifier() if certificate.task.is_classification else FinishedRegressor()
+        budget = Budget.of(float(settings.delta)).one_of(int(settings.grid_size))
+        model.settings_, model.criteria_ = settings, settings.goal(predictor.record.kind).criteria(kept.setup, budget)
+        chosen = {name: value for claim in certificate.claims for name, value in claim.decision.items()}
+        decision, loss = replace(model.criteria_.decision, **chosen), model.criteria_.steering.loss
+        fingerprint = Fingerprint(predictor.arrays(), np.empty((0, 0)))
+        return model.adopt(certificate, Shipped(Runtime(), predictor, decision, loss, kept, fingerprint, seen))
+
+    def rows_for_model(self, X: Any) -> Any:
+        """Rows in the container that was certified reach the model as they are. Others are first put into it."""
+        layout = self.certificate_.task.layout
+        if self.predictor_.record.kind == PREDICTIONS:
+            return X
+        X = self._features(X)
+        given = Layout.of(X)
+        if given.container != layout.container or (not layout.columns and given.shape != layout.shape):
+            return layout.conform(X, type(self).__name__)
+        names = [column.name for column in layout.columns]
+        if not is_frame(X) or column_names(X) == names:
+            return X
+        X = X[[column_names(X)[at] for at in layout.positions_by_name(column_names(X))]]
+        X.columns = names
+        return X
+
+    def table(self, X: Any, order: np.ndarray | None = None) -> Outputs:
+        """The outputs for these rows, before any threshold. `order` is that of `models.scoring.score`."""
+        return self.predictor_.outputs(self.rows_for_model(X), order=order)
 
     def _features(self, X: Any) -> Any:
-        """Predictions and scores become one matrix of answers."""
-        finished = self.estimator
-        if finished.kind != PREDICTIONS:
-            return inputs.as_features(X)
-        task = Task(Layout("array", ()), tuple(self.labels) or None, "object" if _is_text(self.labels) else None)
-        only_labels = finished.output == "labels" and finished.scores is None and self.labels and is_polars(X)
-        if only_labels and not finished.numbered and (codes := _codes(X.to_series(0), self.labels)) is not None:
-            return codes[:, None]
-        return finished.matrix(
-            given_answers(X, with_scores=finished.output == "labels" and finished.scores is not None), task
-        )
+        """What the data's digest covers: the rows, or else the predictions that stand in for them."""
+        if self.predictor_.record.kind == PREDICTIONS:
+            return as_matrix(self.table(X))
+        return inputs.as_features(from_dicts(X, self.certificate_.task.layout))
 
-    def _cutter(self, given: Any, conformed: Any) -> Callable[[np.ndarray], Any]:
-        names = list(conformed.columns) if is_frame(conformed) and is_polars(conformed) == is_polars(given) else None
-        if self.estimator.kind == FUNCTION and names and is_frame(given) and set(names) <= set(given.columns):
-            return partial(take_as_given, given[names])
-        return super()._cutter(given, conformed)
+    def _outputs(self, X: Any, *, scored: bool = False) -> Outputs:
+        return self.fitted_.decision.applied(self.table(X))
 
-    def method(self, task: Task, budget: Budget) -> Method:
-        finished = self.estimator
-        if not isinstance(finished, FinishedModel):
-            raise RiskcertError("This estimator is made by certify(model, X, y). Call that.")
-        if finished.kind == PREDICTIONS and tuple(self.labels) != (task.classes or ()):  # they encode the predictions
-            raise RiskcertError("The recipe's labels are not the certificate's. Get the original file.")
-        goal = replace(self.goal(), clips_predictions=finished.kind == LEARNT)
-        method: Holdout
-        if self.surrogate is not None:
-            stated = json.loads(self.surrogate)
-            if finished.kind in (FUNCTION, PREDICTIONS):
-                raise RiskcertError("With a surrogate, the model must be an estimator, a module, a booster or a file.")
-            method = Disagreement(
-                finished, goal, budget, claim_from_json(stated["claim"]), tuple(stated["assumptions"])
-            )
-        elif finished.kind == FUNCTION:
-            method = Answered(finished, goal, budget, finished.reader(task))
-            method.not_repeated = "The function was not asked again, so the archive's answers are taken as its own."
-        elif finished.kind == PREDICTIONS:
-            method = Holdout(finished, replace(goal, predictor="whatever produced the predictions"), budget)
-            method.not_repeated = "No model was given, so nothing shows what produced the predictions."
-        else:
-            method = Holdout(finished, goal, budget)
-        tied = (
-            "has the SHA-256 that the certificate names"
-            if finished.kind == FILE
-            else "is the one that the certificate names"
-        )
-        method.learns = False
-        method.takes_stored_weights = method.not_repeated or f"The model that is scored {tied}."
-        return method
+    def _scores(self, X: Any) -> np.ndarray:
+        return np.asarray(self.table(X).scores)
 
-    def _procedure(self, task: Task, recipe: Any = None) -> Procedure:
-        procedure = super()._procedure(task, recipe)
-        delta = procedure.delta
-        if self.surrogate is not None:
-            delta = rounded_up(Fraction(delta) + Fraction(json.loads(self.surrogate)["delta"]))
-            delta = next(
-                (
-                    short
-                    for digits in range(1, 17)
-                    if (short := float(f"{delta:.{digits}g}")) >= delta and math.isclose(short, delta)
-                ),
-                delta,
-            )
-        return replace(
-            procedure, delta=delta, user_code=False, chunks=COLUMNS if self.estimator.kind == PREDICTIONS else BY_TAG
-        )
+    def predict(self, X: Any) -> np.ndarray:
+        """Labels or numbers. A classifier gives None, and a regressor NaN, where the model has no usable answer."""
+        outputs, task = self._outputs(X), self.certificate_.task
+        if not task.is_classification or (outputs.declined is None and not outputs.unanswered.any()):
+            return task.decode(outputs.prediction)
+        silent = outputs.unanswered if outputs.declined is None else outputs.unanswered | outputs.declined
+        return np.where(silent, None, task.decode(outputs.prediction))  # type: ignore[call-overload]
 
 
-def _is_text(labels: Sequence[Any]) -> bool:
-    return bool(labels) and isinstance(labels[0], str)
+class FinishedClassifier(ServedClassifier, Finished):
+    """What `certify` returns for a classifier, with `certificate_`, `predict` and `score`."""
+
+    predict = Finished.predict
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted rightly. A row that is declined or has no answer is not one of them."""
+        return float(np.average(self.predict(X) == np.ravel(y), weights=sample_weight))
+
+    @available_if(lambda self: self.settings_.sets is not None)
+    def predict_set(self, X: Any) -> np.ndarray:
+        """Whether each of `classes_` is in each row's certified prediction set."""
+        return np.asarray(self._outputs(X).members)
 
 
-def _codes(column: Any, labels: Sequence[Any]) -> np.ndarray | None:
-    """Millions of labels are slow as Python objects, and quick to compare where they lie."""
-    if column.null_count() or column.dtype.is_numeric() == isinstance(labels[0], str | bool):
-        return None
-    return few_codes(lambda label: (column == label).to_numpy(), labels, len(column))
+class FinishedRegressor(RegressorMixin, Finished):
+    """What `certify` returns for a regressor, with `certificate_`, `predict` and `score`."""
+
+    @available_if(lambda self: self.settings_.interval is not None)
+    def predict_interval(self, X: Any) -> np.ndarray:
+        """The lower and the upper limit of each row's certified interval, both included."""
+        outputs = self._outputs(X)
+        assert outputs.spread is not None
+        return np.column_stack([outputs.prediction - outputs.spread, outputs.prediction + outputs.spread])
 
 
-def given_answers(X: Any, *, with_scores: bool = False) -> Answers:
-    """Predictions or scores as users hold them. With both, a pair, or a table whose first column is the predictions."""
-    if isinstance(X, tuple) and len(X) == 2 and np.ndim(X[0]):
-        both = Answers(given_answers(X[0]).values, given_answers(X[1]).values)
-        if len(X[0]) != len(X[1]):
-            raise RiskcertError(f"There are {len(X[0]):,} predictions and {len(X[1]):,} scores. Give one for each row.")
-        return both
-    if is_frame(X) or with_scores:
-        X = X if is_frame(X) else np.asarray(X)
-        first, *others = (plain_column(X, at) for at in range(X.shape[1]))
-        if with_scores:
-            return given_answers((first, np.column_stack(others))) if others else Answers(as_array(first))
-        X = np.column_stack([first, *others]) if others else first
-    values = as_array(X)
-    if values.ndim not in (1, 2) or not len(values) or values.dtype.kind not in "biufU":
-        raise RiskcertError(
-            "Predictions and scores need a label or a number for every row. Fill in or remove the gaps."
-        )
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
-        row = int(np.argwhere(~np.isfinite(values))[0][0])
-        raise RiskcertError(
-            f"The prediction or score of row {row} (counting from 0) is missing or infinite. Fill it in."
-        )
-    return Answers(values)
+class LearntCall(Call):
+    """A model that one of riskcert's learners trained on every labelled row, restored from its weights."""
 
-
-class FinishedClassifier(ClassifierGoal, _FinishedEstimator):
-    """What `certify` returns for a classifier. Its parameters are those of `certify`."""
+    kind = LEARNT
 
     def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        labels: Sequence[Any] = (),
-        delta: float = 0.01,
-        loss: Any = "zero_one",
-        also: Any = (),
-        per_class: bool = False,
-        claims: Sequence[str] | None = None,
-        by: Sequence[str] | None = None,
-        positive: Any = None,
-        two_sided: bool = False,
-        threshold: float | Mapping[str, float] | None = None,
-        abstain: float | None = None,
-        sets: float | None = None,
-        gap: bool = False,
-        old_model: str | None = None,
-        surrogate: str | None = None,
-        grid_size: int = 1,
-        independent: bool = False,
-        random_state: int | None = 0,
+        self, learner: Any, setup: Setup, weights: Mapping[str, np.ndarray], environment: Mapping[str, Any]
     ) -> None:
-        self._keep_parameters(locals())
+        self.learner, self.task, self.environment = as_learner(learner), setup.task, environment
+        self.described, self.weights = learner, weights
+        with self.learner.session(environment):
+            super().__init__(self.learner.restore(setup, setup.prior, {}, dict(weights)))
+        self.exact = self.model.exact
+        scores = "probabilities" if self.model.probabilistic else None
+        self.recorded = Recorded(None, setup.task.classes, "labels", scores, is_default=False)
 
-
-class FinishedRegressor(RegressorGoal, _FinishedEstimator):
-    """What `certify` returns for a regressor. Its parameters are those of `certify`."""
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        delta: float = 0.01,
-        loss: Any = "mae",
-        also: Any = (),
-        target_range: tuple[float, float] | str | None = None,
-        tolerance: float | None = None,
-        sigma: float | str | None = None,
-        claims: Sequence[str] | None = None,
-        by: Sequence[str] | None = None,
-        two_sided: bool = False,
-        interval: float | None = None,
-        gap: bool = False,
-        old_model: str | None = None,
-        surrogate: str | None = None,
-        grid_size: int = 1,
-        independent: bool = False,
-        random_state: int | None = 0,
-    ) -> None:
-        self._keep_parameters(locals())
-
-    def resolve(self, task: Task, units: int) -> None:
-        # There are no prior rows to give a range, and intervals need none.
-        if self.interval is not None and self.claims is None and self.target_range is None and self.loss == "mae":
-            self.claims = ["coverage"]
-
-
-Finished = FinishedClassifier | FinishedRegressor
+    def answer(self, rows: Any) -> Answers:
+        with self.learner.session(self.environment):
+            prepared = self.learner.prepare(take(self.task.layout.conform(rows), np.arange(rows.shape[0])))
+            outputs = self.model.outputs(prepared)
+            scores = self.model.scores(prepared) if self.model.probabilistic else None
+        return Answers.of(self.task.decode(outputs.prediction), scores)

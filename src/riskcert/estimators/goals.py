@@ -9,14 +9,11 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from riskcert.estimators.base import CertifiedClassifier, CertifiedEstimator
+from riskcert.estimators.finished_recipe import listed as listed
 from riskcert.protocol.catalogue import metric_name
 from riskcert.protocol.goal import OWN_LOSS, Goal
 from riskcert.protocol.plan import FIRST_CLAIM
 from riskcert.protocol.ranges import widened
-
-
-def listed(names: Any) -> tuple[Any, ...]:
-    return (names,) if isinstance(names, str | int) else () if names is None else tuple(names)
 
 
 class WrapsEstimator(CertifiedEstimator):

@@ -23,14 +23,14 @@ _FEW_ROWS = 64
 def as_trained(certificate: Certificate, X: Any) -> Any:
     """`X` with the cells of the model's columns read by the certificate's rules. `X` itself is not changed."""
     task, reading = certificate.task, certificate.reading or {}
-    layout, X = task.layout, _from_dicts(X, task.layout)
+    layout, X = task.layout, from_dicts(X, task.layout)
     framed = is_pandas(X) or is_polars(X)
     if not (framed and X.shape[0] and X.shape[1]):
         X = inputs.as_features(X)
     if not layout.columns or not (framed or (isinstance(X, np.ndarray) and X.shape[1:] == layout.shape)):
         return X
     names, own = column_names(X) if framed else None, [column.name for column in layout.columns]
-    positions = range(len(own)) if names in (None, own) else layout._positions_by_name(names or [])
+    positions = range(len(own)) if names in (None, own) else layout.positions_by_name(names or [])
     texts = {one.name: one for one in task.text_columns or ()}
     entries = {entry["name"]: entry for entry in reading.get("columns") or ()}
     markers = _FROM_PYTHON if not reading else MISSING_TEXT
@@ -54,7 +54,7 @@ def as_trained(certificate: Certificate, X: Any) -> Any:
     return _with_columns(X, changed) if changed else X
 
 
-def _from_dicts(X: Any, layout: Layout) -> Any:
+def from_dicts(X: Any, layout: Layout) -> Any:
     """One dict is one row, unless all its values are lists, which are then columns."""
     if isinstance(X, Mapping):
         cells = list(X.values())
@@ -73,7 +73,7 @@ def _from_dicts(X: Any, layout: Layout) -> Any:
         return X  # its pipeline takes the dicts themselves
     keys = list(dict.fromkeys(key for row in X for key in row))
     table = np.empty((len(X), len(layout.columns)), dtype=object)
-    for at, (column, position) in enumerate(zip(layout.columns, layout._positions_by_name(keys), strict=True)):
+    for at, (column, position) in enumerate(zip(layout.columns, layout.positions_by_name(keys), strict=True)):
         spellings = [keys[position], *(key for key in keys if name_key(key) == name_key(column.name))]
         spellings = spellings[:1] if keys[position] == column.name else spellings
         for row, cells in enumerate(X):

@@ -1,7 +1,7 @@
 """What a certified estimator does once it is fitted or loaded: it predicts as the certified predictor does."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self
 
@@ -123,15 +123,11 @@ class ServedModel(BaseEstimator):
     def _prepared_chunks(self, X: Any) -> Iterator[Iterator[Any]]:
         check_is_fitted(self, "certificate_")
         X = self._served(X)
-        cut = self._cutter(X, self.certificate_.task.layout.conform(X, type(self).__name__))
+        cut = partial(take, self.certificate_.task.layout.conform(X, type(self).__name__))
         runtime, rows = self.fitted_.runtime, count_rows(X)
         spans = (np.arange(start, min(rows, start + CHUNK_ROWS)) for start in range(0, rows, CHUNK_ROWS))
         with runtime.session(self.certificate_.environment):
             yield (runtime.prepare(cut(span)) for span in spans)
-
-    def _cutter(self, given: Any, conformed: Any) -> Callable[[np.ndarray], Any]:
-        """What takes some of these rows in the form that the predictor was scored on."""
-        return partial(take, conformed)
 
 
 class ServedClassifier(ClassifierMixin, ServedModel):

@@ -26,9 +26,9 @@ from riskcert.protocol.losses import Loss
 from riskcert.protocol.plan import Plan, required_of
 from riskcert.protocol.remarks import Remark, as_remarks, remark
 
-# How rows are put into batches: by tag; in file order where they stay on disk, for the libraries' own row-by-row
-# models; or in long runs, where predictions are only read and no model could see a batch.
-BY_TAG, WINDOWS, COLUMNS = "by tag", "windows", "columns"
+# How rows are put into batches: by tag; or in file order where they stay on disk, for the libraries' own row-by-row
+# models. A table of outputs is read in long runs, since no model could see a batch.
+BY_TAG, WINDOWS = "by tag", "windows"
 COLUMN_ROWS = 1 << 18
 
 
@@ -50,8 +50,7 @@ class Procedure:
         on_disk = isinstance(data.X, RowSource) and data.X.stays_on_disk
         return data.sample(
             self.seed, key, prior_fraction=self.prior_fraction, validation_fraction=self.validation_fraction,
-            in_file_order=self.chunks == COLUMNS or (on_disk and self.chunks == WINDOWS),
-            chunk_rows=COLUMN_ROWS if self.chunks == COLUMNS else None,
+            in_file_order=on_disk and self.chunks == WINDOWS,
         )  # fmt: skip
 
     def assumptions(self, sample: Sample) -> tuple[Remark, ...]:
@@ -121,10 +120,8 @@ def issue(
         fingerprint = Fingerprint.of(outcome.predictor, runtime, kept)
         _check_restores(runtime, kept, outcome, fingerprint)
     shipped = Shipped.of(method, outcome.predictor, outcome.claims, kept, fingerprint)
-    texts = None
-    if method.learns:
-        shipped = replace(shipped, seen=SeenRows.of(data.X))
-        texts = text_columns_of(data.X, data.task.layout, (plan.reading or {}).get("missing") or ())
+    shipped = replace(shipped, seen=SeenRows.of(data.X))
+    texts = text_columns_of(data.X, data.task.layout, (plan.reading or {}).get("missing") or ())
     certificate = certificate_of(
         plan, data, sample, procedure.delta, outcome.claims, procedure.assumptions(sample), shipped.loss,
         notes=(*notes, *outcome.notes, *fallback_note, *range_note(data.y, shipped.decision.limits)),

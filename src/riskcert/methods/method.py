@@ -53,9 +53,7 @@ class Method(ABC):
     """
 
     runtime: Runtime
-    learns = True  # whether the predictor can depend on the rows that it is certified with
     takes_stored_weights = ""  # if the verifier may score the stored weights without retraining, why
-    not_repeated = ""  # if the predictor's outputs must be taken on trust, why
 
     def settle(self, sample: Sample) -> Sample:
         """The sample with its final split and forecast, decided from the rows set aside so far and from no others."""

@@ -73,7 +73,7 @@ class SeenRows:
         return _DRIFT * share / (1 + (_DRIFT - 1) * share)
 
 
-def check_unseen_by(model: Any, X: Any, *, certified_too: bool = False) -> None:
+def check_unseen_by(model: Any, X: Any) -> None:
     """Refuse rows from the file that a riskcert model was fitted on. Any other model passes, as it keeps no record."""
     seen = getattr(getattr(model, "fitted_", None), "seen", None)
     if seen is not None:

@@ -26,7 +26,6 @@ from riskcert.protocol.checking import (
     FAILED,
     NOT_CHECKED,
     NOT_NEEDED,
-    NOT_REPEATED,
     NOT_REPRODUCED,
     PASSED,
     Level,
@@ -121,8 +120,6 @@ class Verifier:
             return Level(name, NOT_REPRODUCED, f"{error} This machine differs: {cause}.")
         except RiskcertError as error:
             return Level(name, FAILED, str(error))
-        if detail and detail == self.method.not_repeated:
-            return Level(name, NOT_REPEATED, detail)
         return (
             Level(name, PASSED, detail)
             if detail
@@ -189,7 +186,7 @@ class Verifier:
                     "Trained again from the recipe and the data, the model is not the one that the certificate names. "
                     "If you have the model's archive, give it with --model or model=."
                 )
-            return self.method.not_repeated or "Trained again, the model is the one that the certificate names."
+            return "Trained again, the model is the one that the certificate names."
         if stored.digest_with(model_of(certificate.recipe), certificate.rules) != certificate.predictor_digest:
             raise RiskcertError("The predictor in the archive is not the one that the certificate names.")
         # The picks level has shown that the stored rows are the data's, so refitting on them is the rebuild.

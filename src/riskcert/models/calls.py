@@ -10,16 +10,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from riskcert.data.rows import count_rows, is_polars, private_copy
+from riskcert.data.layout import Layout
+from riskcert.data.rows import RowSource, count_rows, is_polars, private_copy, take_as_given
 from riskcert.errors import RiskcertError, import_extra
 from riskcert.models.answers import Answers
-from riskcert.models.columns import as_matrix, as_pandas, check_indicators, is_frame, select, sources_of
+from riskcert.models.columns import (
+    are_only_positions,
+    as_matrix,
+    as_pandas,
+    check_indicators,
+    is_frame,
+    select,
+    sources_of,
+)
 from riskcert.models.references import is_instance
 
 if TYPE_CHECKING:
     from riskcert.models.files import ModelFile
 
 CLASSIFICATION, REGRESSION = "classification", "regression"
+_ROWS_SEARCHED = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -57,10 +67,16 @@ class Call:
             return list(columns)
         return list(dict.fromkeys(columns[at] for at, _ in sources_of(self.inputs, columns)))
 
-    def expression_for(self, rows: Any) -> str:
-        """Check that these rows hold its inputs, and say how it is called on them."""
-        if self.inputs and is_frame(rows) and check_indicators(rows, self.inputs):
-            return self.expression.replace("rows", "pandas.get_dummies(rows)")
+    @property
+    def names_its_inputs(self) -> bool:
+        return bool(self.inputs) and not are_only_positions(self.inputs or ())
+
+    def expression_for(self, rows: Any, order: np.ndarray) -> str:
+        """Check that these rows hold its inputs, and say how it is called on them. `order` shuffles the rows."""
+        if self.inputs and Layout.of(rows).columns:
+            rows = take_as_given(rows, order[:_ROWS_SEARCHED]) if isinstance(rows, RowSource) else rows
+            if check_indicators(rows, self.inputs):
+                return self.expression.replace("rows", "pandas.get_dummies(rows)")
         return self.expression
 
 

@@ -171,6 +171,17 @@ def open_model(path: str | os.PathLike[str], vet: Vet, *, allow_pickle: bool = F
     return ModelFile.read(path, with_code=True).open(vet, allow_pickle=True)
 
 
+def digest_of(path: str | os.PathLike[str], *, with_code: bool = True) -> str:
+    """`ModelFile.digest`, or the plain SHA-256 of a file that is no model file. By default it covers a whole folder."""
+    try:
+        return ModelFile.read(path, with_code=with_code).digest
+    except RiskcertError:
+        if not Path(path).is_file():
+            raise
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def format_of(content: bytes) -> str:
     found = next((name for name, start in _STARTS.items() if re.match(start, content[:256])), None)
     if found == "skops" and b"certificate.json" in content[:256]:

@@ -3,16 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from riskcert.estimators.finished_recipe import is_finished as is_finished
 from riskcert.protocol.certificate import VALUES_RECIPE
 from riskcert.report.values import source_name
 
-_FINISHED = ("riskcert.FinishedClassifier", "riskcert.FinishedRegressor")
 _KINDS = {"file": "a model's file", "function": "a function", "learnt": "trained on all the labelled rows"}
-
-
-def is_finished(recipe: Mapping[str, Any]) -> bool:
-    """Whether the model was given as it is, and riskcert trained nothing."""
-    return recipe.get("class") in _FINISHED
 
 
 def finished_model(recipe: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -54,6 +54,16 @@ _WORDS = {
     "posterior_fixed": "The posterior was fixed before its loss was estimated by sampling, and not chosen among such "
     "estimates.",
     # Finished models.
+    "model_unseen": "The model never saw these rows: it was neither trained, tuned nor chosen on them.",
+    "predictions_unseen": "Whatever produced the predictions never saw these rows: it was neither trained, tuned nor "
+    "chosen on them.",
+    "predictions_own": "The predictions are its own, and each was made from its row alone.",
+    "answers_own": "The answers in the archive are the function's own. Each depends on its row and on fresh chance "
+    "alone, and the function will go on behaving as it did.",
+    "called_as": "The model is called as {call}, wherever it is used.",
+    "outputs_are": "Its outputs are read as {kind}.",
+    "class_order": "Its classes are read as {classes}, in that order, wherever it is used.",
+    "class_codes": "Its answers {codes} are read as the labels {classes}, wherever it is used.",
     "old_model_unseen": "The old model{name} never saw the certified rows.",
     "unlabelled_rows": "The unlabelled rows come from the same distribution as the labelled ones, and neither model "
     "saw them.",
@@ -92,6 +102,9 @@ _WORDS = {
     "absent_labels": "No row is labelled {labels}, so such a prediction always counts as wrong.",
     "old_model_strange_labels": "On {rows} rows the old model predicts a label that no row has, which counts as its "
     "error.",
+    "old_model_weak": "The old model does worse than a constant. Check that it was given its columns and classes "
+    "rightly.",
+    "answers_from_journal": "{reused} of the {rows} answers come from the journal of an earlier call.",
     "outside_range": "{outside} of the {rows} targets lie outside the target range, so the unclipped loss may be "
     "larger.",
     "constant_stands_in": "The certified predictor is a constant that stands in for the model, because {reason}",

@@ -61,6 +61,10 @@ def _about_values(reading: Mapping[str, Any]) -> dict[str, Any]:
     settings = [f"--{name.replace('_', '-')} {value}" for name, value in flags.items() if name not in said]
     return {
         "The claim covers only rows labelled {}.": reading.get("classes"),
+        "The model gets its cells {}, without outer spaces or units.": ["cleaned"]
+        * (reading.get("cells") == "cleaned"),
+        "The old model gets its cells {}, without outer spaces or units.": ["cleaned"]
+        * (reading.get("against_cells") == "cleaned"),
         "Labels are renamed, from and to: {}.": reading.get("label_map"),
         "These values are read as missing: {}.": [""] if reading.get("missing") == [] else reading.get("missing"),
         "Among text, these values are read as missing: {}.": None if usual else markers or [""],

@@ -8,16 +8,16 @@ from typing import Any
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.claim import SUM
 from riskcert.report import phrases, wording
-from riskcert.report.against_holdout import holdout_sentences
 from riskcert.report.models import is_finished
 
 
 def summary(model: Any, extra: list[tuple[str, str]], measured_holdout: Certificate | None = None) -> str:
     """A fitted model's claims, evidence, `extra` labelled lines, comparison with a hold-out and assumptions."""
     rules = [("Rules" if not at else "", rule) for at, rule in enumerate(rules_of(model))]
-    beside = beside_holdout(model.certificate_, measured_holdout)
+    certificate = getattr(model, "certificate_", model)
+    beside = beside_holdout(certificate, measured_holdout)
     holdout = [("Hold-out", " ".join(["For comparison only.", *beside]))] if beside else []
-    return wording.summary(model.certificate_, [*rules, *extra, *holdout], wrapped)
+    return wording.summary(certificate, [*rules, *extra, *holdout], wrapped)
 
 
 def beside_holdout(certificate: Certificate, measured: Certificate | None) -> list[str]:
@@ -27,7 +27,11 @@ def beside_holdout(certificate: Certificate, measured: Certificate | None) -> li
     plain = phrases.is_about_all_rows(claim) and not claim.scale.flipped and claim.metric != "difference"
     if plain and (claim.loss == loss or claim.metric == "custom") and certificate.threshold is None:
         trained_here = not is_finished(certificate.recipe) and claim.method != SUM
-        return holdout_sentences(certificate, measured) if trained_here or measured else []
+        if not (trained_here or measured):
+            return []
+        from riskcert.report.against_holdout import holdout_sentences  # which imports scikit-learn
+
+        return holdout_sentences(certificate, measured)
     if measured is None:
         return []
     rival = measured.claims[0]
@@ -35,7 +39,7 @@ def beside_holdout(certificate: Certificate, measured: Certificate | None) -> li
 
 
 def rules_of(model: Any) -> list[str]:
-    return list(model.rules()) if hasattr(model, "rules") else []
+    return list(model.rules()) if callable(getattr(model, "rules", None)) else []
 
 
 def wrapped(lead: str, text: str) -> str:

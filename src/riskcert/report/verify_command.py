@@ -3,9 +3,10 @@
 import shlex
 from dataclasses import dataclass
 
-from riskcert.learners.finished.model import SURROGATE
+from riskcert.estimators.finished_recipe import SURROGATE
 from riskcert.learners.recipes import needs_code
 from riskcert.methods.fingerprint import Fingerprint
+from riskcert.models.files import RUNS_CODE
 from riskcert.protocol.certificate import Certificate
 from riskcert.report.models import design_functions, finished_model
 from riskcert.report.values import value_verify_command
@@ -58,9 +59,9 @@ def verify_command(certificate: Certificate, names: FileNames) -> VerifyCommand:
         files["against"] = (names.against or recorded.get("against_file"), "OLD", "the old model's file")
     flags = [f"--{flag} {_quoted(name) if name else blank}" for flag, (name, blank, _) in files.items()]
     said = [f"{blank} stands for {meaning}." for name, blank, meaning in files.values() if not name]
-    if finished.get("file_format") == "pickle":
+    if finished.get("file_format") in RUNS_CODE:
         flags.append(f"--model {_quoted(finished['name'])} --allow-pickle")
-        said.append("The model is a pickle, and opening one runs any code that it holds.")
+        said.append("The model holds a pickle or code, and opening it runs that code.")
     return VerifyCommand(" ".join(["riskcert verify", _quoted(names.archive), *flags]), remarks=tuple(said))
 
 

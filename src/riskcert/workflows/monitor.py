@@ -15,7 +15,9 @@ from riskcert.data.digest import digest_json
 from riskcert.data.results import AGAINST
 from riskcert.errors import RiskcertError, RiskcertWarning
 from riskcert.estimators.base import CertifiedEstimator
-from riskcert.io.archive.loading import reader_of_predictions
+from riskcert.estimators.serving import ServedModel
+from riskcert.io.archive.contents import Archive
+from riskcert.io.archive.loading import restored
 from riskcert.methods.issuing import model_of
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.claim import Claim
@@ -96,8 +98,8 @@ class Monitor:
         state: str | os.PathLike[str] | None = None,
     ) -> None:
         if isinstance(model, Certificate) and _is_of_predictions(model):
-            model = reader_of_predictions(model)
-        if not isinstance(model, CertifiedEstimator) or not hasattr(model, "certificate_"):
+            model = restored(Archive(model))
+        if not isinstance(model, ServedModel) or not hasattr(model, "certificate_"):
             raise RiskcertError("Only a certified model can be watched. Pass what fit, certify or load returns.")
         if not isinstance(alpha, int | float | np.floating) or not 1e-300 <= float(alpha) < 1:
             raise RiskcertError(f"alpha must lie between 0 and 1, not {alpha!r}. Write 1% as 0.01.")

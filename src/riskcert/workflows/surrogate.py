@@ -3,7 +3,6 @@
 import json
 import os
 import tempfile
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,25 +10,26 @@ from typing import Any
 import numpy as np
 
 from riskcert.data import inputs
-from riskcert.data.digest import digest_arrays
 from riskcert.data.rows import count_rows
 from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
-from riskcert.estimators.finished import Finished, FinishedClassifier, FinishedRegressor
-from riskcert.estimators.goals import listed
-from riskcert.estimators.interpretation import finished_estimator
-from riskcert.estimators.side_data import predictions_by_tag
-from riskcert.io.archive import Archive, load, read_archive
+from riskcert.estimators.finished import Finished, LearntCall
+from riskcert.estimators.finished_recipe import SURROGATE, Settings, listed
+from riskcert.io.archive import Archive, load, read_archive, stored_rows
 from riskcert.io.archive.loading import restored
 from riskcert.io.archive.saving import archive_of
-from riskcert.learners.finished.model import LEARNT, SURROGATE, FinishedModel
+from riskcert.learners import recipes
 from riskcert.learners.scikit import as_learner
 from riskcert.methods.sample import Sample
 from riskcert.methods.seen_rows import check_unseen_by
-from riskcert.protocol.certificate import Certificate
+from riskcert.models.calls import CLASSIFICATION, REGRESSION, Call
+from riskcert.models.scoring import ask, shuffled
+from riskcert.protocol.certificate import Certificate, claim_from_json
 from riskcert.protocol.plan import Plan
+from riskcert.workflows.finished import Asked, Table, model_table
 from riskcert.workflows.grid import with_parameters
 
+_WITH_A_SURROGATE = {"delta", "grid_size", "random_state", "independent", "other_columns"}
 _OTHER_CLAIMS = ("also", "per_class", "by", "two_sided", "threshold", "abstain", "interval", "sets", "gap")
 
 
@@ -95,82 +95,89 @@ def fit_on_all_rows(
             "This learner's model cannot be stored. "
             "Train it yourself, and use certify(model, unlabelled, surrogate=...)."
         )
-    finished = FinishedModel(
-        LEARNT, f"{type(resolved).__name__} of all {len(labels):,} rows", digest_arrays(weights), learner=resolved
-    )
-    finished._weights = weights
-    model, rows, targets = by_surrogate(finished, surrogate, unlabelled, grid_size=estimator.grid_size, **half)
-    return model.fit(rows, targets, plan=plan, notes=surrogate.certificate_.note_codes)
+    call = LearntCall(resolved, stored_rows.without_rows(surrogate.fitted_.kept).setup, weights, learner.environment())
+    call.name = f"{type(resolved).__name__} of all {len(labels):,} rows"
+    shared = {"grid_size": estimator.grid_size, "independent": surrogate.certificate_.sampling.independent, **half}
+    asked = Asked(plan=plan, parameters=shared, notes=surrogate.certificate_.note_codes)
+    model = surrogate_table(call, surrogate, unlabelled, asked).certified()
+    model.fitted_ = replace(model.fitted_, seen=surrogate.fitted_.seen)  # it was trained on the labelled rows
+    return model
 
 
-def by_surrogate(
-    finished: FinishedModel,
-    surrogate: Any,
-    X: Any,
-    *,
-    output: str = "auto",
-    classes: Sequence[Any] | None = None,
-    **parameters: Any,
-) -> tuple[Finished, Any, np.ndarray]:
-    """An unfitted estimator, the unlabelled rows, and the surrogate's predictions as their targets."""
-    if extra := parameters.keys() - {"delta", "grid_size", "random_state"}:
+def surrogate_table(call: Call, surrogate: Any, X: Any, asked: Asked, *, surrogate_rows: Any = None) -> Table:
+    """The model's table, with the surrogate's predictions as its targets.
+
+    `surrogate_rows` are the same rows as the surrogate reads them, where that differs from `X`.
+    """
+    given = {name for name, value in asked.parameters.items() if value is not None and value is not False}
+    if extra := (given | ({"against"} if asked.against is not None else set())) - _WITH_A_SURROGATE:
         raise RiskcertError(
             f"A surrogate gives one claim, of its own loss, so {min(extra)} does not apply. Leave it out."
         )
+    if type(call) is Call and call.file is None:
+        raise RiskcertError("With a surrogate, the model must be an estimator, a module, a booster or a file.")
     original = load(surrogate) if isinstance(surrogate, str | os.PathLike) else surrogate
     if not hasattr(original, "certificate_"):
         raise RiskcertError("The surrogate must be a fitted riskcert model, or the path of its archive.")
     if void := original.certificate_.void:
         raise RiskcertError(f"The surrogate's certificate is void: {void[0]}")
     content = _content(original)
-    model = restored(_as_archive(content))
-    task = model.certificate_.task
-    X, y = targets_of(model, X)
-    check_unseen_by(original, X, certified_too=True)
-    parameters |= {"surrogate": description(model.certificate_), **fixed_parameters(model)}
-    if finished.kind == LEARNT:
-        estimator = (FinishedClassifier if task.is_classification else FinishedRegressor)(finished, **parameters)
-    else:
-        known = task.labels if task.is_classification else y
-        estimator = finished_estimator(finished, X, known, task.is_classification, output, classes, parameters)
-    if task.classes is not None:
-        estimator.labels = getattr(estimator, "labels", None) or list(task.classes)
-    estimator.estimator._attachments = {SURROGATE: np.frombuffer(content, dtype=np.uint8)}
-    return estimator, X, y
+    inner = _as_archive(content)
+    model, own_rows = restored(inner), X if surrogate_rows is None else surrogate_rows
+    y, task = targets_of(model, own_rows), model.certificate_.task
+    check_unseen_by(original, own_rows)
+    parameters = {**asked.parameters, "surrogate": description(model.certificate_), **fixed_parameters(model)}
+    asked = replace(asked, task=CLASSIFICATION if task.is_classification else REGRESSION, parameters=parameters)
+    table = model_table(call, X, y, asked, labels=task.classes)
+    table.predictor.stored[SURROGATE] = np.frombuffer(content, dtype=np.uint8)
+    table.predictor.reveals = tuple(f"in its surrogate, {phrase}" for phrase in inner.reveals)
+    return table
 
 
 def fixed_parameters(surrogate: Any) -> dict[str, Any]:
     if surrogate.certificate_.task.is_classification:
         return {}
-    return {"target_range": surrogate.fitted_.decision.limits or surrogate.target_range}
+    declared = recipes.build(surrogate.certificate_.recipe["parameters"].get("target_range"))
+    return {"target_range": surrogate.fitted_.decision.limits or declared}
 
 
-def targets_of(surrogate: Any, X: Any) -> tuple[Any, np.ndarray]:
+def targets_of(surrogate: Any, X: Any) -> np.ndarray:
     certificate = surrogate.certificate_
     if (
         certificate.groups is not None
+        or certificate.sampling.needs_holdout
         or (certificate.reading or {}).get("classes")
         or surrogate.__sklearn_tags__().non_deterministic
     ):
         raise RiskcertError(
             "A surrogate must be one fixed model, certified on all classes and without groups. Use the default."
         )
-    if surrogate.fitted_.decision.least_confidence is not None or certificate.claims[0].predictor.startswith(
-        "whatever"
-    ):
+    has_no_model = getattr(surrogate.predictor_, "call", True) is None
+    if surrogate.fitted_.decision.least_confidence is not None or has_no_model:
         raise RiskcertError("A surrogate must be a model that answers every row. Use the default.")
-    X = certificate.task.layout.conform(inputs.as_features(X))
-    return X, predictions_by_tag(surrogate.predict, X, np.zeros(count_rows(X)))
+    X = inputs.as_features(X)
+    return ask(Call(surrogate.predict), X, shuffled(X, np.zeros(count_rows(X)))).plain()
 
 
 def description(certificate: Certificate) -> str:
     """What the new certificate takes over from the surrogate's."""
     stated = {
-        "claim": {name: value for name, value in asdict(certificate.claims[0]).items() if name != "of"},
+        "claim": asdict(certificate.claims[0]),
         "delta": certificate.delta,
         "assumptions": certificate.assumptions,
     }
     return json.dumps({**stated, "predictor_digest": certificate.predictor_digest}, sort_keys=True)
+
+
+def check_taken_over(settings: Settings, surrogate: Any) -> None:
+    """The recipe must state the surrogate's own claim, δ, assumptions and range."""
+    stated, own = settings.stated_surrogate(), json.loads(description(surrogate.certificate_))
+    same_claim = claim_from_json(stated.pop("claim")) == claim_from_json(own.pop("claim"))
+    same_range = all(
+        listed(getattr(settings, name)) == listed(value) for name, value in fixed_parameters(surrogate).items()
+    )
+    if not (same_claim and same_range and stated == own):
+        raise RiskcertError("The claim or the range taken over from the surrogate is not the surrogate's.")
 
 
 def surrogate_in(archive: Archive) -> Archive | None:

@@ -1,5 +1,6 @@
 """Opens an archive, and hands it to the verifier with the user's data."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,24 +11,27 @@ from scipy.special import ndtr
 
 from riskcert.data import inputs
 from riskcert.data.layout import Layout
-from riskcert.errors import MissingExtraError, RiskcertError
+from riskcert.errors import ArchiveError, MissingExtraError, NotReproducibleError, RiskcertError
 from riskcert.estimators import side_data
 from riskcert.estimators.designs import is_design
+from riskcert.estimators.finished_recipe import is_finished, listed
 from riskcert.estimators.served_rows import as_trained
 from riskcert.estimators.versions import changed_versions
 from riskcert.io.archive import Archive, read_archive, recipe_estimator
+from riskcert.io.archive.finished_models import from_archive, read_recipe
 from riskcert.io.archive.loading import restored
 from riskcert.io.archive.recipe_cost import check_recipe_cost
 from riskcert.io.sources import check_reading_size
-from riskcert.learners import recipes
 from riskcert.methods.intake import Observations, observe_again
 from riskcert.methods.seen_rows import SeenRows, check_other_rows
 from riskcert.methods.verifier import Verifier, archive_level
+from riskcert.models.columns import is_frame
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.checking import FAILED, NOT_REPRODUCED, PASSED, Level
 from riskcert.protocol.claim import Claim
 from riskcert.workflows.values import verify_values
 from riskcert.workflows.verify_design import design_levels
+from riskcert.workflows.verify_finished import finished_levels
 
 _SORTED = (
     "This certificate is of format 1, whose split follows the rows' positions, and here the order of the rows depends "
@@ -96,6 +100,8 @@ class CertifiedRows:
     against: Any = None
     read_as_recorded: bool = False
     sampling: Mapping[str, Any] = field(default_factory=dict)  # the other columns of `observe_again`
+    surrogate_rows: Any = None  # the same rows as a surrogate reads them, if that differs from X
+    written: Callable[[], Any] | None = None  # the rows as they are written, if an earlier release cleaned X
 
 
 def verify(
@@ -181,13 +187,12 @@ def verify_with_surrogate(
         )
 
     def data() -> CertifiedRows:
-        model, stated = restored(inner, limits=limits), archive.certificate.recipe["parameters"]
-        expected = {"surrogate": surrogate.description(inner.certificate), **surrogate.fixed_parameters(model)}
-        if any(stated.get(name) != recipes.describe(value) for name, value in expected.items()):
-            raise RiskcertError("The claim or the range taken over from the surrogate is not the surrogate's.")
-        X, y = surrogate.targets_of(model, unlabelled.X)
-        check_other_rows(SeenRows.of(inner.certificate.task.layout.conform(inputs.as_features(labelled().X))), X)
-        return replace(unlabelled, X=X, y=y)
+        model = restored(inner, limits=limits)
+        surrogate.check_taken_over(read_recipe(archive.certificate, {})[0], model)
+        X = unlabelled.X if unlabelled.surrogate_rows is None else unlabelled.surrogate_rows
+        seen, rows = (inner.certificate.task.layout.conform(inputs.as_features(one)) for one in (labelled().X, X))
+        check_other_rows(SeenRows.of(seen), rows)
+        return replace(unlabelled, y=surrogate.targets_of(model, X))
 
     outer = verify_archive(archive, data, limits=limits, code=code)
     level = Level("surrogate", PASSED, "Its own certificate verifies on the labelled rows.")
@@ -202,28 +207,34 @@ def verify_archive(
     if is_design(certificate):
         levels, claims = design_levels(certificate, lambda: data().X, code)
         return Verification(certificate, (archive_level(archive), *levels), (), claims)
+    finished, data = is_finished(certificate.recipe), functools.cache(data)
     if limits:
         check_recipe_cost(certificate.recipe)
     try:
-        estimator = recipe_estimator(certificate.recipe, code)
+        estimator: Any = from_archive(archive, code) if finished else recipe_estimator(certificate.recipe, code)
     except MissingExtraError:
         raise
-    except RiskcertError:
-        if not archive.alterations:
+    except RiskcertError as error:
+        if archive.alterations:
+            return Verification(certificate, (archive_level(archive),))
+        if not (finished and isinstance(error, ArchiveError | NotReproducibleError)):
             raise
-        return Verification(certificate, (archive_level(archive),))
+        return Verification(certificate, (archive_level(archive), Level("predictor", FAILED, str(error))))
+    asked = estimator.settings_ if finished else estimator
 
     def observations() -> Observations:
         if certificate.reading is not None:
             check_reading_size(certificate.reading)
         given = data()
-        X = as_trained(certificate, given.X) if estimator._trains else estimator._features(given.X)
+        if finished and estimator.predictor_.record.meaning.labels != task.classes:  # they encode the model's answers
+            raise RiskcertError("The recipe's labels are not the certificate's. Get the original file.")
+        X = estimator._features(given.X) if finished else as_trained(certificate, given.X)
         y = inputs.as_targets(given.y, X, classification=task.is_classification)
-        if [name for name, _ in task.subgroups] != list(dict.fromkeys(estimator._by())):
+        if [name for name, _ in task.subgroups] != list(dict.fromkeys(listed(getattr(asked, "by", None)))):
             raise RiskcertError("The certificate's subgroups are not those of its recipe.")
         found = observe_again(certificate, X, y, subgroups=given.subgroups, groups=given.groups, **given.sampling)
-        found = side_data.with_old_model(found, X, given.against)
-        side_data.check_against(estimator, found)
+        found = side_data.with_old_model(found, given.X if is_frame(given.X) else X, given.against, asks=False)
+        side_data.check_against(getattr(asked, "claims", None), found, type(estimator).__name__)
         if limits:
             _check_declared_orders(task.layout, Layout.of(X), certificate.rows)
         if (unused := Layout.of(X).width - task.layout.width) > 0:
@@ -236,7 +247,10 @@ def verify_archive(
 
     if certificate.lodged is not None:
         warnings.append(UNCHECKED_PLAN)
-    upgrades = changed_versions(certificate, estimator)
+    if finished:
+        levels, claims, more = finished_levels(estimator, observations, data)
+        return Verification(certificate, (archive_level(archive), *levels), (*warnings, *more), claims)
+    upgrades = changed_versions(certificate)
     verifier = Verifier(archive, lambda: estimator._procedure(task), observations, upgrades)
     return Verification(certificate, verifier.levels(), tuple(warnings), verifier.found)
 

@@ -5,25 +5,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from riskcert.data.rows import Rows
 from riskcert.errors import ArchiveError, CodeNeededError, NotReproducibleError, RiskcertError, malformed
-from riskcert.io.archive import stored_rows
+from riskcert.estimators.finished_recipe import PREDICTIONS, is_finished
 from riskcert.io.archive.contents import Archive, read_archive
 from riskcert.io.archive.recipe_cost import check_recipe_cost
-from riskcert.methods.fingerprint import Fingerprint, probe_outputs
+from riskcert.methods.fingerprint import probe_outputs
 from riskcert.methods.issuing import Shipped, model_of
-from riskcert.methods.sample import KeptRows
 from riskcert.methods.seen_rows import SeenRows
 from riskcert.methods.verifier import stored_predictor
-from riskcert.protocol.certificate import Certificate
-from riskcert.protocol.learner import Setup
 
 if TYPE_CHECKING:
     from riskcert.estimators.base import CertifiedEstimator
-
-_MODEL = {"estimator", "model"}  # either name passes a finished model in
 
 
 def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> Any:
@@ -70,11 +62,13 @@ def restored(archive: Archive, *, limits: bool = True, code: Mapping[str, Any] |
     archive.check_unaltered()
     if designs.is_design(certificate):
         return designs.restored_design(certificate, code or {})
-    if (
-        archive.is_certificate_only
-        and (model_of(certificate.recipe) or {}).get("parameters", {}).get("kind") == "predictions"
-    ):
-        return reader_of_predictions(certificate)
+    if is_finished(certificate.recipe):
+        from riskcert.io.archive.finished_models import from_archive
+
+        model = from_archive(archive, code or {})
+        if archive.rows is None and model.predictor_.call is None and model.predictor_.record.kind != PREDICTIONS:
+            archive.kept_rows()  # which says that the file holds no model
+        return model
     stored, kept = archive.fingerprint, archive.kept_rows()
     if stored.digest_with(model_of(certificate.recipe), certificate.rules) != certificate.predictor_digest:
         raise ArchiveError(
@@ -89,14 +83,14 @@ def restored(archive: Archive, *, limits: bool = True, code: Mapping[str, Any] |
                 stored, outputs=probe_outputs(predictor, method.runtime, kept, bool(stored.weights))
             ).matches(stored)
         if not same:
-            changes = changed_versions(certificate, estimator)
+            changes = changed_versions(certificate)
             cause = f"Libraries have changed: {changes}. Install the earlier versions" if changes else None
             raise NotReproducibleError(
                 "Rebuilt here, the model gives other predictions than when it was saved, so its certificate "
                 f"does not cover it. {cause or 'Pass in the same code on the same kind of machine'}, or fit it again."
             )
         shipped, seen = Shipped.of(method, predictor, certificate.claims, kept, stored), archive.seen
-    if seen is None and method.learns and len(kept.data_rows):  # an older archive has only the rows themselves
+    if seen is None and len(kept.data_rows):  # an older archive has only the rows themselves
         seen = SeenRows.of(kept.data_rows.X, representative=not len(kept.picked))
     return estimator.adopt(certificate, replace(shipped, seen=seen, reveals=archive.reveals * archive.is_exported))
 
@@ -104,17 +98,20 @@ def restored(archive: Archive, *, limits: bool = True, code: Mapping[str, Any] |
 def recipe_estimator(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> "CertifiedEstimator":
     """The unfitted estimator that a recipe describes, with `code` standing for the parameters that it names."""
     from riskcert.estimators.base import CertifiedEstimator
-    from riskcert.io.model_files import open_model_file
     from riskcert.learners import recipes
 
-    described = recipe["parameters"]
     if "external" in recipe:
         return _own_scheme(recipe, code)
-    if recipe["class"] in ("riskcert.FinishedClassifier", "riskcert.FinishedRegressor") and code.keys() & _MODEL:
-        estimator: Any = recipe_estimator(recipe, {name: code[name] for name in code.keys() - _MODEL})
-        given = next(code[name] for name in _MODEL if name in code)
-        estimator.estimator.attach(open_model_file(given) if isinstance(given, str | os.PathLike) else given)
-        return estimator
+    with malformed("recipe"):
+        estimator = recipes.construct(recipe["class"], built_parameters(recipe["parameters"], code))
+    if not isinstance(estimator, CertifiedEstimator):
+        raise ArchiveError(f"The recipe's {recipe['class']} certifies nothing. Get the original file.")
+    return estimator
+
+
+def built_parameters(described: Mapping[str, Any], code: Mapping[str, Any]) -> dict[str, Any]:
+    from riskcert.learners import recipes
+
     for name, value in code.items():
         if name not in described:
             raise RiskcertError(f"The recipe has no parameter {name!r}. Pass code by its name, such as estimator=.")
@@ -133,10 +130,7 @@ def recipe_estimator(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> "Cer
                     f"The recipe's {name} uses {getattr(error, 'reason', error)!s:.300}. From Python, pass it in as "
                     f"for fitting: load(path, {name}=...) or verify(path, X, y, {name}=...)."
                 ) from None
-        estimator = recipes.construct(recipe["class"], parameters)
-    if not isinstance(estimator, CertifiedEstimator):
-        raise ArchiveError(f"The recipe's {recipe['class']} certifies nothing. Get the original file.")
-    return estimator
+    return parameters
 
 
 def _own_scheme(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> "CertifiedEstimator":
@@ -162,23 +156,3 @@ def _own_scheme(recipe: Mapping[str, Any], code: Mapping[str, Any]) -> "Certifie
     if not recipes.same_code(recipe, recipes.describe(estimator)):
         raise needed
     return estimator
-
-
-def reader_of_predictions(certificate: Certificate) -> Any:
-    """A certificate of predictions needs nothing beside itself."""
-    from riskcert.learners import recipes
-
-    estimator = None if recipes.needs_code(certificate.recipe) else recipes.build(certificate.recipe)
-    if getattr(getattr(estimator, "estimator", None), "kind", None) != "predictions" or estimator is None:
-        raise RiskcertError(
-            "Only a certificate of predictions with a built-in loss is saved by itself. Pass the fitted model."
-        )
-    task, method = certificate.task, estimator.checked_method(certificate.task)
-    y = np.empty(0, dtype=np.int64 if task.is_classification else np.float64)
-    none = Rows(np.empty((0, *task.layout.shape), task.layout.dtype), y, np.empty(0, np.int64), np.empty(0, np.uint64))
-    kept = stored_rows.without_rows(KeptRows(Setup(task, 0, certificate.groups or certificate.rows, none, none), none))
-    predictor = method.runtime.start(kept.setup)
-    return estimator.adopt(
-        certificate,
-        Shipped.of(method, predictor, certificate.claims, kept, Fingerprint.of(predictor, method.runtime, kept)),
-    )

@@ -11,6 +11,7 @@ import numpy as np
 
 from riskcert.data.columns import plain_column
 from riskcert.errors import RevealsRowsWarning, RiskcertError
+from riskcert.estimators.finished_recipe import is_finished
 from riskcert.io.archive import stored_rows
 from riskcert.io.archive.contents import Archive, read_archive
 from riskcert.methods.fingerprint import probe_outputs
@@ -83,6 +84,10 @@ def archive_of(model: Any, *, rows: bool | None = None, certificate_only: bool =
         archive = model.to_archive(rows)
     elif not hasattr(model, "certificate_"):
         raise RiskcertError("Only a fitted riskcert estimator can be saved. Call fit first, then save(model, path).")
+    elif is_finished(model.certificate_.recipe):
+        from riskcert.io.archive.finished_models import to_archive
+
+        archive = to_archive(model)
     else:
         archive = _of_estimator(model.certificate_, model.fitted_, rows)
     return archive.certificate_only() if certificate_only else archive

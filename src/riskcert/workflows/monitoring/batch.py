@@ -1,6 +1,5 @@
 """A labelled batch in the terms of a certificate, with the model's outputs, in an order that its values alone fix."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,12 +8,16 @@ import numpy as np
 from riskcert.data import inputs
 from riskcert.data.results import AGAINST, subgroup_key
 from riskcert.data.row_hashes import row_hashes
+from riskcert.data.rows import take
 from riskcert.errors import RiskcertError
 from riskcert.estimators import side_data
 from riskcert.estimators.base import CertifiedEstimator
+from riskcert.estimators.finished import Finished
 from riskcert.methods.intake import Observations, observe
 from riskcert.methods.sample import CHUNK_ROWS, Chunk
 from riskcert.methods.scoring import decided_outputs
+from riskcert.models.columns import is_frame
+from riskcert.models.scoring import shuffled
 from riskcert.protocol.learner import Outputs
 
 
@@ -23,11 +26,11 @@ class Batch:
     data: Observations
     hashes: np.ndarray
     unlisted: list[tuple[str, Any]]  # subgroups that the certificate says nothing of
-    cut: Callable[[np.ndarray], Any]  # takes rows for the predictor
+    given: Any  # the rows as they came, which is how a finished model gets them
 
     @classmethod
     def of(cls, model: CertifiedEstimator, X: Any, y: Any, groups: Any, subgroups: Any, against: Any) -> "Batch":
-        certificate, X = model.certificate_, model._served(X)
+        certificate, given, X = model.certificate_, X, model._served(X)
         task = certificate.task
         if (groups is None) != (certificate.groups is None):
             raise RiskcertError(
@@ -38,7 +41,7 @@ class Batch:
         y = inputs.as_targets(y, X, classification=task.is_classification)
         # A batch may lack some of the certificate's subgroups, and have others.
         data = observe(task, X, y, by=[name for name, _ in task.subgroups], subgroups=subgroups, groups=groups)
-        data, found = side_data.with_old_model(data, X, against), data.task.subgroups
+        data, found = side_data.with_old_model(data, given if is_frame(given) else X, against), data.task.subgroups
         side, unlisted = dict(data.side), []
         for (name, listed), (_, values) in zip(task.subgroups, found, strict=True):
             indices = np.array([listed.index(value) if value in listed else -1 for value in values])
@@ -46,7 +49,7 @@ class Batch:
             unlisted += [(name, value) for value in values if value not in listed]
         hashes = row_hashes(data.X, data.y, [values for name, values in side.items() if name != AGAINST])
         data = replace(data, task=task, side=side, rules=certificate.rules)
-        return cls(data, hashes, unlisted, model._cutter(X, data.X))
+        return cls(data, hashes, unlisted, given)
 
     @property
     def units(self) -> np.ndarray:
@@ -61,12 +64,14 @@ class Batch:
     def scored(self, model: CertifiedEstimator, *, soft: bool) -> tuple[Outputs, Chunk, np.ndarray | None]:
         """The outputs, the rows and their groups. A row's neighbours tell the model nothing of its label."""
         data, order = self.data, np.argsort(self.hashes)
-        order = order[side_data.in_random_order(self.hashes[order, None].view(np.uint8), data.y[order])]
+        order = order[shuffled(self.hashes[order, None].view(np.uint8), data.y[order])]
         side = {name: values[order] for name, values in data.side.items()}
         rows = Chunk(order, 0, None, order, data.y[order], None, side)
         groups = None if data.groups is None else data.groups[order]
+        if isinstance(model, Finished):
+            return model.fitted_.decision.applied(model.table(self.given, order).take(order)), rows, groups
         shipped, parts = model.fitted_, np.array_split(order, -(-len(order) // CHUNK_ROWS))
         with shipped.runtime.session(model.certificate_.environment):
-            prepared = (shipped.runtime.prepare(self.cut(part)) for part in parts)
+            prepared = (shipped.runtime.prepare(take(data.X, part)) for part in parts)
             outputs = [decided_outputs(shipped.predictor, shipped.decision, X, scored=soft) for X in prepared]
         return Outputs.joined(outputs), rows, groups

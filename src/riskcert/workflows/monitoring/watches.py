@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from riskcert.estimators.base import CertifiedEstimator
+from riskcert.estimators.finished import Finished
 from riskcert.learners import recipes
 from riskcert.methods.fixed import GoalMethod
 from riskcert.methods.sample import Chunk
@@ -73,6 +74,8 @@ def as_rows_of_equal_classes(tallies: list[list[float]]) -> tuple[np.ndarray, np
 
 
 def _estimands(model: CertifiedEstimator) -> tuple[Metric, ...]:
+    if isinstance(model, Finished):
+        return model.criteria_.metrics
     # A fitted estimator keeps its parameters as they were given; the recipe has what "auto" came to.
     certificate, resolved = model.certificate_, copy.copy(model)
     for name, described in certificate.recipe["parameters"].items():

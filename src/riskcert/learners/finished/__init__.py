@@ -1,1 +1,0 @@
-"""Models that come finished: pinned, asked for predictions, and never trained."""
