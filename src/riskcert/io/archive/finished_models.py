@@ -68,7 +68,7 @@ def from_archive(archive: Archive, code: Mapping[str, Any]) -> Finished:
     certificate, fingerprint = archive.certificate, archive.fingerprint
     settings, record = read_recipe(certificate, {name: code[name] for name in code.keys() - set(_MODEL)})
     kept = _no_rows(certificate) if archive.rows is None else archive.kept_rows()
-    is_old, weights = old.is_old(certificate.recipe), fingerprint.weights
+    is_old, weights = old.is_old(certificate.recipe), {} if record.kind == PREDICTIONS else fingerprint.weights
     own = {name: array for name, array in weights.items() if name not in (ANSWERS, SURROGATE)}
     with malformed("model"):
         file = ModelFile.from_arrays(record.name, str(record.file_format), own) if own and record.kind == FILE else None
