@@ -167,3 +167,10 @@ def test_what_a_log_cannot_show_is_an_assumption(run):
 def test_refusals(run, flags, words):
     rewrite(SUMS, "changed.jsonl", lambda lines: [line | {"doc": {"question": line["doc_id"]}} for line in lines])
     assert words in run(f"certify {flags}", 2)
+
+
+def test_the_guides_commands_run(run):
+    page = (Path(__file__).parents[2] / "docs" / "evaluation-logs.md").read_text(encoding="utf-8")
+    exec(page.split("```python")[1].split("```")[0], {})
+    said = [run(line.removeprefix("riskcert ")) for line in page.splitlines() if line.startswith("riskcert ")]
+    assert "'new.jsonl' is better than 'old.jsonl'" in said[3]
