@@ -23,3 +23,7 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("RISKCERT_DATA does not name a folder of real data")
     return Path(folder).resolve()
+
+
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "ignore::riskcert.errors.RevealsRowsWarning")

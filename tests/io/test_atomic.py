@@ -1,5 +1,8 @@
+import os
 import subprocess
 import sys
+
+import pytest
 
 from riskcert.io.atomic import replacing, write_text
 
@@ -25,3 +28,20 @@ def test_a_save_in_progress_is_left_alone(tmp_path):
         file.write(b"slow")
         write_text(path, "quick")
     assert path.read_text() == "slow" and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "private", "expected"),
+    [(None, False, 0o644), (None, True, 0o600), (0o600, False, 0o600), (0o664, False, 0o664), (0o664, True, 0o600)],
+)
+def test_a_file_keeps_its_mode_unless_it_must_be_private(earlier, private, expected, tmp_path):
+    path, umask = tmp_path / "m", os.umask(0o022)
+    if earlier:
+        path.touch()
+        path.chmod(earlier)
+    try:
+        with replacing(path, private=private) as file:
+            assert os.fstat(file.fileno()).st_mode & 0o777 & ~expected == 0
+    finally:
+        os.umask(umask)
+    assert path.stat().st_mode & 0o777 == expected

@@ -33,10 +33,12 @@ def test_every_learner_exports_predicts_and_verifies(learner, target, tmp_path, 
     pd.DataFrame(X, columns=list("abc")).assign(town=["x", "y"] * 60, kind=Y)[:rows].to_csv("t.csv", index=False)
     picking = "--max-steps 1 --select final" if learner in FOR_PICK_TO_LEARN else ""
     flags = f"--target {target} --learner {learner} {picking} {QUICK.get(learner, '')}"
-    assert main(f"fit t.csv {flags} --out m.riskcert".split()) == 0
+    assert main(f"fit t.csv {flags} --keep-rows --out m.riskcert".split()) == 0
     assert main(["export", "m.riskcert", "--out", "e.riskcert"]) == 0
     assert "still derives" in capsys.readouterr().out
     assert main(["verify", "e.riskcert", "--data", "t.csv"]) == 0
+    assert main(["export", "m.riskcert", "--certificate-only", "--out", "c.riskcert"]) == 0
+    assert main(["verify", "c.riskcert", "--data", "t.csv"]) == 0
     whole, exported = load("m.riskcert"), load("e.riskcert")
     kept, frame = exported.fitted_.kept, whole.certificate_.task.layout.conform(pd.read_csv("t.csv"))
     assert len(kept.picked) == len(kept.setup.prior) == len(kept.setup.validation) == 0

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 
 from riskcert.cli.output import note
-from riskcert.errors import RiskcertError, TargetNotMetError
+from riskcert.errors import RevealsRowsWarning, RiskcertError, TargetNotMetError
 
 COMMANDS = {
     "demo": "certify a model on real data that ships with scikit-learn",
@@ -55,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     try:
         with warnings.catch_warnings():
+            warnings.simplefilter("always", RevealsRowsWarning)
             warnings.showwarning = lambda message, *details, **more: note(f"Warning: {message}")
             if arguments.command in ("fit", "certify") and arguments.plan:
                 arguments = importlib.import_module("riskcert.cli.plan").with_plan(arguments, chosen)

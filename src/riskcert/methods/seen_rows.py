@@ -69,8 +69,7 @@ class SeenRows:
     def _most_equal_by_nature(self) -> float:
         # Equal rows come at least in pairs, so the file is worth half as many independent trials.
         equal, unequal = self.repeated / 2, (len(self.bits) // _BYTES_PER_ROW - self.repeated) / 2
-        share = float(betaincinv(equal + 1, unequal, 1 - _LOW_ESTIMATE)) if unequal else 1.0
-        return _DRIFT * share / (1 + (_DRIFT - 1) * share)
+        return float(betaincinv(_DRIFT * equal + 1, unequal, 1 - _LOW_ESTIMATE)) if unequal else 1.0
 
 
 def check_unseen_by(model: Any, X: Any) -> None:

@@ -1,0 +1,145 @@
+"""What files give away of the rows, and who may read them."""
+
+import json
+import os
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from archives import edited, members_of
+from models import Nearest
+from released.records import FIXTURES
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeRegressor
+
+from riskcert import P2LClassifier, P2LRegressor, RiskcertError, RiskcertWarning, load, save, verify, write_report
+from riskcert.cli.main import main
+
+ROWS = 120
+RANDOM = np.random.default_rng(0)
+SALARY = RANDOM.uniform(20_000, 90_000, ROWS).round(2)
+NOTES = ["".join(letters) + " street" for letters in RANDOM.choice(list("abcdefgh"), (ROWS, 9))]
+TABLE = pd.DataFrame({"salary": SALARY, "age": RANDOM.normal(45, 9, ROWS).round(3), "note": NOTES})
+NUMBERS, Y = TABLE[["salary", "age"]], (SALARY + RANDOM.normal(0, 9_000, ROWS) > 55_000) * 1
+PRIVATE, OPEN = 0o600, 0o644
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    TABLE.assign(y=Y).to_csv("rows.csv", index=False)
+    earlier = os.umask(0o022)
+    yield
+    os.umask(earlier)
+
+
+def mode(path):
+    return Path(path).stat().st_mode & 0o777
+
+
+def rows_found(path):
+    """How many salaries and notes the file holds, as numbers or as text."""
+    content = b"".join(members_of(path).values())
+    salaries = sum(salary.tobytes() in content or str(salary).encode() in content for salary in SALARY)
+    return salaries + sum(note.encode() in content for note in NOTES)
+
+
+def test_an_archive_holds_rows_only_on_request(capsys):
+    fit = "fit rows.csv --target y --learner logistic --prior 0.5 --max-steps 0 --out m.riskcert"
+    assert main(fit.split()) == 0
+    assert (rows_found("m.riskcert"), mode("m.riskcert"), "reveals" in capsys.readouterr().err) == (0, OPEN, False)
+    with pytest.raises(RiskcertError, match="none to keep"):
+        save(load("m.riskcert"), "again.riskcert", rows=True)
+    assert main([*fit.split(), "--keep-rows"]) == 0
+    assert (rows_found("m.riskcert"), mode("m.riskcert")) == (ROWS, PRIVATE)
+    assert "60 rows as they are" in capsys.readouterr().err
+    assert main(["verify", "m.riskcert", "--data", "rows.csv"]) == 0
+
+
+NOTES_AS_CATEGORIES = make_pipeline(make_column_transformer((OneHotEncoder(), ["note"])), LogisticRegression())
+
+
+@pytest.mark.parametrize(
+    ("estimator", "X", "y", "words"),
+    [
+        (P2LClassifier(), NUMBERS, Y, "kernel centres"),
+        (P2LClassifier(SVC(), max_steps=0), NUMBERS, Y, "support vectors"),
+        (P2LClassifier(KNeighborsClassifier(), max_steps=0), NUMBERS, Y, "neighbours"),
+        (P2LClassifier(Nearest(), max_steps=0), NUMBERS.to_numpy(), Y, "rebuilt from them"),
+        (P2LClassifier(NOTES_AS_CATEGORIES, max_steps=0), TABLE, Y, "values of the column 'note'"),
+        (P2LRegressor(DecisionTreeRegressor(), max_steps=0), TABLE[["age"]], SALARY, "target of a single row"),
+    ],
+)
+def test_a_model_that_reveals_rows_says_so_and_its_certificate_alone_does_not(estimator, X, y, words):
+    model, code = estimator.fit(X, y), {"estimator": Nearest()} if "rebuilt" in words else {}
+    for path in ("m.riskcert", "again.riskcert"):
+        with pytest.warns(RiskcertWarning, match=f"reveals rows.*{words}"):
+            save(model, path)
+        assert mode(path) == PRIVATE
+        model = load(path, **code)
+    with warnings.catch_warnings(action="error"):
+        save("m.riskcert", "c.riskcert", certificate_only=True)
+    assert (list(members_of("c.riskcert")), mode("c.riskcert")) == (["certificate.json"], OPEN)
+    assert rows_found("c.riskcert") <= 2 * (y is SALARY)  # the target range is part of the claim
+    assert verify("c.riskcert", X, y, **code).ok
+
+
+def test_a_certificate_alone_is_reported_and_checked_but_does_not_predict(capsys):
+    save(P2LClassifier(SVC(), max_steps=3, select="final").fit(NUMBERS, Y), "m.riskcert")
+    assert main(["export", "m.riskcert", "--certificate-only", "--out", "c.riskcert"]) == 0
+    assert main(["report", "c.riskcert", "--out", "page.html"]) == 0 and mode("page.html") == OPEN
+    assert main(["predict", "c.riskcert", "rows.csv"]) == 2 and "no model" in capsys.readouterr().err
+    for more in ([], ["--model", "m.riskcert"]):
+        assert main(["verify", "c.riskcert", "--data", "rows.csv", "--target", "y", *more]) == 0
+    save(P2LClassifier(SVC(C=9), max_steps=3, select="final").fit(NUMBERS, Y), "other.riskcert")
+    assert "predictor" in verify("c.riskcert", NUMBERS, Y, model="other.riskcert").failed
+    assert verify("c.riskcert", NUMBERS, 1 - Y).failed == ("data",)
+    for forge, level in [
+        (lambda document: document.update(predictor_digest="0" * 64), "predictor"),
+        (lambda document: document["recipe"]["parameters"]["estimator"]["parameters"].update(C=9), "predictor"),
+        (lambda document: document["claims"][0].update(empirical_loss=0.0), "loss"),
+    ]:
+        assert level in verify(edited(Path("c.riskcert"), forge), NUMBERS, Y).failed
+
+
+def test_the_targets_are_not_listed_as_spellings():
+    prices = [f"${price:,}" for price in RANDOM.choice(RANDOM.integers(20_000, 90_000, 40), ROWS)]
+    NUMBERS.assign(price=prices).to_csv("prices.csv", index=False)
+    line = "fit prices.csv --target price --task regression --learner tree --max-steps 0 --out m.riskcert"
+    assert main(line.split()) == 0
+    assert not any(price.encode() in members_of("m.riskcert")["certificate.json"] for price in prices)
+
+
+def test_a_report_that_shows_rows_is_private():
+    model = P2LClassifier(SVC(), max_steps=3, select="final").fit(NUMBERS, Y)
+    with pytest.warns(RiskcertWarning, match="shows training rows"):
+        write_report(model, "rows.html")
+    assert mode("rows.html") == PRIVATE
+
+
+@pytest.mark.parametrize("name", ["format-1/default", "format-1/scm", "format-2/default", "format-2/exported"])
+def test_an_older_model_is_saved_and_exported_again(name):
+    old = FIXTURES / f"{name}.riskcert"
+    data, rows = str(old.with_name("rows.csv")), pd.read_csv(old.with_name("rows.csv"))
+    save(load(old), "m.riskcert")
+    assert json.loads(members_of("m.riskcert")["certificate.json"])["format_version"] == 3
+    assert load("m.riskcert").predict(rows).tolist() == load(old).predict(rows).tolist()
+    assert main(["export", str(old), "--certificate-only", "--out", "c.riskcert"]) == 0
+    assert [main(["verify", path, "--data", data]) for path in ("m.riskcert", "c.riskcert")] == [0, 0]
+
+
+def test_saving_a_certificate_of_predictions_imports_no_model_library():
+    script = (
+        "import sys, riskcert\nriskcert.save(riskcert.certify_predictions([0, 1] * 50, [0, 1] * 50), 'p.riskcert')\n"
+        "sys.exit(sorted({'sklearn', 'jsonschema'} & set(sys.modules)) or 0)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
