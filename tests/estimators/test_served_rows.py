@@ -97,6 +97,14 @@ def test_a_model_of_python_reads_files_as_its_frame_was(cells, separator, option
     assert main(["verify", "m.riskcert", "--data", "rows.csv", "--target", "y"]) == 0
 
 
+def test_a_frame_of_a_file_with_no_header_is_matched_by_position():
+    write("rows.csv", ["red", "green", "blue"], ", ")
+    Path("rows.csv").write_text(Path("rows.csv").read_text().partition("\n")[2])
+    assert fit_by_command("--target -1")
+    for frame in (pd.read_csv("rows.csv", header=None), pl.read_csv("rows.csv", has_header=False)):
+        np.testing.assert_array_equal(load("m.riskcert").predict(frame), by_command("rows.csv"))
+
+
 def test_a_model_of_tidy_cells_tidies_new_ones():
     write("rows.csv", ["red", "green", "blue"])
     write("padded.csv", ["red", "green ", "blue"], ", ")

@@ -29,6 +29,7 @@ def as_trained(certificate: Certificate, X: Any) -> Any:
         X = inputs.as_features(X)
     if not layout.columns or not (framed or (isinstance(X, np.ndarray) and X.shape[1:] == layout.shape)):
         return X
+    X = _with_names(X, layout, reading) if framed else X
     names, own = column_names(X) if framed else None, [column.name for column in layout.columns]
     positions = range(len(own)) if names in (None, own) else layout.positions_by_name(names or [])
     texts = {one.name: one for one in task.text_columns or ()}
@@ -52,6 +53,21 @@ def as_trained(certificate: Certificate, X: Any) -> Any:
         if values is not None:
             changed[at] = values
     return _with_columns(X, changed) if changed else X
+
+
+def _with_names(X: Any, layout: Layout, reading: Mapping[str, Any]) -> Any:
+    """A frame that pandas or polars read from a file with no header takes the training file's names, by position."""
+    given, own = column_names(X), [column.name for column in layout.columns]
+    unnamed = given[0] in (0, "column_1") and given in (
+        list(range(len(given))),
+        [f"column_{at + 1}" for at in range(len(given))],
+    )
+    if not unnamed or not reading.get("columns") or set(own) <= set(given):
+        return X
+    whole = [entry["name"] for entry in reading["columns"]]
+    unlabelled = [entry["name"] for entry in reading["columns"] if entry["role"] != "target"]
+    names = next((names for names in (whole, unlabelled, own) if len(names) == len(given)), given)
+    return X.set_axis(names, axis=1) if is_pandas(X) else X.rename(dict(zip(given, names, strict=True)))
 
 
 def from_dicts(X: Any, layout: Layout) -> Any:
