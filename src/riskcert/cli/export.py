@@ -23,6 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
     left = ["the labels, the column names and the counts in the certificate"]
     left += ["the positions of the picked rows in the data"] * bool(archive.certificate.picks)
     left += ["the range and spread of the targets"] * (not archive.certificate.task.is_classification)
+    left += ["a histogram of the losses"] * any("losses" in claim.arguments for claim in archive.certificate.claims)
     if arguments.certificate_only or archive.is_certificate_only:
         save(arguments.file, arguments.out, certificate_only=True)
         opening = "with the certificate alone: no model, rows, digests of single rows or answers"

@@ -3,6 +3,7 @@
 Reading twice changes nothing, so rows that have come through the file reader can pass through here again.
 """
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -18,6 +19,7 @@ from riskcert.protocol.certificate import Certificate
 
 _FROM_PYTHON = MISSING_TO_PANDAS | MISSING_TEXT - {"?"}  # pandas and polars leave "?" as a value
 _FEW_ROWS = 64
+_DEFAULT_NAME = re.compile("(column_)?[0-9]+")
 
 
 def as_trained(certificate: Certificate, X: Any) -> Any:
@@ -58,11 +60,7 @@ def as_trained(certificate: Certificate, X: Any) -> Any:
 def _with_names(X: Any, layout: Layout, reading: Mapping[str, Any]) -> Any:
     """A frame that pandas or polars read from a file with no header takes the training file's names, by position."""
     given, own = column_names(X), [column.name for column in layout.columns]
-    unnamed = given[0] in (0, "column_1") and given in (
-        list(range(len(given))),
-        [f"column_{at + 1}" for at in range(len(given))],
-    )
-    if not unnamed or not reading.get("columns") or set(own) <= set(given):
+    if own[0] in given or not reading.get("columns") or not all(map(_DEFAULT_NAME.fullmatch, map(str, given))):
         return X
     whole = [entry["name"] for entry in reading["columns"]]
     unlabelled = [entry["name"] for entry in reading["columns"] if entry["role"] != "target"]

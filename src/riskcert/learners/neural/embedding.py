@@ -135,6 +135,7 @@ class EmbeddingCache:
         try:
             if self.usable:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
+                self.path.touch(mode=0o600)  # an embedding tells much of its text
                 database = _open(self.path)
         except (OSError, sqlite3.Error) as error:
             self._give_up(error)
