@@ -32,7 +32,6 @@ _METHODS = {
     "holdout": "a plain hold-out, with the exact binomial bound",
     "gaffke": "a plain hold-out, with the exact bound for a mean",
     "stratified": "a plain hold-out in strata, with each row weighted by its stratum's share",
-    "target": "Pick-to-Learn with a target fixed beforehand, where a pick costs as much as one error",
     "largest": "the largest of the limits for all pairs of subgroups",
     "p2l": "the Pick-to-Learn bound, which counts picks and errors left",
     "target": "a target fixed beforehand, against which a pick costs what an error costs a hold-out",
@@ -63,7 +62,7 @@ _MOST_GAPS = 8
 
 def model_facts(certificate: "Certificate") -> Facts:
     if certificate.is_about_values:
-        return value_facts(certificate)
+        return [*value_facts(certificate), *_gaps(certificate.claims)]
     if design_functions(certificate.recipe):
         return _design_facts(certificate)
     unit = "rows" if certificate.groups is None else "groups"
@@ -164,8 +163,7 @@ def _measured(claim: Claim, unit: str) -> str:
 
 
 def _unanswered(claim: Claim) -> Facts:
-    # With a judge, a row with no value is only one that nobody labelled.
-    if not (count := claim.details.get("unanswered")) or "judged_only" in claim.details:
+    if not (count := claim.details.get("unanswered")):
         return []
     return [("No answer", f"{counted(count, 'certified row')} had no answer, which counts as wrong.")]
 

@@ -24,8 +24,9 @@ def design_functions(recipe: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def has_model(recipe: Mapping[str, Any]) -> bool:
-    """Whether a model was trained or called. If not, only its predictions or values were given."""
-    return finished_model(recipe).get("kind") != "predictions" and "value_range" not in recipe.get("parameters", {})
+    """Whether a model was given features. It was not where predictions, values or a design are certified."""
+    others = recipe.get("class") == VALUES_RECIPE or design_functions(recipe)
+    return not others and finished_model(recipe).get("kind") != "predictions"
 
 
 def model_name(recipe: Mapping[str, Any]) -> str:
