@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from archives import edited, members_of
 from models import Nearest
-from released.records import FIXTURES
+from released.records import FIXTURES, enter_copy, read_record, run
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
@@ -21,8 +21,21 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 
-from riskcert import P2LClassifier, P2LRegressor, RiskcertError, RiskcertWarning, load, save, verify, write_report
+from riskcert import (
+    P2LClassifier,
+    P2LRegressor,
+    RiskcertError,
+    RiskcertWarning,
+    TableEncoder,
+    certify,
+    fit_on_all_rows,
+    load,
+    save,
+    verify,
+    write_report,
+)
 from riskcert.cli.main import main
+from riskcert.io.archive import read_archive
 
 ROWS = 120
 RANDOM = np.random.default_rng(0)
@@ -143,3 +156,50 @@ def test_saving_a_certificate_of_predictions_imports_no_model_library():
         "sys.exit(sorted({'sklearn', 'jsonschema'} & set(sys.modules)) or 0)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_answers_of_a_function_are_private_and_its_certificate_alone_has_none():
+    with pytest.warns(RiskcertWarning, match="answer for each row"):
+        save(certify(lambda rows: (rows["salary"] > 55_000) * 1, NUMBERS, Y, journal="j.jsonl"), "m.riskcert")
+    assert mode("m.riskcert") == mode("j.jsonl") == PRIVATE and not rows_found("m.riskcert")
+    save("m.riskcert", "c.riskcert", certificate_only=True)
+    levels = {level.name: level.status for level in verify("c.riskcert", NUMBERS, Y).levels}
+    assert [levels[name] for name in ("data", "loss", "arithmetic")] == ["passed", "not repeated", "passed"]
+    assert verify("c.riskcert", NUMBERS, 1 - Y).failed == ("data",)
+    assert verify("c.riskcert", NUMBERS, Y, model="m.riskcert").levels[-2].status == "passed"
+
+
+def test_a_finished_model_is_taken_from_the_user():
+    model = LogisticRegression().fit(NUMBERS + 1, Y)
+    save(certify(model, NUMBERS, Y), "m.riskcert")
+    assert (rows_found("m.riskcert"), mode("m.riskcert")) == (0, OPEN)
+    save("m.riskcert", "c.riskcert", certificate_only=True)
+    assert verify("c.riskcert", NUMBERS, Y, model=model).ok
+    for refused in (load, lambda path: verify(path, NUMBERS, Y)):
+        with pytest.raises(RiskcertError, match=r"no model|does not hold the object"):
+            refused("c.riskcert")
+
+
+def test_a_model_of_all_rows_and_its_surrogate_are_trained_again():
+    X = NUMBERS.assign(town=np.where(Y, " north", " south"))
+    labelled, unlabelled = (X[:80], Y[:80]), X[80:]
+    model = fit_on_all_rows(P2LClassifier(make_pipeline(TableEncoder(), SVC()), max_steps=0), *labelled, unlabelled)
+    save(model, "c.riskcert", certificate_only=True)
+    assert list(members_of("c.riskcert")) == ["certificate.json"]
+    for more in ({}, {"model": model}):
+        assert verify("c.riskcert", unlabelled, labelled=labelled, **more).ok
+    forged = edited(Path("c.riskcert"), lambda document: document["surrogate"]["claims"][0].update(bound=0.01))
+    assert not verify(forged, unlabelled, labelled=labelled).ok
+
+
+@pytest.mark.parametrize("name", ["pickle", "skops", "surrogate", "all-rows"])
+def test_an_older_archive_of_a_finished_model_is_exported_without_its_rows(name, tmp_path, monkeypatch, capsys):
+    record = read_record(FIXTURES / "format-2" / "command" / f"{name}.json")
+    enter_copy(FIXTURES / "format-2" / "command", tmp_path, monkeypatch)
+    assert run(f"export {name}.riskcert --out e.riskcert", capsys)[0] == 0 and read_archive("e.riskcert").is_exported
+    assert run(f"predict e.riskcert {record['predict']} --out now.csv", capsys)[0] == 0
+    assert pd.read_csv("now.csv").equals(pd.read_csv(f"{name}.predicted.csv"))
+    assert run(f"export {name}.riskcert --certificate-only --out c.riskcert", capsys)[0] == 0
+    model = {"skops": "--model models/pipeline.skops", "surrogate": "--model models/pipeline.onnx"}.get(name, "")
+    for line in (f"e.riskcert {record['verify']}", f"c.riskcert {record['verify']} {model}"):
+        assert run(f"verify {line}", capsys)[0] == 0

@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         model = restored(archive, limits=not arguments.no_limits)
         save(model, arguments.out, rows=False)
-        derived = model.predictor_.derived_from_rows() if hasattr(model, "predictor_") else ["the model itself"]
+        derived = model.predictor_.derived_from_rows()
         digests = "a digest of each row, so short that one unrelated row in 16 matches"
         left = [*derived, *[digests] * bool(read_archive(arguments.out).seen), *left]
         opening = "without training rows"

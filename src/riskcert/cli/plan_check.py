@@ -17,7 +17,6 @@ from riskcert.protocol.checking import FAILED, PASSED, Level
 from riskcert.protocol.goal import Goal
 from riskcert.protocol.parameters import check_between, check_choice, check_whole
 from riskcert.report.scope import scope_sentences
-from riskcert.workflows.surrogate import surrogate_in
 
 
 def check_without_data(planned: argparse.Namespace) -> None:
@@ -75,7 +74,7 @@ def _of_fit(planned: argparse.Namespace, archive: Archive) -> dict[str, bool]:
     job = fit.prepare(planned)
     delta = job.model.delta
     if getattr(planned, "unlabelled", None):  # the plan's learner is the surrogate, with half of δ
-        if (inner := surrogate_in(archive)) is None:
+        if (inner := archive.surrogate_archive()) is None:
             raise RiskcertError("It uses unlabelled rows, and the certificate does not.")
         trained = inner.certificate
         job.model.set_params(delta=delta / 2)

@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.probabilities and not hasattr(model, "predict_proba"):
         raise RiskcertError("This model gives no probabilities. Leave out --probabilities.")
     task, reading = model.certificate_.task, model.certificate_.reading
-    if is_finished(model.certificate_.recipe):
+    if is_finished(model.certificate_.recipe) and task.text_columns is None:
         reading = reading_of(model.certificate_)
     elif task.text_columns is None and hasattr(model, "fitted_") and len(rows := model.fitted_.kept.data_rows):
         task = replace(task, text_columns=text_columns_of(rows.X, task.layout))  # an older archive has no such record

@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--data", metavar="DATA", required=True, nargs="+", help="the rows that it was issued on, in order; or the logs"
     )
-    add("--model", metavar="FILE", help="a model file, which must be the certified one")
+    add("--model", metavar="FILE", help="the certified model's file, or the archive that a certificate came from")
     add("--against", metavar="FILE_OR_COL", help="the old model, if the certificate compares with one")
     add(
         "--unlabelled",
@@ -45,9 +45,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from riskcert.io.archive import read_archive
     from riskcert.protocol.catalogue import metric_name
+    from riskcert.workflows.verify import with_model
 
     values.sort_out_files(arguments)
     archive, requirements = read_archive(arguments.file), requirements_of(arguments)
+    if (whole := with_model(archive, arguments.model)) is not None:
+        archive, arguments.model = whole, None
     certificate = archive.certificate
     check_requirement(requirements, is_rate=certificate.claims[0].is_rate)
     planned = (
@@ -192,10 +195,9 @@ def _verify_surrogate(archive: "Archive", arguments: argparse.Namespace, code: d
     from riskcert.cli.data import as_written, certified_rows, read_as_before, reading_of
     from riskcert.io.sources import check_labels
     from riskcert.report.scope import scope_sentences
-    from riskcert.workflows.surrogate import surrogate_in
     from riskcert.workflows.verify import CertifiedRows, verify_with_surrogate
 
-    inner, options = surrogate_in(archive), read_options(arguments)
+    inner, options = archive.surrogate_archive(), read_options(arguments)
     if arguments.unlabelled is None or inner is None:
         raise RiskcertError(
             "This certificate rests on a surrogate. "

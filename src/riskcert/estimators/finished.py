@@ -14,7 +14,7 @@ from riskcert.data.layout import Layout
 from riskcert.data.results import Outputs
 from riskcert.data.rows import take
 from riskcert.estimators.finished_recipe import LEARNT, PREDICTIONS, FinishedPredictor, Settings, as_matrix
-from riskcert.estimators.served_rows import from_dicts
+from riskcert.estimators.served_rows import as_trained, from_dicts
 from riskcert.estimators.serving import ServedClassifier, ServedModel
 from riskcert.learners.scikit import as_learner
 from riskcert.methods.fingerprint import Fingerprint
@@ -77,6 +77,8 @@ class Finished(ServedModel):
         """What the data's digest covers: the rows, or else the predictions that stand in for them."""
         if self.predictor_.record.kind == PREDICTIONS:
             return as_matrix(self.table(X))
+        if self.predictor_.record.kind == LEARNT:  # riskcert trained it, so it has rules for reading cells
+            return inputs.as_features(as_trained(self.certificate_, X))
         return inputs.as_features(from_dicts(X, self.certificate_.task.layout))
 
     def _outputs(self, X: Any, *, scored: bool = False) -> Outputs:

@@ -20,7 +20,7 @@ from riskcert.models.meaning import Declared, Meaning
 from riskcert.models.scoring import score
 from riskcert.protocol.catalogue import metric_name
 from riskcert.protocol.goal import OWN_LOSS, Goal
-from riskcert.protocol.learner import Predictor
+from riskcert.protocol.learner import Predictor, Revealing
 from riskcert.protocol.plan import FIRST_CLAIM
 from riskcert.protocol.ranges import widened
 from riskcert.protocol.remarks import Remark, remark
@@ -204,7 +204,7 @@ class FinishedPredictor(Predictor):
         if self.record.kind == LEARNT:
             return tuple(self.call.model.derived_from_rows()) if self.call else ()
         if ANSWERS in self.stored:
-            return ("the function's answer for each row",)
+            return (Revealing("the function's answer for each row"),)
         if self.call is None or not self.stored.keys() - {SURROGATE}:
             return ()
         from riskcert.learners import stored

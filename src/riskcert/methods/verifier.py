@@ -35,6 +35,10 @@ from riskcert.protocol.checking import (
 from riskcert.protocol.claim import Claim
 from riskcert.protocol.learner import Predictor
 
+OTHER_MODEL = (
+    "Trained again from the recipe and the data, the model is not the one that the certificate names. "
+    "If you have the model's archive, give it with --model or model=."
+)
 _WHOLE = ("int", "uint", "bool")  # types that a batch is cast to only if all its values allow
 
 
@@ -77,6 +81,7 @@ class Verifier:
     sample: Sample
     units: np.ndarray | None = None
     replayed: Predictor | None = None
+    retrained: tuple[Fingerprint, KeptRows] | None = None
 
     def __init__(
         self,
@@ -180,12 +185,11 @@ class Verifier:
     def check_predictor(self) -> str:
         certificate, stored, units = self.certificate, self.archive.fingerprint, self._picked_units()
         if self.archive.is_certificate_only:
-            found = Fingerprint.of(self.shipped, self.method.runtime, self.raw.keep(units))
+            kept = self.raw.keep(units)
+            found = Fingerprint.of(self.shipped, self.method.runtime, kept)
             if found.digest_with(model_of(certificate.recipe), certificate.rules) != certificate.predictor_digest:
-                raise NotReproducibleError(
-                    "Trained again from the recipe and the data, the model is not the one that the certificate names. "
-                    "If you have the model's archive, give it with --model or model=."
-                )
+                raise NotReproducibleError(OTHER_MODEL)
+            self.retrained = found, kept
             return "Trained again, the model is the one that the certificate names."
         if stored.digest_with(model_of(certificate.recipe), certificate.rules) != certificate.predictor_digest:
             raise RiskcertError("The predictor in the archive is not the one that the certificate names.")

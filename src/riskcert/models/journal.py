@@ -52,6 +52,7 @@ class JournalFile:
         try:
             content = self.path.read_bytes() if self.path.exists() else b""
             if self._header.startswith(content.rstrip(b"\r")):  # it is new, or was cut off within its first line
+                self.path.touch(mode=0o600)  # an answer may tell much of its row
                 self.path.write_bytes(self._header + b"\n")
             elif content.partition(b"\n")[0].rstrip(b"\r") != self._header:
                 raise RiskcertError(

@@ -62,6 +62,8 @@ def verify_command(certificate: Certificate, names: FileNames) -> VerifyCommand:
     if finished.get("file_format") in RUNS_CODE:
         flags.append(f"--model {_quoted(finished['name'])} --allow-pickle")
         said.append("The model holds a pickle or code, and opening it runs that code.")
+    elif finished.get("kind") == "file" and not names.holds_model:
+        flags.append(f"--model {_quoted(finished['name'])}")
     return VerifyCommand(" ".join(["riskcert verify", _quoted(names.archive), *flags]), remarks=tuple(said))
 
 

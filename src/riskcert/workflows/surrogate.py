@@ -2,9 +2,7 @@
 
 import json
 import os
-import tempfile
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,7 @@ from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.estimators.finished import Finished, LearntCall
 from riskcert.estimators.finished_recipe import SURROGATE, Settings, listed
-from riskcert.io.archive import Archive, load, read_archive, stored_rows
+from riskcert.io.archive import load, read_archive, stored_rows
 from riskcert.io.archive.loading import restored
 from riskcert.io.archive.saving import archive_of
 from riskcert.learners import recipes
@@ -80,28 +78,33 @@ def fit_on_all_rows(
         )
     half: dict[str, Any] = {"delta": estimator.delta / 2}
     surrogate: Any = with_parameters(estimator, half).fit(X, y, plan=Plan(reading=plan.reading), **options)
-    task, setup = surrogate.certificate_.task, surrogate.fitted_.kept.setup
-    resolved = restored(_as_archive(_content(surrogate))).estimator
-    learner, features = as_learner(resolved), task.layout.conform(inputs.as_features(X))
-    labels = task.encode(inputs.as_targets(y, features, classification=task.is_classification))
-    with learner.session(learner.environment()):
-        split = Sample(features, labels, task, seed=setup.seed, validation_fraction=len(setup.validation) / len(labels))
-        sample = split.prepared(learner)
-        weights = learner.start(
-            replace(sample.setup, prior=sample.rows(sample.certified_units()).in_tag_order())
-        ).arrays()
+    resolved = restored(archive_of(surrogate)).estimator
+    learner, weights = as_learner(resolved), weights_of_all_rows(resolved, surrogate, X, y)
     if not weights:
         raise RiskcertError(
             "This learner's model cannot be stored. "
             "Train it yourself, and use certify(model, unlabelled, surrogate=...)."
         )
     call = LearntCall(resolved, stored_rows.without_rows(surrogate.fitted_.kept).setup, weights, learner.environment())
-    call.name = f"{type(resolved).__name__} of all {len(labels):,} rows"
+    call.name = f"{type(resolved).__name__} of all {surrogate.certificate_.rows:,} rows"
     shared = {"grid_size": estimator.grid_size, "independent": surrogate.certificate_.sampling.independent, **half}
     asked = Asked(plan=plan, parameters=shared, notes=surrogate.certificate_.note_codes)
-    model = surrogate_table(call, surrogate, unlabelled, asked).certified()
+    model = surrogate_table(call, surrogate, surrogate._served(unlabelled), asked).certified()
+    task = replace(model.certificate_.task, text_columns=surrogate.certificate_.task.text_columns)
+    model.certificate_ = replace(model.certificate_, task=task)
     model.fitted_ = replace(model.fitted_, seen=surrogate.fitted_.seen)  # it was trained on the labelled rows
     return model
+
+
+def weights_of_all_rows(estimator: Any, surrogate: Any, X: Any, y: Any) -> dict[str, np.ndarray]:
+    """Train on all of the surrogate's rows. `surrogate` must still have its own rows, to tell how many validate."""
+    task, setup = surrogate.certificate_.task, surrogate.fitted_.kept.setup
+    learner, features = as_learner(estimator), task.layout.conform(surrogate._served(X))
+    labels = task.encode(inputs.as_targets(y, features, classification=task.is_classification))
+    with learner.session(learner.environment()):
+        split = Sample(features, labels, task, seed=setup.seed, validation_fraction=len(setup.validation) / len(labels))
+        sample = split.prepared(learner)
+        return learner.start(replace(sample.setup, prior=sample.rows(sample.certified_units()).in_tag_order())).arrays()
 
 
 def surrogate_table(call: Call, surrogate: Any, X: Any, asked: Asked, *, surrogate_rows: Any = None) -> Table:
@@ -121,8 +124,8 @@ def surrogate_table(call: Call, surrogate: Any, X: Any, asked: Asked, *, surroga
         raise RiskcertError("The surrogate must be a fitted riskcert model, or the path of its archive.")
     if void := original.certificate_.void:
         raise RiskcertError(f"The surrogate's certificate is void: {void[0]}")
-    content = _content(original)
-    inner = _as_archive(content)
+    content = archive_of(original).to_bytes()
+    inner = read_archive(content)
     model, own_rows = restored(inner), X if surrogate_rows is None else surrogate_rows
     y, task = targets_of(model, own_rows), model.certificate_.task
     check_unseen_by(original, own_rows)
@@ -178,27 +181,3 @@ def check_taken_over(settings: Settings, surrogate: Any) -> None:
     )
     if not (same_claim and same_range and stated == own):
         raise RiskcertError("The claim or the range taken over from the surrogate is not the surrogate's.")
-
-
-def surrogate_in(archive: Archive) -> Archive | None:
-    if archive.certificate.recipe["parameters"].get("surrogate") is None:
-        return None
-    if SURROGATE not in archive.fingerprint.weights:
-        raise RiskcertError("The archive lacks its surrogate. Get the original file.")
-    inner = _as_archive(archive.fingerprint.weights[SURROGATE].tobytes())
-    if inner.certificate.recipe["parameters"].get("surrogate") is not None:
-        raise RiskcertError("A surrogate must be certified on labelled rows. Get the original file.")
-    return inner
-
-
-def _content(model: Any) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "surrogate.riskcert")
-        archive_of(model).write(path)
-        return path.read_bytes()
-
-
-def _as_archive(content: bytes) -> Archive:
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "surrogate.riskcert")).write_bytes(content)
-        return read_archive(path)

@@ -10,21 +10,26 @@ import numpy as np
 from scipy.special import ndtr
 
 from riskcert.data import inputs
+from riskcert.data.digest import digest_arrays
 from riskcert.data.layout import Layout
 from riskcert.errors import ArchiveError, MissingExtraError, NotReproducibleError, RiskcertError
 from riskcert.estimators import side_data
 from riskcert.estimators.designs import is_design
-from riskcert.estimators.finished_recipe import is_finished, listed
+from riskcert.estimators.finished_recipe import LEARNT, is_finished, listed
 from riskcert.estimators.served_rows import as_trained
 from riskcert.estimators.versions import changed_versions
-from riskcert.io.archive import Archive, read_archive, recipe_estimator
+from riskcert.io.archive import Archive, read_archive, recipe_estimator, stored_rows
+from riskcert.io.archive.container import is_archive
 from riskcert.io.archive.finished_models import from_archive, read_recipe
 from riskcert.io.archive.loading import restored
 from riskcert.io.archive.recipe_cost import check_recipe_cost
+from riskcert.io.archive.saving import archive_of
 from riskcert.io.sources import check_reading_size
+from riskcert.methods.fingerprint import Fingerprint
 from riskcert.methods.intake import Observations, observe_again
+from riskcert.methods.sample import KeptRows
 from riskcert.methods.seen_rows import SeenRows, check_other_rows
-from riskcert.methods.verifier import Verifier, archive_level
+from riskcert.methods.verifier import OTHER_MODEL, Verifier, archive_level
 from riskcert.models.columns import is_frame
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.checking import FAILED, NOT_REPRODUCED, PASSED, Level
@@ -61,6 +66,8 @@ class Verification:
     levels: tuple[Level, ...]
     warnings: tuple[str, ...] = ()
     measured: tuple[Claim, ...] = ()  # the claims as found here
+    # Where the file held no model, the one that was trained here.
+    retrained: tuple[Fingerprint, KeptRows] | None = field(default=None, repr=False)
 
     @property
     def ok(self) -> bool:
@@ -128,7 +135,8 @@ def verify(
     labelled : (X, y), optional
         For a certificate by a surrogate, where X is the unlabelled rows: the rows that the surrogate was certified on.
     limits, **code
-        As for `load`.
+        As for `load`. For a file with the certificate only, `model` may be the model or the archive that it came from.
+        Without it, a model that riskcert trained is trained again.
 
     Returns
     -------
@@ -153,6 +161,8 @@ def verify(
         read_archive(path),
         CertifiedRows(X, y, groups, subgroups, against, sampling={"weights": weights, "strata": strata}),
     )
+    if (whole := with_model(archive, code.get("model"))) is not None:
+        archive, code = whole, {name: one for name, one in code.items() if name != "model"}
     if archive.certificate.is_about_values:
         given = {"values": X, "groups": groups, "subgroups": subgroups, "against": against}
         return verify_values(archive, given | dict(rows.sampling) | code)
@@ -163,6 +173,19 @@ def verify(
             "This certificate rests on a surrogate. Pass the surrogate's own rows too: labelled=(X, y)."
         )
     return verify_with_surrogate(archive, rows, lambda: CertifiedRows(*labelled), limits=limits, code=code)
+
+
+def with_model(archive: Archive, given: Any) -> Archive | None:
+    """A certificate alone, with the model that the user gives as an archive or as a fitted riskcert estimator.
+
+    None if `given` is something else, such as the file of a finished model.
+    """
+    if not archive.is_certificate_only or not (hasattr(given, "certificate_") or is_archive(given)):
+        return None
+    whole = archive_of(given) if hasattr(given, "certificate_") else read_archive(given)
+    # `certify` may have been given a riskcert model, which is then the finished model and not its archive.
+    is_own = whole.certificate.predictor_digest == archive.certificate.predictor_digest
+    return archive.with_model_of(whole) if is_own or not is_finished(archive.certificate.recipe) else None
 
 
 def verify_with_surrogate(
@@ -176,8 +199,13 @@ def verify_with_surrogate(
     """Verify the surrogate on its own rows, and then the disagreement, with its predictions as the targets."""
     from riskcert.workflows import surrogate
 
-    inner = surrogate.surrogate_in(archive)
+    inner = archive.surrogate_archive()
     assert inner is not None
+    if inner.is_certificate_only and is_finished(inner.certificate.recipe):
+        raise RiskcertError(
+            "The surrogate is a finished model, which this file does not hold. "
+            "Give the archive that it was exported from, with --model or model=."
+        )
     own = verify_archive(inner, labelled, limits=limits, code={})
     if not own.ok:
         level = next(level for level in own.levels if not level.ok)
@@ -186,9 +214,17 @@ def verify_with_surrogate(
             (archive_level(archive), Level("surrogate", level.status, f"At {level.name}: {level.detail}")),
         )
 
+    if own.retrained is not None:
+        inner = replace(inner, arrays=own.retrained[0].to_arrays(), rows=stored_rows.pack(own.retrained[1]))
+    model, (settings, record) = restored(inner, limits=limits), read_recipe(archive.certificate, {})
+    if archive.is_certificate_only and record.kind == LEARNT:
+        weights = surrogate.weights_of_all_rows(record.learner, model, labelled().X, labelled().y)
+        if digest_arrays(weights) != record.digest:
+            return Verification(archive.certificate, (archive_level(archive), Level("predictor", FAILED, OTHER_MODEL)))
+        archive = replace(archive, arrays=Fingerprint(weights, np.empty((0, 0))).to_arrays())
+
     def data() -> CertifiedRows:
-        model = restored(inner, limits=limits)
-        surrogate.check_taken_over(read_recipe(archive.certificate, {})[0], model)
+        surrogate.check_taken_over(settings, model)
         X = unlabelled.X if unlabelled.surrogate_rows is None else unlabelled.surrogate_rows
         seen, rows = (inner.certificate.task.layout.conform(inputs.as_features(one)) for one in (labelled().X, X))
         check_other_rows(SeenRows.of(seen), rows)
@@ -252,7 +288,7 @@ def verify_archive(
         return Verification(certificate, (archive_level(archive), *levels), (*warnings, *more), claims)
     upgrades = changed_versions(certificate)
     verifier = Verifier(archive, lambda: estimator._procedure(task), observations, upgrades)
-    return Verification(certificate, verifier.levels(), tuple(warnings), verifier.found)
+    return Verification(certificate, verifier.levels(), tuple(warnings), verifier.found, verifier.retrained)
 
 
 def _check_declared_orders(recorded: Layout, given: Layout, rows: int) -> None:

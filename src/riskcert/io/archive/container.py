@@ -1,5 +1,7 @@
 """The zip itself. Members are read into memory by their fixed names; nothing is ever unpacked to disk."""
 
+import contextlib
+import io
 import json
 import os
 import re
@@ -7,12 +9,11 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 
 from riskcert.errors import ArchiveError
-from riskcert.io.atomic import replacing
 
 CERTIFICATE, ROWS, TEXTS, PREDICTOR = "certificate.json", "rows.safetensors", "texts.json", "predictor.safetensors"
 SEEN = "seen.safetensors"
@@ -23,25 +24,35 @@ MOST_NESTING = 100
 _JSON_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 
 
-def write_members(path: str | os.PathLike[str], members: Mapping[str, bytes], *, private: bool) -> None:
+def write_members(file: BinaryIO, members: Mapping[str, bytes]) -> None:
     for name, content in members.items():
         if len(content) > MOST_BYTES[name]:
             raise ArchiveError(
                 f"The archive's {name} would pass the limit of {MOST_BYTES[name] >> 20:,} MiB. Lower the prior "
                 "fraction or limit the picks, or keep the model with pickle."
             )
-    with replacing(path, private=private) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         for name, content in members.items():
             # A large member is stored as it is, so that it can never look like a zip bomb.
             method = zipfile.ZIP_DEFLATED if len(content) <= _FREE_BYTES else zipfile.ZIP_STORED
             archive.writestr(zipfile.ZipInfo(name), content, method, compresslevel=1)
 
 
-def read_members(path: str | os.PathLike[str]) -> dict[str, bytes]:
-    if not Path(path).is_file():
+def is_archive(path: Any) -> bool:
+    """Whether this is the path of an archive, and not that of a model's file or anything else."""
+    if not (isinstance(path, str | os.PathLike) and Path(path).is_file()):
+        return False
+    with contextlib.suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(path) as archive:
+        return CERTIFICATE in archive.namelist()
+    return False
+
+
+def read_members(source: str | os.PathLike[str] | io.BytesIO, path: str | os.PathLike[str]) -> dict[str, bytes]:
+    """`path` is what errors call it."""
+    if not isinstance(source, io.BytesIO) and not Path(source).is_file():
         raise ArchiveError(f"There is no file {path}. Name a .riskcert file written by `riskcert fit` or `save`.")
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(source) as archive:
             entries = archive.infolist()
             names = {entry.filename for entry in entries}
             if len(names) < len(entries) or not {CERTIFICATE} <= names <= MOST_BYTES.keys():
@@ -49,7 +60,7 @@ def read_members(path: str | os.PathLike[str]) -> dict[str, bytes]:
                     f"{path} is a zip, but not a riskcert archive, which holds only {', '.join(MOST_BYTES)}. "
                     "Name a file written by `riskcert fit` or `save`; one from a newer riskcert needs an upgrade."
                 )
-            size = Path(path).stat().st_size
+            size = len(source.getvalue()) if isinstance(source, io.BytesIO) else Path(source).stat().st_size
             for entry in entries:
                 _check_size(path, entry, size)
             return {entry.filename: _read(archive, entry) for entry in entries}

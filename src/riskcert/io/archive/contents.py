@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import io
 import json
 import os
 from collections.abc import Mapping
@@ -14,8 +15,10 @@ import safetensors.numpy
 
 from riskcert.data.digest import digest_json
 from riskcert.errors import ArchiveError, RiskcertError, malformed
+from riskcert.estimators.finished_recipe import SURROGATE
 from riskcert.io.archive import container, old_formats, stored_rows
 from riskcert.io.archive.container import CERTIFICATE, PREDICTOR, ROWS, SEEN, TEXTS
+from riskcert.io.atomic import replacing
 from riskcert.methods.fingerprint import Fingerprint
 from riskcert.methods.sample import KeptRows
 from riskcert.methods.seen_rows import SeenRows
@@ -38,6 +41,7 @@ class Archive:
     rows: tuple[stored_rows.Arrays, stored_rows.Texts] | None = None  # data rows, or made-up ones in their place
     seen: SeenRows | None = None
     alterations: tuple[str, ...] = ()  # the parts that no longer match their digests
+    surrogate: "Archive | None" = None  # the certificate that this one rests on, where its whole archive is left out
 
     def check_unaltered(self) -> None:
         if self.alterations:
@@ -54,7 +58,20 @@ class Archive:
         return self.rows is None or stored_rows.SUMMARY in self.rows[0]
 
     def certificate_only(self) -> "Archive":
-        return Archive(self.certificate)
+        inner = self.surrogate_archive()
+        return Archive(self.certificate, surrogate=inner and Archive(inner.certificate))
+
+    def surrogate_archive(self) -> "Archive | None":
+        if self.certificate.recipe["parameters"].get("surrogate") is None:
+            return None
+        inner = read_archive(self.arrays[SURROGATE].tobytes()) if SURROGATE in self.arrays else self.surrogate
+        if inner is None:
+            raise ArchiveError(
+                "The file lacks its surrogate. Get the original, or save the model and not its certificate."
+            )
+        if inner.certificate.recipe["parameters"].get("surrogate") is not None:
+            raise ArchiveError("A surrogate must be certified on labelled rows. Get the original file.")
+        return inner
 
     def with_model_of(self, other: "Archive") -> "Archive":
         """This certificate with another archive's model, which verifying then holds against the certificate."""
@@ -87,6 +104,14 @@ class Archive:
         return stored_rows.same_rows(stored_rows.pack(expected), self.rows)
 
     def write(self, path: str | os.PathLike[str]) -> None:
+        with replacing(path, private=bool(self.reveals)) as file:
+            container.write_members(file, self._members())
+
+    def to_bytes(self) -> bytes:
+        container.write_members(file := io.BytesIO(), self._members())
+        return file.getvalue()
+
+    def _members(self) -> dict[str, bytes]:
         tensors = {PREDICTOR: self.arrays, ROWS: self.rows and self.rows[0], SEEN: self.seen and self.seen.to_arrays()}
         members = {
             name: safetensors.numpy.save({key: np.asarray(array, order="C") for key, array in arrays.items()})
@@ -94,8 +119,7 @@ class Archive:
             if arrays
         }
         members |= {TEXTS: json.dumps(self.rows[1]).encode()} if self.rows else {}
-        document = _readable(self._sealed(members)).encode()
-        container.write_members(path, {CERTIFICATE: document, **members}, private=bool(self.reveals))
+        return {CERTIFICATE: _readable(self._sealed(members)).encode(), **members}
 
     def _sealed(self, members: dict[str, bytes]) -> dict[str, Any]:
         certificate = self.certificate
@@ -107,6 +131,7 @@ class Archive:
             "assumptions": certificate.assumptions,  # in words, for whoever reads the file; riskcert reads the codes
             "notes": certificate.notes,
             "reveals": self.reveals,
+            **({"surrogate": self.surrogate._sealed({})} if self.surrogate else {}),
             "recipe_digest": certificate.recipe_digest,
             "member_digests": _digests(members),
         }
@@ -123,12 +148,18 @@ def _readable(document: dict[str, Any]) -> str:
     return "{\n" + ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in document.items()) + "\n}\n"
 
 
-def read_archive(path: str | os.PathLike[str]) -> Archive:
+def read_archive(path: str | os.PathLike[str] | bytes) -> Archive:
+    """`path` may also be the content of an archive that lies inside another."""
+    name = "The surrogate's archive" if isinstance(path, bytes) else path
+    members = container.read_members(io.BytesIO(path) if isinstance(path, bytes) else path, name)
+    document = container.parse_json(members.pop(CERTIFICATE), CERTIFICATE)
+    _check_format(document, name)
+    return _archive_of(document, members)
+
+
+def _archive_of(document: dict[str, Any], members: dict[str, bytes]) -> Archive:
     from riskcert.io.sources.record import check_reading
 
-    members = container.read_members(path)
-    document = container.parse_json(members.pop(CERTIFICATE), CERTIFICATE)
-    _check_format(document, path)
     stated, found = document["member_digests"], _digests(members)
     with malformed("contents"):
         certificate = Certificate.from_json(old_formats.translated(document))
@@ -146,7 +177,9 @@ def read_archive(path: str | os.PathLike[str]) -> Archive:
         **{name: stated.get(name) == found.get(name) for name in stated | found},
     }
     alterations = tuple(part for part, same in intact.items() if not same)
-    return Archive(certificate, tensors.get(PREDICTOR, {}), tuple(document.get("reveals", ())), rows, seen, alterations)
+    arrays, reveals = tensors.get(PREDICTOR, {}), tuple(document.get("reveals", ()))
+    surrogate = _archive_of(document["surrogate"], {}) if "surrogate" in document else None
+    return Archive(certificate, arrays, reveals, rows, seen, alterations, surrogate)
 
 
 def _check_format(document: Any, path: str | os.PathLike[str]) -> None:

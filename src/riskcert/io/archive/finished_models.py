@@ -53,9 +53,9 @@ def to_archive(model: Finished) -> Archive:
     if record.kind == PREDICTIONS:
         return Archive(certificate)
     reveals = [str(phrase) for phrase in predictor.derived_from_rows() if isinstance(phrase, Revealing)]
-    if old.is_old(certificate.recipe) and not fingerprint.weights:  # its certificate names its outputs on real rows
-        kept, reveals = shipped.kept, [f"{len(shipped.kept.data_rows)} rows as they are"]
-    elif record.kind == OBJECT and not fingerprint.weights and predictor.call is not None:
+    # An older certificate names the outputs on its real rows, so those outputs stay though the rows go.
+    is_probed = record.kind == OBJECT and not fingerprint.weights and not old.is_old(certificate.recipe)
+    if is_probed and predictor.call is not None:
         fingerprint = replace(fingerprint, outputs=probe_outputs(predictor, Runtime(), kept, False))
     reveals += [*shipped.reveals, *predictor.reveals]
     return Archive(
@@ -94,6 +94,7 @@ def from_archive(archive: Archive, code: Mapping[str, Any]) -> Finished:
             record = replace(record, meaning=replace(record.meaning, scores=call.recorded.scores))
         predictor = FinishedPredictor(record, call, weights)
         probed = record.kind == OBJECT and call is not None and not weights and fingerprint.outputs.size
+        probed = probed and not (is_old and archive.is_exported)
         if probed and not replace(fingerprint, outputs=probe_outputs(predictor, Runtime(), kept, False)).matches(
             fingerprint
         ):

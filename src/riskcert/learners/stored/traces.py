@@ -27,6 +27,7 @@ _TREES = (
     "trees, whose splits lie at or between values of training rows, and whose leaves may hold a single row's target"
 )
 _CATEGORIES = "category names that occur in the training rows"
+_FEW_CATEGORIES, _MANY_CATEGORIES = 300, "values of columns so varied that they may identify training rows"
 _LEAVES = "leaves that each hold the target of a single row"
 _AGGREGATES = (_TREES, _CATEGORIES, _KEPT["cluster_centers_"])
 
@@ -40,7 +41,8 @@ def derived_from_rows(model: Any) -> tuple[str, ...]:
             if name != "support_" or "support_vectors_" in state:  # feature selectors use the name too
                 counts[_KEPT[name]] += state[name].shape[0] if hasattr(state[name], "shape") else len(state[name])
         listed = state.get("categories_", state.get("pandas_categorical")) or ()
-        counts[_CATEGORIES] += sum(map(len, listed.values() if isinstance(listed, dict) else listed))
+        for names in listed.values() if isinstance(listed, dict) else listed:
+            counts[_CATEGORIES if len(names) <= _FEW_CATEGORIES else _MANY_CATEGORIES] += len(names)
         counts[_TREES] += _count_trees(part)
         counts[_LEAVES] += _count_single_targets(part)
     found = sorted((what, count) for what, count in counts.items() if count)[::-1]
