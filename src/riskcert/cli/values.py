@@ -133,7 +133,7 @@ def _read_logs(paths: list[str]) -> dict[str, "EvaluationLog"]:
     """By the name of each one's file, or of its model where a file holds several. None if the one file is a table."""
     from riskcert.io.logs import read_logs
 
-    names, logs = [Path(path).name for path in paths], {}
+    names, logs = [Path(path).name for path in paths], dict[str, Any]()
     for path, name in zip(paths, names if len(set(names)) == len(names) else paths, strict=True):
         if not (found := read_logs(path)) and len(paths) > 1:
             raise RiskcertError(f"{path} is no evaluation log. Only logs can be given together; check the path.")

@@ -163,6 +163,7 @@ def certify_values(
     data = replace(data, side={**data.side, **side})
     request.criteria(data)
     _check_quantile_side(request)
+    message: dict[str, Any]
     if function:
         until = plan.requirements if stop_early else None
         answers = value_functions.ask(function, examples, request, data, until, batch_size, journal)
