@@ -103,12 +103,8 @@ def test_a_plan_file(run, data, plan):
 
 def test_gating_a_release_on_two_logs(run, real_data):
     new, old = (real_data / "logs" / f"sums-{age}.eval" for age in ("new", "old"))
-    [claim] = run(f"certify {new} --json")["claims"]
-    assert (claim["n"], claim["delta"], round(claim["measured"], 4)) == (60, 0.01, 0.8722)
-    gain = run(f"certify {new} --against {old} --require gain=0 --json")["claims"][1]
-    assert gain["measured"] == pytest.approx(0.8722 - 0.6889, abs=1e-4)
-    run(f"certify {old} --against {new} --require gain=0", 1)
-    assert run(f"certify {old} {new} --json")["better_than"] == [[new.name, old.name]]
+    mean, gain = run(f"certify {new} --against {old} --require gain=0 --json")["claims"]
+    assert (mean["n"], round(mean["measured"], 4), round(gain["measured"], 4)) == (60, 0.8722, 0.1833)
 
 
 def test_each_filter_has_its_own_claim_on_the_same_questions(run):

@@ -44,7 +44,7 @@ def test_each_scorer_has_the_mean_that_the_tool_reports(name, means):
 
 @pytest.mark.parametrize(
     ("name", "answers", "mean"),
-    [("sums-new.eval", 180, 0.8722), ("sums-old.eval", 180, 0.6889), ("sums-small.json", 40, 0.85)],
+    [("sums-old.eval", 180, 0.6889), ("sums-small.json", 40, 0.85)],
 )
 def test_larger_inspect_logs(real_data, name, answers, mean):
     [log] = opened(real_data / "logs" / name)

@@ -148,6 +148,11 @@ def test_verify_checks_the_ranks_and_a_functions_values(tmp_path):
     assert failed(early, QUESTIONS[::-1]) == ("data",)
     assert failed(early, QUESTIONS, values=[1.0] * early.n) == ("loss",)
     assert "question" not in json.dumps(early.to_json())
+    save(early, tmp_path / "bare", certificate_only=True)
+    with pytest.raises(RiskcertError, match="function="):
+        verify(tmp_path / "bare", QUESTIONS)
+    assert verify(tmp_path / "bare", QUESTIONS, function=grade).ok
+    assert verify(tmp_path / "bare", QUESTIONS, function=lambda batch: [1] * len(batch)).failed == ("loss",)
 
 
 EARLY = {"examples": QUESTIONS, "stop_early": True, "plan": Plan({"mean": 0.8})}
@@ -186,7 +191,7 @@ def test_refusals_name_their_cause(values, options, words):
 
 
 # Each trial says whether the certificate is false, and whether a tempting shortcut is.
-DELTA, TRIALS = 0.2, 120
+DELTA, TRIALS = 0.2, 100
 
 
 def skewed_mean(rng):

@@ -77,7 +77,7 @@ def _holdout(certificate: "Certificate", arguments: argparse.Namespace) -> "Cert
     from riskcert.report.models import is_finished
     from riskcert.workflows.holdout import holdout_of
 
-    if is_finished(certificate.recipe):
+    if is_finished(certificate.recipe) or certificate.is_about_values:
         raise RiskcertError("A finished model cannot be trained again on part of the rows. Leave out --holdout.")
     check_recipe_cost(certificate.recipe)
     rival, task = holdout_of(recipe_estimator(certificate.recipe, {})), certificate.task

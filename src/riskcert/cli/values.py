@@ -102,6 +102,8 @@ def _of_table(arguments: argparse.Namespace) -> tuple[dict[str, Any], dict[str, 
     from riskcert.io.sources import check_reading_size, read_dataset
     from riskcert.workflows.values import Source
 
+    if not Path(arguments.data).exists():
+        raise RiskcertError(f"There is no file {arguments.data}. Check the path.")
     if not arguments.value:
         raise RiskcertError(
             f"{arguments.data} is no evaluation log that riskcert knows. For a table, give --value COL, --model FILE, "

@@ -77,7 +77,7 @@ _WORDS = {
     "function_fixed": "The function was not tuned on these examples, and no value depends on another example.",
     "missing_values": "{missing} of the {rows} values of {name} failed or are missing, and count against the claims.",
     "log_read": "In {log}, from {tool}, {model} gives {answers} answers to {questions} questions.",
-    "tool_figure": "{tool} reports a mean of {figure} for {name}. It counts failures or repeats in another way.",
+    "tool_figure": "By its own rules for failures and repeats, {tool} reports a mean of {figure} for {name}.",
     "repeated_questions": "The {ids} ids hold only {distinct} different questions, and each of those counts once.",
     # Designs and regions.
     "independent_examples": "The examples are independent draws from one distribution (i.i.d.), and new ones come from "

@@ -29,7 +29,7 @@ def value_facts(certificate: "Certificate") -> list[tuple[str, str]]:
     settings, first = certificate.recipe["parameters"], certificate.claims[0]
     unit = "row" if certificate.groups is None else "group"
     data = f"{phrases.counted(first.n, unit)} certified"
-    if settings["function"] and (asked := len(certificate.message["values"])) < certificate.rows:
+    if settings["function"] and (asked := certificate.message["asked"]) < certificate.rows:
         data += f"; the function was asked about {asked:,} of the {certificate.rows:,} examples"
     if "labels_alone" in first.details:
         data = f"{phrases.counted(first.n, 'labelled ' + unit)}, whose mean is {first.details['labels_alone']:.4g}; "

@@ -149,6 +149,7 @@ def certify_values(
         "two_sided": bool(two_sided),
         "function": function and getattr(function, "__name__", type(function).__name__),
         "stop_early": bool(stop_early),
+        "batch_size": int(batch_size) if function else None,
         "delta": finite(delta, "delta"),
         "grid_size": grid_size,
         "random_state": secrets.randbits(31) if random_state is None else random_state,
@@ -167,7 +168,7 @@ def certify_values(
     if function:
         until = plan.requirements if stop_early else None
         answers = value_functions.ask(function, examples, request, data, until, batch_size, journal)
-        table, message = value_functions.table_of(request, data, answers), {"values": answers}
+        table, message = value_functions.table_of(request, data, answers), {"asked": len(answers), "values": answers}
         request, columns = replace(request, asked=len(answers) if stop_early else None), {"value": answers}
     else:
         table = X[:, : len(columns)]
@@ -190,13 +191,15 @@ def verify_values(
     from riskcert.workflows.verify import UNCHECKED_PLAN, Verification
 
     certificate = archive.certificate
-    settings, answers = certificate.recipe["parameters"], certificate.message.get("values", [])
+    settings, stored, rest = certificate.recipe["parameters"], certificate.message.get("values"), dict(given)
+    function = rest.pop("function", None)
+    if settings["function"] and stored is None and function is None:
+        raise RiskcertError("This file lacks the function's values. Pass function= to ask it again.")
     with malformed("recipe"):
         request = ValueRequest.of(settings, assumptions)
-        request = replace(request, asked=len(answers) if settings["stop_early"] else None)
+        request = replace(request, asked=certificate.message["asked"] if settings["stop_early"] else None)
 
     def data() -> Observations:
-        rest = {name: value for name, value in given.items() if value is not None}
         values, against, judge, by = (rest.pop(name, None) for name in ("values", "against", "judge", "by"))
         rows = value_functions.described(values) if settings["function"] else _columns(values)
         if isinstance(rows, dict) and set(rows) == set(request.names):
@@ -209,18 +212,28 @@ def verify_values(
 
     def outputs(rows: Observations) -> Outputs:
         if settings["function"]:
+            answers = stored
+            if function is not None:
+                until = certificate.requirements if settings["stop_early"] else None
+                answers = value_functions.ask(
+                    function, given["values"], request, rows, until, settings["batch_size"], None
+                )
+            if answers is None or len(answers) != certificate.message["asked"]:
+                raise RiskcertError("The function's values are not as many as the certificate says.")
             table = value_functions.table_of(request, rows, answers)
         else:
             table = rows.X[:, : len(request.names)]
         if _digest(table) != certificate.predictor_digest:
-            raise RiskcertError("The values are not those that the certificate names. Get the original file.")
+            raise RiskcertError("The values are not those that the certificate names.")
         if request.better_than(rows, table) != certificate.message.get("better_than", []):
             raise RiskcertError("The data do not show the pairs that the certificate lists as better and worse.")
         return Outputs(table)
 
     levels, found = verify_table(certificate, request, data, outputs)
     cautions = [*cautions, *[UNCHECKED_PLAN] * (certificate.lodged is not None)]
-    cautions += ["The function's values are read from the certificate. It was not asked again."] * bool(answers)
+    cautions += ["The function's values are read from the certificate. It was not asked again."] * bool(
+        stored and not function
+    )
     return Verification(certificate, (archive_level(archive), *levels.values()), tuple(cautions), found)
 
 

@@ -58,8 +58,10 @@ class Archive:
         return self.rows is None or stored_rows.SUMMARY in self.rows[0]
 
     def certificate_only(self) -> "Archive":
-        inner = self.surrogate_archive()
-        return Archive(self.certificate, surrogate=inner and Archive(inner.certificate))
+        inner, certificate = self.surrogate_archive(), self.certificate
+        if certificate.is_about_values:  # it may carry a function's values, which tell of single rows
+            certificate = replace(certificate, message={k: v for k, v in certificate.message.items() if k != "values"})
+        return Archive(certificate, surrogate=inner and Archive(inner.certificate))
 
     def surrogate_archive(self) -> "Archive | None":
         if self.certificate.recipe["parameters"].get("surrogate") is None:

@@ -72,7 +72,7 @@ def archive_of(model: Any, *, rows: bool | None = None, certificate_only: bool =
     if rows and certificate_only:
         raise RiskcertError("A file with the certificate only holds no rows. Ask for one or the other.")
     if isinstance(model, Certificate):
-        return Archive(model).certificate_only()
+        return Archive(model) if model.is_about_values and not certificate_only else Archive(model).certificate_only()
     if isinstance(model, str | os.PathLike):
         from riskcert.io.archive.loading import restored
 

@@ -27,7 +27,9 @@ def table_dataset(table: RawTable, options: ReadOptions) -> Dataset:
     columns = {column.name: column for column in table.columns}
     names = list(columns)
     kinds = {find_column(names, name, "--text"): "text" for name in options.text}
-    kinds |= {find_column(names, name, "--number"): "number" for name in options.number}
+    kinds |= {
+        find_column(names, name, "--number" if options.labelled else "The value"): "number" for name in options.number
+    }
     with_labels = {find_column(names, name, "The column of labels") for name in options.label_features}
     entries: dict[str, Entry] = {
         name: {"name": name, "role": role} | ({"labels": True} if name in with_labels else {})
