@@ -102,7 +102,14 @@ def weights_of_all_rows(estimator: Any, surrogate: Any, X: Any, y: Any) -> dict[
     learner, features = as_learner(estimator), task.layout.conform(surrogate._served(X))
     labels = task.encode(inputs.as_targets(y, features, classification=task.is_classification))
     with learner.session(learner.environment()):
-        split = Sample(features, labels, task, seed=setup.seed, validation_fraction=len(setup.validation) / len(labels))
+        split = Sample(
+            features,
+            labels,
+            task,
+            seed=setup.seed,
+            validation_fraction=len(setup.validation) / len(labels),
+            rules=setup.rules,
+        )
         sample = split.prepared(learner)
         return learner.start(replace(sample.setup, prior=sample.rows(sample.certified_units()).in_tag_order())).arrays()
 

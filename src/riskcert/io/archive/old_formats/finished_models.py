@@ -52,6 +52,7 @@ def names_its_model(archive: Any) -> bool:
     model = certificate.recipe["parameters"]["estimator"]
     return bool(
         archive.is_certificate_only
+        or archive.surrogate is not None  # such a file, with the weights that `verify` has trained again
         or archive.fingerprint.digest_with(model, certificate.rules) == certificate.predictor_digest
     )
 
