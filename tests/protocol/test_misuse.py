@@ -25,7 +25,6 @@ from riskcert import (
     P2LRegressor,
     RiskcertError,
     RiskcertWarning,
-    certify_predictions,
     load,
     machine,
     save,
@@ -71,7 +70,7 @@ def test_a_batch_tells_nothing_of_the_labels(monkeypatch):
         make_pipeline(FunctionTransformer(fill_from_the_batch), LogisticRegression()), prior_fraction=0.05, max_steps=0
     )
     monkeypatch.setattr(guards, "check_row_by_row", lambda *arguments: None)
-    assert model.fit(features, y).certificate_.bound > 0.025  # a gap can only be guessed
+    assert model.fit(features, y, independent=True).certificate_.bound > 0.025  # a missing value can only be guessed
 
 
 def test_batches_in_file_order_are_probed():
@@ -92,17 +91,6 @@ def test_a_fixed_map_may_not_read_other_rows():
 
     with pytest.raises(RiskcertError, match="Use that row alone"):
         P2LClassifier(Centred(), max_steps=0).fit(X, Y)
-
-
-@pytest.mark.parametrize(("rows", "prior_fraction"), [(200, 0.5), (40, 0.5), (12, 0)])
-def test_sorted_labels_and_little_else_need_a_fresh_key(rows, prior_fraction):
-    same, y = np.zeros((rows, 1)), np.sort(Y[:rows])
-    model = P2LClassifier(Nearest(), prior_fraction=prior_fraction, max_steps=1)
-    with pytest.warns(RiskcertWarning, match="--seed fresh"):
-        model.fit(same, y)
-    assert not model.fit(X[:rows], y).certificate_.notes
-    assert not model.set_params(random_state=None).fit(same, y).certificate_.notes
-    assert not certify_predictions(y, y).notes
 
 
 @pytest.mark.parametrize("classification", [True, False])

@@ -99,7 +99,6 @@ def _asked(arguments: argparse.Namespace, data: "TrainingData", labels: Any) -> 
         classes=arguments.model_classes and [spelt_as(label, found) for label in arguments.model_classes],
         parameters=parameters
         | {name: value for name, value in (options | {"old_model": old_model}).items() if value is not None},
-        notes=data.warnings,
     )
 
 

@@ -9,11 +9,9 @@ from typing import TYPE_CHECKING, Any
 from riskcert.cli.output import note
 from riskcert.cli.reading import read_options
 from riskcert.cli.sampling import observe_arguments, sampling_flags, with_recorded_columns, with_sampling_columns
-from riskcert.data.rows import is_sparse
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.io.atomic import check_writable
-from riskcert.io.independence import independence_warnings
 from riskcert.io.parquet_rows import ParquetRows
 from riskcert.io.sources import (
     Dataset,
@@ -43,7 +41,6 @@ class TrainingData:
     images: bool
     reading: Any
     test: Dataset | None = None
-    warnings: tuple[str, ...] = ()
     side: Mapping[str, Any] = field(default_factory=dict)
     sampling: Mapping[str, Any] = field(default_factory=dict)  # keyword arguments of `observe`, `groups` among them
 
@@ -72,9 +69,6 @@ def read_training_data(
         dataset = read_for_call(call, arguments.data, replace(reading, cells=arguments.cells))
     dataset, sampling = observe_arguments(arguments, dataset)
     check_reading_size(_noted(dataset).reading)
-    warnings = () if is_sparse(dataset.X) else tuple(independence_warnings(dataset))
-    for warning in warnings:
-        note(f"Warning: {warning}")
     images = dataset.kind == "images"
     return TrainingData(
         dataset.X,
@@ -83,7 +77,6 @@ def read_training_data(
         images,
         dataset.reading | {"file": Path(arguments.data).name},
         dataset.test,
-        warnings,
         dataset.side,
         sampling,
     )

@@ -75,9 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
         from riskcert.workflows.surrogate import fit_on_all_rows
 
         others = read_for_model(arguments.unlabelled, task, data.reading, read_options(arguments), labelled=False)
-        model = fit_on_all_rows(
-            model, data.X, data.y, others.X, **job.options, notes=data.warnings, journal=arguments.journal
-        )
+        model = fit_on_all_rows(model, data.X, data.y, others.X, **job.options, journal=arguments.journal)
     else:
         _fit(job, arguments.scheduler, arguments.journal)
     keep(arguments, model)

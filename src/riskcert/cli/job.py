@@ -38,7 +38,7 @@ class Job:
         return cls(model, data, options)
 
     def fit(self, **controls: Any) -> None:
-        self.model.fit(self.data.X, self.data.y, **self.options, notes=self.data.warnings, **controls)
+        self.model.fit(self.data.X, self.data.y, **self.options, **controls)
 
 
 def job_options(arguments: argparse.Namespace, data: TrainingData) -> tuple[dict[str, Any], str | None]:

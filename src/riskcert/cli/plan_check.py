@@ -80,7 +80,7 @@ def _of_fit(planned: argparse.Namespace, archive: Archive) -> dict[str, bool]:
         job.model.set_params(delta=delta / 2)
     if planned.seed == "fresh":
         job.model.set_params(random_state=trained.recipe["parameters"]["random_state"])
-    plan, _, data = job.model._planned(job.data.X, job.data.y, **job.options)
+    plan, _, data = job.model._planned(job.data.X, job.data.y, **job.options, like=trained)
     return {
         "recipe": plan.recipe == trained.recipe,
         "δ": trained is certificate
@@ -89,6 +89,7 @@ def _of_fit(planned: argparse.Namespace, archive: Archive) -> dict[str, bool]:
         "requirements": plan.requirements == certificate.requirements,
         "declarations": plan.declarations == certificate.declarations,
         "rows": (data.digest, data.side_digest) == (trained.data_digest, trained.side_digest),
+        "sampling": data.sampling == trained.sampling,
         "task": data.task == trained.task,
         "scope": scope_sentences(data.task, plan.reading) == certificate.scope(),
     }
@@ -115,7 +116,7 @@ def _of_certify(planned: argparse.Namespace, archive: Archive) -> dict[str, bool
         "requirements": plan.requirements == certificate.requirements,
         "declarations": plan.declarations == certificate.declarations,
         "rows": is_old
-        or (data.digest, data.side_digest, data.sampling)
+        or (data.digest, data.side_digest, replace(data.sampling, fresh_key=certificate.sampling.fresh_key))
         == (certificate.data_digest, certificate.side_digest, certificate.sampling),
         "task": (data.task.classes, data.task.subgroups) == (certificate.task.classes, certificate.task.subgroups),
         "scope": scope_sentences(data.task, {**(plan.reading or {}), **(recorded if is_old else {})})

@@ -111,12 +111,21 @@ def with_recorded_columns(options: "ReadOptions", reading: "Mapping[str, Any]") 
 
 def observe_again_arguments(dataset: "Dataset") -> dict[str, Any]:
     """`groups` and `other_columns`, and those of `weights`, `strata` and `time` that the record names."""
+    from riskcert.io.sources.names import find_column
+
     recorded = _recorded(dataset.reading)
     keywords = {keyword: dataset.side[name] for keyword, name in recorded.items()}
     if "time" in keywords:
         order = dataset.reading["sampling"].get("date_format")
         keywords["time"] = _times(keywords["time"], f"Column {recorded['time']!r}", order)
-    return {"groups": dataset.groups, "other_columns": dataset.unused, **keywords}
+    # These have been accounted for, and an old model's predictions are results, which tell nothing of copies.
+    others, columns = dataset.unused, dataset.reading.get("columns") or ()
+    labels = [entry["name"] for entry in columns if entry.get("labels")]
+    if others is not None:
+        names = list(dict.fromkeys([*(entry["name"] for entry in columns), *others.columns]))
+        known = [find_column(names, name, "The column") for name in recorded.values()]
+        others = others.drop([*known, *labels], strict=False)
+    return {"groups": dataset.groups, "other_columns": others, **keywords}
 
 
 def _recorded(reading: "Mapping[str, Any]") -> dict[str, str]:

@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise RiskcertError("A sweep certifies one loss, so --require takes a plain number here.")
     check_requirement(requirements, is_rate=getattr(estimators[0], "loss", "zero_one") in ("zero_one", "tolerance"))
     folder = Path(arguments.results or f"{Path(arguments.grid).stem}-results")
-    options = {"plan": Plan(reading=data.reading), "notes": data.warnings}
+    options = {"plan": Plan(reading=data.reading)}
     result = run_sweep(
         settings, estimators, (data.X, data.y, data.groups), folder, n_jobs=arguments.jobs,
         scheduler=arguments.scheduler, options=options, on_finish=lambda run: note(_line(run)),

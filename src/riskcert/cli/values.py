@@ -222,7 +222,7 @@ def plan_level(planned: argparse.Namespace, certificate: "Certificate") -> "Leve
             settings,
             one.requirements,
             one.declarations,
-            one.sampling,
+            replace(one.sampling, fresh_key=None),
             one.data_digest,
             one.side_digest,
             one.scope(),

@@ -3,7 +3,8 @@
 import contextlib
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -31,6 +32,7 @@ class Layout:
     shape: tuple[int, ...]  # of one row
     dtype: str | None = None
     columns: tuple[Column, ...] = ()
+    blank: tuple[int, ...] = ()  # the positions of columns that keep their place, but whose values no model sees
 
     @classmethod
     def of(cls, X: Any) -> Self:
@@ -65,6 +67,9 @@ class Layout:
             from scipy.sparse import csr_matrix
 
             X = csr_matrix(X)
+        if self.blank:
+            X = X.copy()
+            X[:, list(self.blank)] = 0
         return _cast(X, np.dtype(self.dtype)) if isinstance(X, np.ndarray) else X
 
     def keeps_plain_columns(self, X: Any) -> bool:
@@ -74,6 +79,13 @@ class Layout:
     @cached_property
     def _has_simple_types(self) -> bool:
         return all(_SIMPLE_TYPES.fullmatch(column.dtype) for column in self.columns)
+
+    def without(self, positions: Collection[int], *, keep_places: bool) -> Self:
+        """The layout in which these columns are hidden. An array has only their places to tell its columns by."""
+        if keep_places or not self.columns:
+            return replace(self, blank=tuple(sorted(positions)))
+        columns = tuple(column for at, column in enumerate(self.columns) if at not in positions)
+        return replace(self, shape=(len(columns),), columns=columns)
 
     def _check_shape(self, shape: tuple[int, ...], model: str) -> None:
         if shape == self.shape:
@@ -103,6 +115,8 @@ class Layout:
         return self.frame_of([self._values(X, at, column) for at, column in zip(positions, self.columns, strict=True)])
 
     def _values(self, X: Any, position: int, column: Column) -> Any:
+        if self.blank and self.columns.index(column) in self.blank:
+            return np.full(len(X), 0.0 if column.kind == "number" else np.array((column.levels or [""])[0], object))
         if self.container == "polars" and is_polars(X) and str(X.to_series(position).dtype) == column.dtype == "String":
             return X.to_series(position)  # already in that form, and slow to convert
         return _column_values(X, position, column)

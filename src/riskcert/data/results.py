@@ -10,6 +10,7 @@ import numpy as np
 AGAINST = "against"  # an old model's predictions or values
 JUDGE = "judge"  # a judge's value for each row, where only some rows have a true one
 WEIGHT = "weight"
+TIME = "time"
 STRATUM = "stratum"  # an index into the declared strata
 
 

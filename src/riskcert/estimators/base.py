@@ -5,7 +5,7 @@ import copy
 import os
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,12 +18,12 @@ from riskcert.data.results import AGAINST
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators import side_data
-from riskcert.estimators.cautions import label_notes, misuse_notes, shuffle_notes
+from riskcert.estimators.cautions import label_notes, misuse_notes
 from riskcert.estimators.journal import JournalFile
 from riskcert.estimators.serving import ServedClassifier, ServedModel
 from riskcert.estimators.versions import library_versions
 from riskcert.learners import recipes
-from riskcert.methods.intake import TRAINING, Observations, observe
+from riskcert.methods.intake import KEYWORDS, TRAINING, Observations, observe
 from riskcert.methods.issuing import BY_TAG, WINDOWS, Procedure, issue
 from riskcert.methods.method import Controls, Method, Step
 from riskcert.methods.scoring import ChunkMap
@@ -33,6 +33,7 @@ from riskcert.protocol.catalogue import metric_name
 from riskcert.protocol.parameters import check_between, check_whole
 from riskcert.protocol.plan import FIRST_CLAIM, Plan
 from riskcert.protocol.remarks import Remark
+from riskcert.protocol.sampling import PLAIN, Sampling
 
 
 class CertifiedEstimator(ServedModel, ABC):
@@ -95,8 +96,9 @@ class CertifiedEstimator(ServedModel, ABC):
             Remarks for the certificate's readers.
         **sampling
             How the rows were drawn: `groups` and `max_group_size`; `weights` and `max_weight`; `strata` and
-            `stratum_shares`; `prevalence`; `time` and `since`; or `independent`. `other_columns` is a data frame of the
-            table's columns that X lacks, which are looked at for signs of how the rows were drawn.
+            `stratum_shares`; `prevalence`; `time` and `since`; or `independent`. Each of `groups`, `weights`, `strata`
+            and `time` is an array or the name of a column. `other_columns` is a data frame of the table's columns that
+            X lacks, which are looked at for signs of how the rows were drawn.
 
         Returns
         -------
@@ -105,7 +107,8 @@ class CertifiedEstimator(ServedModel, ABC):
         Raises
         ------
         RiskcertError
-            For bad input, or a claim that no theorem covers. `TargetNotMetError` if a target cannot be certified.
+            For bad input, a claim that no theorem covers, or a question about how the rows were drawn.
+            `TargetNotMetError` if a target cannot be certified.
 
         Examples
         --------
@@ -115,8 +118,7 @@ class CertifiedEstimator(ServedModel, ABC):
         True
         """
         plan, resolved, data = self._planned(X, y, subgroups, against, plan or Plan(), **sampling)
-        cautions = misuse_notes(self.grid_size) + shuffle_notes(data, self.random_state)
-        cautions += label_notes(data)
+        cautions = misuse_notes(self.grid_size) + label_notes(data)
         cautions += side_data.weak_old_model_notes(
             data, against, plan.requirements, getattr(resolved, "claims", None) or ()
         )
@@ -125,6 +127,8 @@ class CertifiedEstimator(ServedModel, ABC):
         with contextlib.ExitStack() as stack:
             if journal is not None:
                 side = [data.side_digest] if data.side else []  # subgroups can move the split
+                if data.sampling not in (PLAIN, Sampling(grouped=True)):
+                    side.append(digest_json(data.sampling.to_json()))
                 run = digest_json([plan.recipe, data.digest, procedure.method.runtime.environment(), versions, *side])
                 controls = replace(controls, journal=stack.enter_context(JournalFile(journal, run)))
             return self.adopt(*issue(plan, procedure, data, controls, (*notes, *cautions), versions))
@@ -133,6 +137,8 @@ class CertifiedEstimator(ServedModel, ABC):
         self, X: Any, y: Any, subgroups: Any, against: Any, plan: Plan, **sampling: Any
     ) -> tuple[Plan, Self, Observations]:
         """The plan with its recipe, the resolved estimator, and the data. Nothing is trained."""
+        if unknown := sorted(sampling.keys() - {*KEYWORDS, "like"}):
+            raise TypeError(f"fit() got an unexpected keyword argument {unknown[0]!r}")
         X = self._features(X)
         y = inputs.as_targets(y, X, classification=is_classifier(self))
         task = inputs.task_of(X, y, classification=is_classifier(self), labels=self._spare_labels())
@@ -141,7 +147,7 @@ class CertifiedEstimator(ServedModel, ABC):
         sampling["independent"] = sampling.get("independent") or self.independent
         data = observe(
             task, X, y, by=self._by(), subgroups=subgroups, positive=getattr(self, "positive", None),
-            role=TRAINING, **sampling,
+            role=TRAINING, keep_places=self._selects_columns(), **sampling,
         )  # fmt: skip
         data, asked, task = side_data.with_old_model(data, X, against), copy.copy(self), data.task
         if data.sampling.needs_holdout:
@@ -155,7 +161,12 @@ class CertifiedEstimator(ServedModel, ABC):
         recipe = recipes.describe(resolved)
         if not self.independent:  # so that a plan gives the same recipe as it did before there was this parameter
             recipe.get("parameters", {}).pop("independent", None)
-        return replace(plan, recipe=recipe, sampling=data.sampling), resolved, data
+        reading = plan.reading and _with_dropped(plan.reading, task)
+        return replace(plan, recipe=recipe, sampling=data.sampling, reading=reading), resolved, data
+
+    def _selects_columns(self) -> bool:
+        """Whether the user's pipeline asks for columns by name or position, and would miss one that is dropped."""
+        return any(isinstance(name, str) and name.endswith("__transformers") for name in self.get_params())
 
     def _spare_labels(self) -> tuple[Any, ...]:
         """Labels that a finished model predicts, whether or not the data have them."""
@@ -217,3 +228,15 @@ class CertifiedEstimator(ServedModel, ABC):
 
 class CertifiedClassifier(ServedClassifier, CertifiedEstimator):
     """A certified estimator that predicts labels."""
+
+
+def _with_dropped(reading: Mapping[str, Any], task: Task) -> Mapping[str, Any]:
+    """The record of how a file was read, in which a later file need not have the columns that the model never sees."""
+    seen = {column.name for column in task.layout.columns}
+    if not seen or reading.get("features") or reading.get("out_of_core") or not reading.get("columns"):
+        return reading
+    columns = [
+        {"name": one["name"], "role": "dropped"} if one["role"] == "feature" and one["name"] not in seen else one
+        for one in reading["columns"]
+    ]
+    return {**reading, "columns": columns}

@@ -1,15 +1,14 @@
 """Warns of a fit whose certificate may not hold, for a reason that lies outside the recipe."""
 
 import inspect
+import math
 import sys
 import warnings
 from typing import Any
 
 import numpy as np
 
-from riskcert.data.digest import digest_data
 from riskcert.data.results import AGAINST
-from riskcert.data.rows import RowSource, take
 from riskcert.errors import RiskcertWarning
 from riskcert.methods.intake import Observations
 from riskcert.protocol.remarks import Remark, remark
@@ -22,25 +21,10 @@ _SEARCHED = (
     "This model was chosen by a parameter search that has seen the certified rows, so its certificate does not hold. "
     "Set grid_size to the number of settings, use riskcert.sweep, or put the search inside the certified estimator."
 )
-_FEW_DATA_SETS = (
-    "The rows take very few different values and are sorted. "
-    "Draw the shuffle afresh with random_state=None or --seed fresh."
-)
-_FEW_KINDS_OF_ROW, _ROWS_TRIED = 8, 48
-
-
-def shuffle_notes(data: Observations, seed: Any) -> tuple[Remark, ...]:
-    """Warn where hashing the data cannot stand in for a fresh key, which is behind the tags and voters too."""
-    few = min(_FEW_KINDS_OF_ROW, len(data.y) // 3)  # in a tiny file, few kinds of row are no sign that rows repeat
-    if seed is None or np.count_nonzero(data.y[1:] != data.y[:-1]) > few or isinstance(data.X, RowSource):
-        return ()
-    kinds = set()
-    for row in np.linspace(0, len(data.y) - 1, _ROWS_TRIED).astype(np.int64)[:, None]:
-        kinds.add(digest_data(take(data.X, row), data.y[row]))
-        if len(kinds) > few:
-            return ()
-    warnings.warn(_FEW_DATA_SETS, RiskcertWarning, stacklevel=3)
-    return (remark("few_data_sets"),)
+# Each of these maps a row by itself, and learns nothing from the others.
+_ROW_BY_ROW = (
+    "Normalizer", "Binarizer", "PolynomialFeatures", "HashingVectorizer", "FeatureHasher", "AdditiveChi2Sampler",
+)  # fmt: skip
 
 
 def misuse_notes(grid_size: int) -> tuple[Remark, ...]:
@@ -52,14 +36,34 @@ def misuse_notes(grid_size: int) -> tuple[Remark, ...]:
     frame, pipelines = inspect.currentframe(), sys.modules.get("sklearn.pipeline")
     while frame is not None:
         caller = frame.f_locals.get("self") if frame.f_code.co_name == "fit" else None
-        if pipelines and isinstance(caller, pipelines.Pipeline) and len(caller.steps) > 1:
+        if pipelines and isinstance(caller, pipelines.Pipeline) and any(_learns(one) for _, one in caller.steps[:-1]):
             notes["fitted_after_preprocessing"] = _PREPROCESSED
-        if hasattr(caller, "best_params_") and grid_size == 1:
+        if hasattr(caller, "best_params_") and grid_size < _settings_tried(frame.f_locals.get("results")):
             notes["chosen_by_search"] = _SEARCHED
         frame = frame.f_back
     for note in notes.values():
         warnings.warn(note, RiskcertWarning, stacklevel=3)
     return tuple(map(remark, notes))
+
+
+def _learns(step: Any) -> bool:
+    """Whether a step of a Pipeline may carry something of one row into another."""
+    if step is None or isinstance(step, str):  # "passthrough"
+        return False
+    name = type(step).__name__
+    if not type(step).__module__.startswith("sklearn."):
+        return True
+    if name == "Pipeline":
+        return any(_learns(inner) for _, inner in step.steps)
+    if name == "FunctionTransformer":
+        return not (step.func is None or isinstance(step.func, np.ufunc))
+    return name not in _ROW_BY_ROW
+
+
+def _settings_tried(results: Any) -> float:
+    """While a search refits its winner, `cv_results_` is not set yet, and is a local variable of its `fit`."""
+    known = isinstance(results, dict) and "params" in results
+    return len(results["params"]) if known else math.inf
 
 
 def label_notes(data: Observations) -> tuple[Remark, ...]:

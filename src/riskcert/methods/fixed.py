@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from riskcert.methods import guards
+from riskcert.methods.left_out import stated_claims
 from riskcert.methods.method import Method
 from riskcert.methods.sample import Sample
 from riskcert.methods.scoring import ChunkMap, Scorer, tally_unpicked
 from riskcert.protocol.accountant import Accountant
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Claim
-from riskcert.protocol.claiming import claims_from_table, claims_from_tallies, without_empty_classes
+from riskcert.protocol.claiming import claims_from_table, claims_from_tallies
 from riskcert.protocol.decision import Decision
 from riskcert.protocol.evidence import Evidence
 from riskcert.protocol.goal import Criteria, Goal
@@ -70,11 +71,17 @@ class GoalMethod(Method):
         criteria, accountant = self.criteria(sample.setup), self.accountant(sample)
         accountant.check(criteria.metrics, with_picks=bool(len(units)))
         scorer = Scorer.of(sample, predictor, criteria.decision, criteria.metrics, units)
+        kind, table = ScoreKind(predictor.probabilistic, predictor.exact), None
         if criteria.needs_table:
-            table, kind = (
-                scorer.table(sample, scored=criteria.needs_scores),
-                ScoreKind(predictor.probabilistic, predictor.exact),
-            )
-            return without_empty_classes(claims_from_table(criteria, accountant, evidence, table, kind))
-        tallies = tallies or tally_unpicked(sample, scorer, blocks, chunk_map)
-        return without_empty_classes(claims_from_tallies(criteria, accountant, evidence, tallies))
+            table = scorer.table(sample, scored=criteria.needs_scores)
+        else:
+            tallies = tallies or tally_unpicked(sample, scorer, blocks, chunk_map)
+
+        def claimed(asked: Criteria) -> tuple[Claim, ...]:
+            if table is not None:
+                return claims_from_table(asked, accountant, evidence, table, kind)
+            return claims_from_tallies(asked, accountant, evidence, tallies or ())
+
+        return stated_claims(
+            claimed, criteria, sample, lambda chunk: scorer.outputs(chunk.features(), scored=criteria.needs_scores)
+        )

@@ -14,6 +14,7 @@ from riskcert.machine import describe_machine
 from riskcert.methods import guards
 from riskcert.methods.fingerprint import Fingerprint, probe_outputs
 from riskcert.methods.intake import Observations
+from riskcert.methods.left_out import posterior_with_copies
 from riskcert.methods.method import Controls, Method, Outcome
 from riskcert.methods.sample import KeptRows, Sample
 from riskcert.methods.scoring import in_session
@@ -97,7 +98,7 @@ def settled(method: Method, raw: Sample) -> tuple[Sample, Sample]:
     """The final split, as the rows came and as the runtime prepares them."""
     prepared = raw.prepared(method.runtime)
     guards.check_prepares_row_by_row(method.runtime, raw, prepared)
-    sample = method.settle(prepared)
+    sample = method.settle(prepared) if raw.sampling.since is None else prepared  # the times alone fix that split
     return (sample if prepared is raw else sample.with_features(raw.X)), sample
 
 
@@ -115,6 +116,7 @@ def issue(
     with runtime.session(environment):
         raw, sample = settled(method, procedure.split(data))
         outcome = method.fit(sample, controls)
+        outcome = replace(outcome, claims=posterior_with_copies(outcome.claims, sample, outcome.predictor))
         fallback_note = _check_fallback(outcome)
         kept = raw.keep(outcome.units)
         fingerprint = Fingerprint.of(outcome.predictor, runtime, kept)
@@ -162,7 +164,7 @@ def certificate_of(
         history=(),
         chosen_step=None,
         stop_reason=None,
-        note_codes=as_remarks(notes),
+        note_codes=as_remarks([*data.notes, *notes]),
         environment={},
         versions=versions,
         reading=plan.reading and (plan.reading if data.task.is_classification else _without_spellings(plan.reading)),
@@ -172,7 +174,7 @@ def certificate_of(
         declarations=plan.declarations,
         lodged=plan.lodged,
         side_digest=data.side_digest,
-        overview={} if loss is None or claims[0].method == SUM else overview(sample, loss),
+        overview={} if claims[0].method == SUM else overview(sample, loss),
         machine=describe_machine(),
     )
 
@@ -186,9 +188,14 @@ def model_of(recipe: Mapping[str, Any]) -> Any:
     return recipe.get("parameters", {}).get("estimator")
 
 
-def overview(sample: Sample, loss: Loss) -> dict[str, Any]:
+def overview(sample: Sample, loss: Loss | None) -> dict[str, Any]:
     """Figures for the reader: the rows of each class, and the loss of predicting the commonest one, or the mean."""
-    y, found = sample.y, {"prior_rows": len(sample.setup.prior)}
+    y, found = sample.y, dict[str, Any]({"left_out": sample.left_out} if sample.left_out else {})
+    if loss is None:
+        return found
+    found["prior_rows"] = len(sample.setup.prior)
+    if sample.sampling.is_weighted:  # the rows as they stand say nothing of how a constant would do in the population
+        return {**found, "baseline": None}
     if sample.task.classes is not None:
         counts = np.bincount(y, minlength=len(sample.task.classes))
         return {**found, "class_counts": counts.tolist(), "baseline": float(1 - counts.max() / len(y))}

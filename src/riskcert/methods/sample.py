@@ -122,11 +122,14 @@ class Sample:
         key: int | None = None,
         rules: Rules = CURRENT,
         sampling: Sampling = PLAIN,
+        copies: np.ndarray | None = None,
+        late: np.ndarray | None = None,
         in_file_order: bool = False,
         chunk_rows: int | None = None,
     ) -> None:
         """The data are as in `Observations`. Chunks follow the tags, so that a row's batch tells nothing of its label.
 
+        With `late`, only those rows are certified, and the earlier ones are all the prior rows if there are any.
         `in_file_order` is for rows on disk that only the libraries' own row-by-row models score.
         """
         self.X, self.y, self.task, self.seed, self.groups, self.side = X, y, task, seed, groups, side or {}
@@ -134,25 +137,80 @@ class Sample:
         self.rules, self.sampling, self.forecast = rules, replace(sampling, grouped=groups is not None), Forecast()
         self.in_file_order = in_file_order or rules.split == "by_position"
         self.units = len(y) if groups is None else int(groups.max()) + 1
+        self._kept_copy = None if copies is None else self._kept_among(copies)
+        used = self._choose_units(late, trains=prior_fraction > 0)
         if groups is not None:
-            self._by_group = np.argsort(groups, kind="stable")
-            self._group_starts = np.concatenate([[0], np.cumsum(np.bincount(groups))])
+            rows = np.arange(len(y)) if used is None else np.flatnonzero(used)
+            self._by_group = rows[np.argsort(groups[rows], kind="stable")]
+            self._group_starts = np.concatenate([[0], np.cumsum(np.bincount(groups[rows], minlength=self.units))])
         self._chunk_rows = chunk_rows
         self._only: np.ndarray | None = None
         on_disk = X.stays_on_disk if isinstance(X, RowSource) else isinstance(X, np.memmap)
         self._small = len(y) <= _MOST_CACHED_ROWS and len(y) * task.layout.width <= _MOST_CACHED_CELLS and not on_disk
-        self._set_aside(set_aside(self.units, prior_fraction), set_aside(self.units, validation_fraction))
+        if self._early is None:
+            self._set_aside(set_aside(self._drawn, prior_fraction), set_aside(self._drawn, validation_fraction))
+        else:
+            validation = set_aside(len(self._early), validation_fraction)
+            self._set_aside(len(self._early) - validation, validation)
+
+    def _units_of(self, positions: np.ndarray) -> np.ndarray:
+        return positions if self.groups is None else self.groups[positions]
+
+    def _kept_among(self, copies: np.ndarray) -> np.ndarray:
+        """For each row, the row that stands for it: itself, or its copy in the unit with the lowest random key.
+
+        These keys are not the tags. The lowest of many tags would be small, and so tell how often a row was copied.
+        """
+        rows = np.arange(len(copies))
+        keys = random_keys(self.key, "copy", self._units_of(rows))
+        order = np.lexsort((keys, copies))
+        lowest = order[np.flatnonzero(np.diff(copies[order], prepend=-1))][copies]
+        return np.where(keys == keys[lowest], rows, lowest)
+
+    def _choose_units(self, late: np.ndarray | None, *, trains: bool) -> np.ndarray | None:
+        """Settle which units can be certified and which are too early. Gives the rows in use, unless that is all."""
+        self._eligible: np.ndarray | None = None
+        self._early: np.ndarray | None = None
+        self._drawn, self._spare_copies = self.units, np.empty(0, dtype=np.int64)
+        if self._kept_copy is None and late is None:
+            return None
+        rows = np.arange(len(self.y))
+        kept = np.ones(len(rows), dtype=bool) if self._kept_copy is None else self._kept_copy == rows
+        units, certifiable = self._units_of(rows), np.ones(len(rows), dtype=bool) if late is None else late
+        training = kept & ~certifiable & trains
+        if late is not None:
+            # A group that training has seen is no new group, so its later rows are left out.
+            self._early = np.unique(units[training])
+            certifiable = certifiable & ~np.isin(units, self._early)
+        self._eligible = np.bincount(units[kept & certifiable], minlength=self.units) > 0
+        self._drawn, self._spare_copies = int(self._eligible.sum()), rows[~kept & certifiable]
+        if not self._drawn:
+            raise RiskcertError(
+                "No row is left to certify: each late row has an earlier copy, or belongs to a group with earlier "
+                "rows. Move since (--since) earlier. To make the claim about later rows of known groups, leave out "
+                "the groups and give independent=True (--independent)."
+            )
+        return training | (kept & certifiable)
 
     def _set_aside(self, prior: int, validation: int) -> None:
-        self.n = self.units - prior - validation
+        self.n = self._drawn - (prior + validation if self._early is None else 0)
         if self.n < 1:
             raise RiskcertError("No row is left to certify. Lower the prior and validation fractions.")
         shuffled = np.empty(0, dtype=np.int64)
         if prior + validation:
-            shuffled = np.argsort(self._split_keys(np.arange(self.units)))[: prior + validation]
+            units = self._early if self._early is not None else self._eligible_units()
+            shuffled = units[np.argsort(self._split_keys(units))[: prior + validation]]
         self._prior_units, self._validation_units = shuffled[:prior].copy(), shuffled[prior:].copy()
-        self._last_set_aside = self._split_keys(shuffled[-1:])
+        self._last_set_aside = self._split_keys(shuffled[-1:] if self._early is None else shuffled[:0])
         self._cache: dict[tuple[int, int, int], Chunk] | None = {} if self._small else None
+
+    def _eligible_units(self) -> np.ndarray:
+        return np.arange(self.units) if self._eligible is None else np.flatnonzero(self._eligible)
+
+    @property
+    def left_out(self) -> int:
+        """How many units are neither certified nor set aside: copies, and rows that are too early to certify."""
+        return self.units - self._drawn - (0 if self._early is None else len(self._early))
 
     def _copy(self) -> Self:
         other = copy.copy(self)
@@ -163,8 +221,10 @@ class Sample:
 
     def with_prior(self, fraction: float) -> Self:
         """The sample with more prior rows. A row once set aside is never given back."""
+        if self._early is not None:
+            return self
         grown = self._copy()
-        grown._set_aside(max(set_aside(self.units, fraction), len(self._prior_units)), len(self._validation_units))
+        grown._set_aside(max(set_aside(self._drawn, fraction), len(self._prior_units)), len(self._validation_units))
         return grown
 
     def with_features(self, X: Any) -> Self:
@@ -180,9 +240,8 @@ class Sample:
         return random_keys(self.key, "tag", units)
 
     def is_certified(self, units: np.ndarray) -> np.ndarray:
-        if not len(self._last_set_aside):
-            return np.ones(len(units), dtype=bool)
-        return self._split_keys(units) > self._last_set_aside[0]
+        eligible = np.ones(len(units), dtype=bool) if self._eligible is None else self._eligible[units]
+        return eligible & (self._split_keys(units) > self._last_set_aside[0]) if len(self._last_set_aside) else eligible
 
     def certified_units(self) -> np.ndarray:
         units = np.arange(self.units)
@@ -194,8 +253,8 @@ class Sample:
             raise RiskcertError("The picks must be distinct certified rows, but one is repeated or is not such a row.")
 
     def units_at(self, positions: np.ndarray) -> np.ndarray:
-        """The units of these rows, each once, in order of first appearance."""
-        units = positions if self.groups is None else self.groups[positions]
+        """The units of these rows, each once, in order of first appearance. A copy gives that of its kept twin."""
+        units = self._units_of(positions if self._kept_copy is None else self._kept_copy[positions])
         return units[np.sort(np.unique(units, return_index=True)[1])]
 
     def positions_of(self, units: np.ndarray) -> np.ndarray:
@@ -205,7 +264,7 @@ class Sample:
 
     def rows(self, units: np.ndarray) -> Rows:
         positions = self.positions_of(units)
-        tags = self.tags(positions if self.groups is None else self.groups[positions])
+        tags = self.tags(self._units_of(positions))
         return Rows(take(self.X, positions), self.y[positions], positions, tags)
 
     @cached_property
@@ -273,6 +332,26 @@ class Sample:
     def chunks(self, blocks: int = 1) -> Iterator[Chunk]:
         count = self.chunk_count(blocks)
         return (self.chunk(index, block, blocks) for block in range(blocks) for index in range(count))
+
+    def spare_copies(self) -> tuple[Iterator[Chunk], float]:
+        """The copies that were left out, and how many distinct units there are for each certified one."""
+        return self.chunks_of(self._spare_copies, by_group=True), self._drawn / self.n
+
+    def chunks_of(self, positions: np.ndarray, *, by_group: bool = False) -> Iterator[Chunk]:
+        """Any rows, in the order of their tags, for figures that no bound rests on."""
+        owners = self._units_of(positions) if by_group else positions
+        order = np.argsort(self.tags(owners), kind="stable")
+        positions, owners = positions[order], owners[order]
+        firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+        for start in range(0, len(firsts), stride := self._stride(1)):
+            starts = firsts[start : start + stride]
+            own = positions[starts[0] : firsts[start + stride] if start + stride < len(firsts) else None]
+            side = {name: values[own] for name, values in self.side.items()}
+            grouped = by_group and self.groups is not None
+            yield Chunk(
+                owners[starts], self.key, starts - starts[0] if grouped else None, own, self.y[own], take(self.X, own),
+                side,
+            )  # fmt: skip
 
     def chunk(self, index: int, block: int = 0, blocks: int = 1) -> Chunk:
         """A chunk of one block. A unit's block follows from its tag alone."""

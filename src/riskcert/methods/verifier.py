@@ -19,6 +19,7 @@ from riskcert.machine import describe_machine
 from riskcert.methods.fingerprint import Fingerprint
 from riskcert.methods.intake import Observations
 from riskcert.methods.issuing import Procedure, model_of, overview, settled
+from riskcert.methods.left_out import posterior_with_copies
 from riskcert.methods.method import Controls, Method
 from riskcert.methods.sample import KeptRows, Sample
 from riskcert.protocol.certificate import Certificate
@@ -207,7 +208,8 @@ class Verifier:
 
     def check_loss(self) -> str:
         certificate, units = self.certificate, self._picked_units()
-        self.found = self.method.measure(self.sample, self.shipped, units, certificate.message)
+        measured = self.method.measure(self.sample, self.shipped, units, certificate.message)
+        self.found = posterior_with_copies(measured, self.sample, self.shipped)
         figures = overview(self.sample, self.method.headline_loss(self.sample.setup))
         return check_claims(
             certificate, self.found, self.procedure.delta, self.procedure.assumptions(self.sample), figures
@@ -220,7 +222,7 @@ def check_same_data(certificate: Certificate, data: Observations) -> str:
     if data.digest != certificate.data_digest:
         raise RiskcertError("The digest differs: a value, a label or the order of the rows is not as certified.")
     if data.side_digest != certificate.side_digest:
-        raise RiskcertError("The subgroups, weights, strata or the old model's predictions are not as certified.")
+        raise RiskcertError("The subgroups, weights, strata, times or old predictions are not as certified.")
     groups = None if data.groups is None else int(data.groups.max()) + 1
     if (len(data.y), groups, data.sampling) != (certificate.rows, certificate.groups, certificate.sampling):
         raise RiskcertError("The numbers of rows and groups, or the way that they were drawn, are not as certified.")

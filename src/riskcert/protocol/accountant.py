@@ -50,8 +50,9 @@ _ERROR_BOUNDS = ("binomial_tail", "binomial_approximation", "binomial_point")
 COMPRESSION_BOUNDS = (*_ERROR_BOUNDS, "kl", "chernoff", "betting")
 SAMPLING_WEIGHTS = {"delta": 9, "delta_draws": 1}
 NEEDS_HOLDOUT = (
-    "Weights, strata, a prevalence and a largest group size have a theorem only for a hold-out, and none after picks. "
-    "Use the default learner or P2LClassifier with prior rows, and leave select and max_steps at their defaults."
+    "Weights, strata, a prevalence, a largest group size and a time have a theorem only for a hold-out, and none after "
+    "picks. Use the default learner or P2LClassifier with prior rows, and leave select and max_steps at their "
+    "defaults."
 )
 
 Bound = tuple[str, dict[str, Any]]  # a function of `riskcert.bounds`, and its arguments
@@ -90,7 +91,7 @@ class Accountant:
     def check(self, metrics: Sequence[Metric], *, with_picks: bool) -> None:
         """Refuse what no theorem covers. It reads no result, so it can be called before any work."""
         sampling, holdout = self.sampling, "Set prior rows aside, and leave select and max_steps at their defaults."
-        unequal = sampling.max_weight is not None or bool(sampling.stratum_shares)
+        unequal = sampling.is_weighted
         for metric in metrics:
             if with_picks and sampling.grouped and (metric.is_conditional or metric.target or metric.parts):
                 raise RiskcertError(

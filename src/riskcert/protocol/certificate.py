@@ -210,10 +210,11 @@ class Certificate:
         task, layout = document["task"], document["task"]["layout"]
         texts = task.get("text_columns")
         columns = tuple(Column(**{**column, "levels": _tuple(column["levels"])}) for column in layout["columns"])
+        blank = tuple(layout.get("blank", ()))
         rebuilt: dict[str, Any] = {
             "claims": tuple(map(claim_from_json, document["claims"])),
             "task": Task(
-                Layout(layout["container"], tuple(layout["shape"]), layout["dtype"], columns),
+                Layout(layout["container"], tuple(layout["shape"]), layout["dtype"], columns, blank),
                 _tuple(task["classes"]),
                 task["label_dtype"],
                 tuple((name, tuple(values)) for name, values in task.get("subgroups", ())),

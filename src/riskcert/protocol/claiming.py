@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from riskcert.data.results import Results
-from riskcert.errors import RiskcertError, TargetNotMetError
+from riskcert.errors import RiskcertError
 from riskcert.protocol import figures, targets, two_samples
 from riskcert.protocol.accountant import Accountant
 from riskcert.protocol.claim import NO_ROWS, Claim
@@ -125,11 +125,6 @@ def allowing_for_copies(claim: Claim, metric: Metric, copies: Tally, sampling: S
         value = _averaged(claim.value, claim.n * distinct, metric, copies, sampling)
     if value <= claim.value + 1e-12:
         return claim
-    if claim.decision:
-        raise TargetNotMetError(
-            f"The {claim.quantity} meets its target on the distinct rows, but not if their copies are true repeats. "
-            "If they are, say so with independent=True or --independent. If they are not, remove them from the data."
-        )
     details = {**claim.details, "bound_on_distinct_rows": claim.bound}
     return replace(claim, value=value, bound=claim.scale.limit(value), details=details)
 

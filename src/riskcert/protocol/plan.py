@@ -67,7 +67,7 @@ class Plan:
 
     def to_json(self) -> dict[str, Any]:
         fixed = {"requirements": self.requirements, "declarations": self.declarations, "recipe": self.recipe}
-        sampling = replace(self.sampling, grouped=False).to_json()  # the groups themselves are data
+        sampling = self.sampling.declared().to_json()
         return fixed | {"reading": self.reading, "lodged": self.lodged} | ({"sampling": sampling} if sampling else {})
 
 

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from riskcert.errors import RiskcertError
 from riskcert.protocol.remarks import Remark, remark
+from riskcert.protocol.rules import Rules
+from riskcert.protocol.seeds import run_key
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """The user declares all of this. No limit or share may be read off the certified rows.
+    """The user declares how they were drawn. No limit or share may be read off the certified rows.
 
     With the defaults, the rows are independent draws from the population that the claims are about.
     """
@@ -23,6 +25,12 @@ class Sampling:
     strata_are_classes: bool = False  # as when a prevalence is known
     stratum_column: str | None = None  # the subgroup column whose values are the strata, if there is one
     independent: bool = False  # the user has said that the rows are independent draws as they stand
+    since: float | str | None = None  # only the rows from this time on are certified; a date is ISO text
+
+    # What was found in the data, and is no part of a plan.
+    until: float | str | None = None  # the time of the latest row
+    distinct_rows: int | None = None  # set where copies count once
+    fresh_key: str | None = None  # stands in for the data's digest in the shuffle, where few data sets are possible
 
     def __post_init__(self) -> None:
         if self.max_group_size is not None and not self.grouped:
@@ -48,8 +56,21 @@ class Sampling:
 
     @property
     def needs_holdout(self) -> bool:
-        """Whether units have unequal weights. The theorems about picks and posteriors all need equal ones."""
-        return self.max_group_size is not None or self.max_weight is not None or bool(self.stratum_shares)
+        """The theorems about picks and posteriors need units of equal weight, and train on the certified ones."""
+        return self.is_weighted or self.max_group_size is not None or self.since is not None
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the rows stand for unequal parts of the population."""
+        return self.max_weight is not None or bool(self.stratum_shares)
+
+    def declared(self) -> "Sampling":
+        """The part that a plan fixes. The groups themselves are data."""
+        return replace(self, grouped=self.max_group_size is not None, until=None, distinct_rows=None, fresh_key=None)
+
+    def key(self, seed: int, data_digest: str, rules: Rules) -> int:
+        """The key behind the split and the tags."""
+        return run_key(seed, self.fresh_key or data_digest, rules)
 
     def assumptions(self) -> tuple[Remark, ...]:
         if self.stratum_shares:
@@ -60,6 +81,11 @@ class Sampling:
         else:
             drawn = [remark("independent_groups" if self.grouped else "independent_rows")]
         drawn += [remark("largest_group", most=self.max_group_size)] if self.max_group_size else []
+        if self.since is not None:
+            period = remark("period_of_groups" if self.grouped else "period", since=self.since, until=self.until)
+            drawn = [period, *(one for one in drawn if not one.code.startswith("independent"))]
+        drawn += [remark("distinct_rows", count=f"{self.distinct_rows:,}")] if self.distinct_rows else []
+        drawn += [remark("fresh_key")] if self.fresh_key else []
         return (*drawn, *[remark("declared_independent")] * self.independent)
 
     def to_json(self) -> dict[str, Any]:

@@ -36,6 +36,15 @@ _WORDS = {
     "new data: {shares}.",
     "class_strata": "The rows of each class are independent draws from that class, and the classes have these shares "
     "of new data: {shares}.",
+    "period": "The rows from {since} to {until}, and new rows, are independent draws from one distribution. Nothing in "
+    "the data can show that the future will be like that period.",
+    "period_of_groups": "The groups from {since} to {until}, and new groups, are independent draws from one "
+    "distribution. A group with a row in training is not certified. Nothing in the data can show that the future will "
+    "be like that period.",
+    "distinct_rows": "Copies of a row are not separate draws, so they count once, and the claims are about distinct "
+    "rows. These data have {count}.",
+    "fresh_key": "Few different data sets are possible here, so the key of the shuffle was drawn afresh and recorded. "
+    "It was drawn only once.",
     "declared_independent": "The user has stated that the rows are independent as they stand, so copies count in full.",
     # The recipe and the task.
     "recipe_fixed": _RECIPE,
@@ -97,8 +106,7 @@ _WORDS = {
     "chosen_by_search": "This model was chosen by a parameter search that has seen the certified rows, so its "
     "certificate does not hold. Set grid_size to the number of settings, use riskcert.sweep, or put the search inside "
     "the certified estimator.",
-    "few_data_sets": "The rows take very few different values and are sorted, so a shuffle that follows from the file "
-    "is not as good as random.",
+    "identifiers": "The model does not see {columns}. A column that only names the rows says nothing of a new row.",
     "absent_labels": "No row is labelled {labels}, so such a prediction always counts as wrong.",
     "old_model_strange_labels": "On {rows} rows the old model predicts a label that no row has, which counts as its "
     "error.",

@@ -37,7 +37,7 @@ from riskcert.estimators.finished_recipe import (
 )
 from riskcert.estimators.versions import versions_of
 from riskcert.methods.disagreement import through_surrogate
-from riskcert.methods.intake import FEATURES, RESULTS, Observations, observe
+from riskcert.methods.intake import FEATURES, KEYWORDS, RESULTS, Observations, observe
 from riskcert.methods.issuing import model_of, standard_assumptions
 from riskcert.methods.seen_rows import SeenRows
 from riskcert.models.answers import Answers
@@ -114,7 +114,7 @@ class Asked:
 
 
 def _sampling_arguments() -> set[str]:
-    return set(observe.__kwdefaults__ or ()) - SETTINGS - {"role"}
+    return set(KEYWORDS) - SETTINGS
 
 
 def _brings_its_values(by: Any) -> bool:

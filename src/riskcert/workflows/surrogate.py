@@ -18,6 +18,7 @@ from riskcert.io.archive.loading import restored
 from riskcert.io.archive.saving import archive_of
 from riskcert.learners import recipes
 from riskcert.learners.scikit import as_learner
+from riskcert.methods.intake import COLUMN_KEYWORDS
 from riskcert.methods.sample import Sample
 from riskcert.methods.seen_rows import check_unseen_by
 from riskcert.models.calls import CLASSIFICATION, REGRESSION, Call
@@ -66,7 +67,7 @@ def fit_on_all_rows(
     plan = plan or Plan()
     if (
         not hasattr(estimator, "select")
-        or options.get("groups") is not None
+        or any(options.get(name) is not None for name in (*COLUMN_KEYWORDS, "prevalence"))
         or options.get("against") is not None
         or any(getattr(estimator, name, None) not in (None, False, (), "auto") for name in _OTHER_CLAIMS)
         or set(listed(getattr(estimator, "claims", None))) - {"error", "mae"}
@@ -74,7 +75,7 @@ def fit_on_all_rows(
     ):
         raise RiskcertError(
             "Unlabelled rows certify the error rate or the mean absolute error of a Pick-to-Learn learner, without "
-            "groups. Leave out any other claim, subgroup, threshold or old model."
+            "groups, weights, strata or a time. Leave out any other claim, subgroup, threshold or old model."
         )
     half: dict[str, Any] = {"delta": estimator.delta / 2}
     surrogate: Any = with_parameters(estimator, half).fit(X, y, plan=Plan(reading=plan.reading), **options)
@@ -160,7 +161,8 @@ def targets_of(surrogate: Any, X: Any) -> np.ndarray:
         or surrogate.__sklearn_tags__().non_deterministic
     ):
         raise RiskcertError(
-            "A surrogate must be one fixed model, certified on all classes and without groups. Use the default."
+            "A surrogate must be one fixed model, certified on all classes, and without groups, weights, strata or a "
+            "time. Use the default."
         )
     has_no_model = getattr(surrogate.predictor_, "call", True) is None
     if surrogate.fitted_.decision.least_confidence is not None or has_no_model:

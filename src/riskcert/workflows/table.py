@@ -18,7 +18,8 @@ from riskcert.data.results import Outputs, Results
 from riskcert.errors import CodeNeededError, MissingExtraError, RiskcertError, RoundingError, malformed
 from riskcert.methods.intake import Observations
 from riskcert.methods.issuing import COLUMN_ROWS, certificate_of, overview, range_note, standard_assumptions
-from riskcert.methods.sample import Sample
+from riskcert.methods.left_out import stated_claims
+from riskcert.methods.sample import Chunk, Sample
 from riskcert.methods.scoring import needs_probabilities
 from riskcert.methods.verifier import check_same_data
 from riskcert.protocol import checking, claiming
@@ -68,18 +69,20 @@ class TableRequest:
         needs_probabilities(criteria.metrics, available=self.scores.probabilistic and outputs.scores is not None)
         if criteria.needs_scores and outputs.scores is None:
             raise RiskcertError("A threshold, abstention, sets and the AUC need scores. Give scores, or use --scores.")
-        tables = (
-            chunk.results(criteria.decision.applied(outputs.take(chunk.positions)), tagged=whole)
-            for chunk in sample.with_features(np.empty((len(data.y), 0))).chunks()
-            if len(chunk.y)
-        )
-        if whole:
-            table = Results.joined(list(tables))
-            claims = claiming.claims_from_table(criteria, accountant, HoldOut(), table, self.scores)
-        else:
-            tallier = claiming.Tallier.of(criteria, sample.sampling)
-            claims = claiming.claims_from_tallies(criteria, accountant, HoldOut(), tallier.total(map(tallier, tables)))
-        return claiming.without_empty_classes(claims)
+        sample = sample.with_features(np.empty((len(data.y), 0)))
+
+        def outputs_of(chunk: Chunk) -> Outputs:
+            return criteria.decision.applied(outputs.take(chunk.positions))
+
+        def claimed(asked: Criteria) -> tuple[Claim, ...]:
+            tables = (chunk.results(outputs_of(chunk), tagged=whole) for chunk in sample.chunks() if len(chunk.y))
+            if whole:
+                table = Results.joined(list(tables))
+                return claiming.claims_from_table(asked, accountant, HoldOut(), table, self.scores)
+            tallier = claiming.Tallier.of(asked, sample.sampling)
+            return claiming.claims_from_tallies(asked, accountant, HoldOut(), tallier.total(map(tallier, tables)))
+
+        return stated_claims(claimed, criteria, sample, outputs_of)
 
     def all_assumptions(self, data: Observations) -> tuple[Remark, ...]:
         own = [*self.criteria(data).assumptions, *self.assumptions]
@@ -100,7 +103,10 @@ def certify_table(
     notes: Sequence[Remark | str] = (),
 ) -> Certificate:
     """`plan.recipe` must hold all that `request` is made from."""
-    notes = (*notes, *range_note(data.y, request.criteria(data).decision.limits))
+    criteria = request.criteria(data)
+    notes = (*notes, *range_note(data.y, criteria.decision.limits))
+    if any(metric.name == "gap" or metric.judged for metric in criteria.metrics):  # these pair rows by a shuffle
+        data = data.with_safe_key()
     return certificate_of(
         plan, data, request.sample(data), float(request.delta), request.claims(data, outputs),
         request.all_assumptions(data), request.baseline_loss(data), notes=notes, predictor_digest=predictor_digest,
@@ -127,8 +133,7 @@ def verify_table(
     def check_loss() -> str:
         rows = observed[0]
         found.extend(request.claims(rows, outputs(rows)))
-        loss = request.baseline_loss(rows)
-        figures = {} if loss is None else overview(request.sample(rows), loss)
+        figures = overview(request.sample(rows), request.baseline_loss(rows))
         return checking.check_claims(certificate, found, float(request.delta), request.all_assumptions(rows), figures)
 
     levels = {"data": checked_level("data", check_data)}

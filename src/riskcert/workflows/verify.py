@@ -15,7 +15,7 @@ from riskcert.data.layout import Layout
 from riskcert.errors import ArchiveError, MissingExtraError, NotReproducibleError, RiskcertError
 from riskcert.estimators import side_data
 from riskcert.estimators.designs import is_design
-from riskcert.estimators.finished_recipe import LEARNT, is_finished, listed
+from riskcert.estimators.finished_recipe import LEARNT, PREDICTIONS, is_finished, listed
 from riskcert.estimators.served_rows import as_trained
 from riskcert.estimators.versions import changed_versions
 from riskcert.io.archive import Archive, read_archive, recipe_estimator, stored_rows
@@ -26,7 +26,7 @@ from riskcert.io.archive.recipe_cost import check_recipe_cost
 from riskcert.io.archive.saving import archive_of
 from riskcert.io.sources import check_reading_size
 from riskcert.methods.fingerprint import Fingerprint
-from riskcert.methods.intake import Observations, observe_again
+from riskcert.methods.intake import FEATURES, RESULTS, TRAINING, Observations, observe_again
 from riskcert.methods.sample import KeptRows
 from riskcert.methods.seen_rows import SeenRows, check_other_rows
 from riskcert.methods.verifier import OTHER_MODEL, Verifier, archive_level
@@ -122,6 +122,8 @@ def verify(
     against: Any = None,
     weights: Any = None,
     strata: Any = None,
+    time: Any = None,
+    other_columns: Any = None,
     labelled: tuple[Any, Any] | None = None,
     **code: Any,
 ) -> Verification:
@@ -130,7 +132,7 @@ def verify(
     Parameters
     ----------
     path : str or path
-    X, y, groups, subgroups, against, weights, strata
+    X, y, groups, subgroups, against, weights, strata, time, other_columns
         As they were passed to `fit` or `certify`.
     labelled : (X, y), optional
         For a certificate by a surrogate, where X is the unlabelled rows: the rows that the surrogate was certified on.
@@ -157,10 +159,8 @@ def verify(
     >>> verify("wine.riskcert", X, y).ok, verify("wine.riskcert", X[1:], y[1:]).failed
     (True, ('data',))
     """
-    archive, rows = (
-        read_archive(path),
-        CertifiedRows(X, y, groups, subgroups, against, sampling={"weights": weights, "strata": strata}),
-    )
+    drawn = {"weights": weights, "strata": strata, "time": time, "other_columns": other_columns}
+    archive, rows = read_archive(path), CertifiedRows(X, y, groups, subgroups, against, sampling=drawn)
     if (whole := with_model(archive, code.get("model"))) is not None:
         archive, code = whole, {name: one for name, one in code.items() if name != "model"}
     if archive.certificate.is_about_values:
@@ -268,7 +268,9 @@ def verify_archive(
         y = inputs.as_targets(given.y, X, classification=task.is_classification)
         if [name for name, _ in task.subgroups] != list(dict.fromkeys(listed(getattr(asked, "by", None)))):
             raise RiskcertError("The certificate's subgroups are not those of its recipe.")
-        found = observe_again(certificate, X, y, subgroups=given.subgroups, groups=given.groups, **given.sampling)
+        role = TRAINING if not finished else RESULTS if estimator.predictor_.record.kind == PREDICTIONS else FEATURES
+        columns = {"subgroups": given.subgroups, "groups": given.groups, **given.sampling}
+        found = observe_again(certificate, X, y, **columns, role=role)
         found = side_data.with_old_model(found, given.X if is_frame(given.X) else X, given.against, asks=False)
         side_data.check_against(getattr(asked, "claims", None), found, type(estimator).__name__)
         if limits:

@@ -20,7 +20,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from riskcert.errors import RiskcertError
-from riskcert.io.independence import independence_warnings
 from riskcert.io.sources import ReadOptions, isolation, limits, read_dataset, read_like, reading_for_columns
 
 READINGS = [reading_for_columns([("a", "number"), ("b", "text")]), reading_for_columns(None, shape=(2,))]
@@ -88,7 +87,6 @@ def attempt(tmp_path_factory):
         except RiskcertError:
             return
         assert len(dataset.X) == len(dataset.y) > 0
-        independence_warnings(dataset)
         # Whatever was read for training must be read the same for verifying.
         again = read_like(path, dataset.reading, labelled=True)
         assert again.y.tolist() == dataset.y.tolist()

@@ -8,7 +8,6 @@ import pytest
 import xlsxwriter
 
 from riskcert.errors import RiskcertError
-from riskcert.io.independence import independence_warnings
 from riskcert.io.sources import ReadOptions, labels_as_typed, read_like, reading_for_columns, unseen_value_notes
 
 
@@ -170,7 +169,6 @@ def test_predictions_in_parquet(labels, read, save):
         assert other.X.equals(as_text.X) and other.X.schema == as_text.X.schema
         assert other.y.dtype == as_text.y.dtype and other.y.tolist() == as_text.y.tolist()
         assert other.side["sex"].tolist() == ["f", None] * 16
-    assert independence_warnings(dataset) == []
 
 
 def test_labels_that_come_late_in_parquet(read):

@@ -23,7 +23,6 @@ from riskcert.methods.fingerprint import Fingerprint
 from riskcert.methods.sample import KeptRows
 from riskcert.methods.seen_rows import SeenRows
 from riskcert.protocol.certificate import HEADLINE_FIELDS, Certificate
-from riskcert.protocol.seeds import run_key
 
 FORMAT, FORMAT_VERSION = "riskcert", 3
 
@@ -93,7 +92,7 @@ class Archive:
         with malformed("stored rows"):
             certificate = self.certificate
             seed, rules = certificate.recipe["parameters"]["random_state"], certificate.rules
-            key = run_key(seed, certificate.data_digest, rules)
+            key = certificate.sampling.key(seed, certificate.data_digest, rules)
             return stored_rows.unpack(*self.rows, certificate.task, seed, rules, key, certificate.sampling)
 
     def holds(self, kept: KeptRows) -> bool:

@@ -32,6 +32,11 @@ class Batch:
     def of(cls, model: CertifiedEstimator, X: Any, y: Any, groups: Any, subgroups: Any, against: Any) -> "Batch":
         certificate, given, X = model.certificate_, X, model._served(X)
         task = certificate.task
+        if certificate.sampling.is_weighted or certificate.sampling.max_group_size:
+            raise RiskcertError(
+                "The monitor counts each row or group alike, so it cannot watch a certificate with weights, strata, a "
+                "prevalence or a largest group size. Certify each new batch in the same way instead."
+            )
         if (groups is None) != (certificate.groups is None):
             raise RiskcertError(
                 "The certificate is about groups, so a batch needs them too. Pass groups=, or the same column."
@@ -40,7 +45,8 @@ class Batch:
             )
         y = inputs.as_targets(y, X, classification=task.is_classification)
         # A batch may lack some of the certificate's subgroups, and have others.
-        data = observe(task, X, y, by=[name for name, _ in task.subgroups], subgroups=subgroups, groups=groups)
+        by = [name for name, _ in task.subgroups]
+        data = observe(task, X, y, by=by, subgroups=subgroups, groups=groups, independent=True)
         data, found = side_data.with_old_model(data, given if is_frame(given) else X, against), data.task.subgroups
         side, unlisted = dict(data.side), []
         for (name, listed), (_, values) in zip(task.subgroups, found, strict=True):
