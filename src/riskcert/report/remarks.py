@@ -43,8 +43,6 @@ _WORDS = {
     "be like that period.",
     "distinct_rows": "Copies of a row are not separate draws, so they count once, and the claims are about distinct "
     "rows. These data have {count}.",
-    "fresh_key": "Few different data sets are possible here, so the key of the shuffle was drawn afresh and recorded. "
-    "It was drawn only once.",
     "declared_independent": "The user has stated that the rows are independent as they stand, so copies count in full.",
     # The recipe and the task.
     "recipe_fixed": _RECIPE,
