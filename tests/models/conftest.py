@@ -1,10 +1,13 @@
 import json
+import os
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from riskcert.cli.main import main
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
 def loans(rows, seed):
