@@ -10,7 +10,7 @@ import riskcert
 
 PAGE = Path(__file__).with_name("reference.md")
 # Recipes name these, and users never do.
-FOR_RECIPES = ("FinishedClassifier", "FinishedModel", "FinishedRegressor")
+FOR_RECIPES = ("FinishedClassifier", "FinishedRegressor")
 SHARED_METHODS = {
     "P2LClassifier": ("fit", "predict", "predict_proba", "measured_loss"),
     "P2LRegressor": ("predict_interval",),

@@ -8,11 +8,14 @@ import pandas as pd
 import polars as pl
 import pytest
 from models import blobs
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
 
-from riskcert import RiskcertError, certify, certify_predictions, monitor
+from riskcert import RiskcertError, certify, certify_predictions, load, monitor, save, verify
+from riskcert.learners import stored
 
 X, Y = blobs(400)
 LIGHTGBM = {"objective": "binary", "verbose": -1, "num_threads": 1, "num_leaves": 4}
@@ -106,13 +109,12 @@ def test_a_function_and_an_old_model_see_the_categories_and_index_as_given():
     assert watch.claims[0].measured == pytest.approx(np.mean(by_code(frame) != y))
 
 
-@pytest.mark.parametrize("text", [str, np.str_])
-def test_a_model_that_tells_none_from_nan_is_refused_and_its_function_certified(text):
-    frame = pd.DataFrame({"note": pd.Series([None if label else text("u") for label in Y], dtype=object)})
-    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression()).fit(frame, Y)
-    with pytest.raises(RiskcertError, match="Certify its predict function"):
-        certify(model, frame, Y)
-    np.testing.assert_array_equal(certify(model.predict, frame, Y).predict(frame), Y)
+def test_a_model_that_tells_none_from_nan_gets_both():
+    frame = pd.DataFrame({"note": pd.Series([None if label else np.nan for label in Y], dtype=object), "x": X[:, 1]})
+    model = make_pipeline(make_column_transformer((OneHotEncoder(), ["note"])), LogisticRegression()).fit(frame, Y)
+    certified = certify(model, frame, Y)
+    assert certified.certificate_.empirical_loss == 0
+    np.testing.assert_array_equal(certified.predict(frame), Y)
 
 
 def test_a_model_is_level_with_itself_in_another_order_of_columns():
@@ -153,12 +155,21 @@ def test_a_journal_belongs_to_the_order_of_the_categories(tmp_path):
         certify(by_code, frame, y, journal=tmp_path / "answers")
 
 
-def test_one_row_in_thousands_that_the_stored_form_changes_is_found():
-    frame, y = pd.DataFrame({"note": pd.Series(["u", np.nan] * 2500, dtype=object)}), np.arange(5000) % 2
-    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression()).fit(frame, y)
-    frame.loc[1, "note"] = None
-    with pytest.raises(RiskcertError, match="on 1 of 5,000 rows"):
-        certify(model, frame, y)
+def test_a_copy_that_answers_otherwise_on_one_row_is_not_kept(tmp_path, monkeypatch):
+    model, restore = DecisionTreeClassifier(random_state=0).fit(*blobs(300, 1, noise=0.2)), stored.from_arrays
+
+    def nearly(arrays, outside=()):
+        copy = restore(arrays, outside)
+        leaves, counts = np.unique(model.apply(X), return_counts=True)
+        copy.tree_.value[leaves[counts.argmin()]] = copy.tree_.value[leaves[counts.argmin()]][:, ::-1]
+        return copy
+
+    monkeypatch.setattr(stored, "from_arrays", nearly)
+    save(certified := certify(model, X, Y), tmp_path / "m.riskcert")
+    np.testing.assert_array_equal(certified.predict(X), model.predict(X))
+    with pytest.raises(RiskcertError, match="Pass it in"):
+        verify(tmp_path / "m.riskcert", X, Y)
+    assert verify(tmp_path / "m.riskcert", X, Y, estimator=model).ok
 
 
 def test_a_function_keeps_the_nan_of_a_polars_frame():
@@ -173,17 +184,8 @@ def test_categories_that_a_file_would_merge_are_kept_apart(levels):
     booster = lightgbm.train(LIGHTGBM, lightgbm.Dataset(*regions(0, levels)), 10)
     frame, y = regions(1, levels)
     np.testing.assert_array_equal(certify(booster, frame, y).predict(frame), booster.predict(frame) > 0.5)
-    with pytest.raises(RiskcertError, match="which a file does not"):
-        certify(booster, frame.astype({"region": str}), y)
-
-
-@pytest.mark.parametrize(("levels", "read"), [(["01", "02", "03", "04"], int), ([" a", " b", " c", " d"], str.strip)])
-def test_categories_that_a_file_respells_keep_their_codes(levels, read):
-    lightgbm = pytest.importorskip("lightgbm")
-    booster = lightgbm.train(LIGHTGBM, lightgbm.Dataset(*regions(0, levels)), 10)
-    frame, y = regions(1, levels)
-    table = pl.DataFrame({"b": frame["b"].to_numpy(), "region": list(map(read, frame["region"]))})
-    np.testing.assert_array_equal(certify(booster, table, y).predict(table), booster.predict(frame) > 0.5)
+    untyped = frame.astype({"region": str})
+    np.testing.assert_array_equal(certify(booster, untyped, y).predict(untyped), booster.predict(frame) > 0.5)
 
 
 def test_an_ordered_category_does_not_lend_its_levels_to_another_column():
@@ -211,3 +213,32 @@ def test_margins_are_not_cut_at_a_half():
     with pytest.raises(RiskcertError, match="no probabilities"):
         certify(margins, X, Y)
     np.testing.assert_array_equal(certify(margins, X, Y, output="margins").predict(X), margins(X) > 0)
+
+
+def test_a_pruned_module_and_an_embedding_run_as_they_are():
+    torch, prune = pytest.importorskip("torch"), pytest.importorskip("torch.nn.utils.prune")
+    torch.manual_seed(0)
+    pruned = torch.nn.Sequential(prune.l1_unstructured(torch.nn.Linear(3, 2), "weight", 0.3), torch.nn.Dropout().eval())
+    own = pruned(torch.tensor(X).float()).argmax(1).numpy()
+    assert certify(pruned, X, Y).certificate_.empirical_loss == pytest.approx(np.mean(own != Y))
+    assert [part.training for part in pruned] == [True, False]
+    codes = pd.DataFrame((X[:, :2] > 0).astype(int), columns=["a", "b"])
+    embedding = torch.nn.Sequential(torch.nn.Embedding(2, 3), torch.nn.Flatten(), torch.nn.Linear(6, 2))
+    own = embedding(torch.tensor(codes.to_numpy())).argmax(1)
+    np.testing.assert_array_equal(certify(embedding, codes, Y, independent=True).predict(codes), own)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_quantised_networks_of_opposite_sign_differ(tmp_path):
+    torch = pytest.importorskip("torch")
+
+    def network(sign):
+        layer = torch.nn.Linear(3, 1)
+        layer.load_state_dict({"weight": torch.tensor([[3.0 * sign, 0, 0]]), "bias": torch.zeros(1)})
+        return torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(layer))
+
+    rows = X[np.abs(X[:, 0]) > 0.2], Y[np.abs(X[:, 0]) > 0.2]
+    save(certify(network(1), *rows), tmp_path / "m.riskcert")
+    load(tmp_path / "m.riskcert", estimator=network(1))
+    with pytest.raises(RiskcertError, match="not the certified one"):
+        load(tmp_path / "m.riskcert", estimator=network(-1))

@@ -4,12 +4,15 @@ import pytest
 from archives import edited
 from models import BatchMedianRule, blobs, line
 from scipy.stats import beta
+from sklearn.ensemble import IsolationForest
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 from soundness import assert_round_trip, sorted_by_target
 
-from riskcert import RiskcertError, certify, certify_predictions, load, save, verify
+from riskcert import OldModel, Plan, RiskcertError, certify, certify_predictions, load, save, verify
+from riskcert.data.rows import RowSource
 
 TRAIN = blobs(200, 1, noise=0.1)
 X, Y = sorted_by_target(*blobs(500, noise=0.1))
@@ -152,10 +155,114 @@ def test_regression(tmp_path):
         (lambda: certify_predictions(Y, np.array(["a", "b"])[Y]), "Spell them the same"),
         (lambda: certify_predictions(Y, X[:, 0] % 1), "as scores"),
         (lambda: certify_predictions(Y, scores=X[:, 0]), "no probabilities"),
-        (lambda: certify_predictions(Y, np.where(Y, np.nan, 0)), "missing"),
+        (lambda: certify_predictions(np.array(["a", "b"])[Y], scores=X[:, 0] % 1), "--positive"),
+        (lambda: certify_predictions(["no"] * 500, ["no"] * 500, claims=["recall"]), "same label"),
+        (lambda: certify_predictions(np.array([">50K", ">50K."])[Y], [">50K"] * 500), "--label-map '>50K.' '>50K'"),
+        (lambda: certify_predictions(Y, Y, against=np.where(Y, np.nan, 0)), "would flatter"),
         (lambda: certify_predictions(Y, Y[1:]), "Inconsistent numbers"),
     ],
 )
 def test_refusals(call, message):
     with pytest.raises(RiskcertError, match=message):
         call()
+
+
+@pytest.mark.parametrize("failure", [None, np.nan, "timeout", 504])
+def test_a_row_without_a_usable_answer_counts_as_wrong(failure, tmp_path):
+    predicted = [failure if at % 50 == 0 else label for at, label in enumerate(Y.tolist())]
+    certificate = certify_predictions(Y, predicted, claims=["error", "false_alarms"])
+    assert [claim.measured for claim in certificate.claims] == pytest.approx(
+        [0.02, (Y[::50] == 0).sum() / (Y == 0).sum()]
+    )
+    assert "10 certified rows had no answer" in certificate.summary()
+    save(certificate, tmp_path / "p.riskcert")
+    assert verify(tmp_path / "p.riskcert", predicted, Y).ok
+
+    def refusing(rows):
+        return [failure if row[1] > 1 else int(row[0] > 0) for row in rows]
+
+    model = certify(refusing, X, Y, journal=tmp_path / "answers")
+    assert model.certificate_.empirical_loss == pytest.approx(np.mean((X[:, 1] > 1) | ((X[:, 0] > 0) != Y)))
+    assert [label is None for label in model.predict(X)] == (X[:, 1] > 1).tolist()
+
+
+def test_large_logits_keep_their_order(tmp_path):
+    logits = 60 + X[:, 0]
+    for scores in (logits, np.column_stack([-logits, logits])):
+        claim = certify_predictions(Y, scores=scores, output="logits", claims=["auc"]).claims[0]
+        assert claim.measured == pytest.approx(roc_auc_score(Y, logits))
+    save(certify(lambda rows: 60 + rows[:, 0], X, Y, output="logits", claims=["auc"]), tmp_path / "f.riskcert")
+    assert verify(tmp_path / "f.riskcert", X, Y).measured[0].measured == pytest.approx(claim.measured)
+
+
+@pytest.mark.parametrize("pattern", ["{}", "p_{}", "{} score"])
+def test_scores_that_are_named_after_the_labels_are_matched_by_name(pattern):
+    names, y = np.array(["low", "mid", "high"]), np.arange(300) % 3
+    scores = pd.DataFrame(np.eye(3)[y], columns=[pattern.format(name) for name in names])
+    assert certify_predictions(names[y], scores=scores).empirical_loss == 0
+    with pytest.raises(RiskcertError, match="another order"):
+        certify_predictions(names[y], scores=scores, classes=sorted(names))
+
+
+def test_margins_between_pairs_of_classes_are_no_scores():
+    y = np.digitize(X[:, 0], [-0.5, 0.5])
+    model = SVC(decision_function_shape="ovo").fit(X[::2], y[::2])
+    assert certify(model, X[1::2], y[1::2]).certificate_.empirical_loss == pytest.approx(
+        1 - model.score(X[1::2], y[1::2])
+    )
+    with pytest.raises(RiskcertError, match="need scores"):
+        certify(model, X[1::2], y[1::2], claims=["auc"])
+
+
+def test_a_detectors_two_answers_are_given_their_labels():
+    model = IsolationForest(n_estimators=5, random_state=0).fit(TRAIN[0])
+    with pytest.raises(RiskcertError, match=r"classes are \[-1, 1\]"):
+        certify(model, X, Y)
+    np.testing.assert_array_equal(certify(model, X, Y, classes=[1, 0]).predict(X), model.predict(X) == -1)
+
+
+def test_a_subgroup_column_with_pandas_missing_value():
+    column = pd.Series([True, False, None, None] * 125, dtype="boolean")
+    claims = certify_predictions(Y, Y, by={"member": column}).claims
+    assert [(claim.where, claim.n) for claim in claims[1:]] == [
+        ({"member": 0}, 125),
+        ({"member": 1}, 125),
+        ({"member": None}, 250),
+    ]
+
+
+def test_a_model_that_never_flags_passes_no_gate_on_recall():
+    assert not certify_predictions([0] * 300, [0] * 300, plan=Plan({"recall": 0.9})).meets_requirements()
+
+
+def test_nothing_about_an_old_model_is_guessed():
+    labels, old, gate = np.array(["repaid", "default"])[Y], LogisticRegression().fit(*TRAIN), Plan({"difference": 0.0})
+    new = SVC().fit(TRAIN[0], np.array(["repaid", "default"])[TRAIN[1]])
+    with pytest.raises(RiskcertError, match="--against-classes"):
+        certify(new, X, labels, against=old)
+    difference = certify(new, X, labels, against=OldModel(old, ["repaid", "default"])).certificate_.claims[1]
+    assert difference.measured == pytest.approx(old.score(X, Y) - new.score(X, labels), abs=1e-3)
+    with pytest.raises(RiskcertError, match="worse than that of a constant"):
+        certify(new, X, labels, against=OldModel(old, ["default", "repaid"]), plan=gate)
+    assert "worse than a constant" in certify_predictions(Y, Y, against=1 - Y).notes[0]
+    assert certify_predictions(Y, Y, against=OldModel(1 - Y, weak=True), plan=gate).meets_requirements()
+
+
+def test_rows_are_drawn_from_a_lazy_source_in_shuffled_batches():
+    class OnDisk(RowSource):
+        def __len__(self):
+            return len(X)
+
+        def take(self, positions):
+            return X[positions]
+
+    batches = []
+    model = certify(lambda rows: batches.append(rows) or (rows[:, 0] > 0), OnDisk(), Y)
+    assert model.certificate_.bound == clopper_pearson(X[:, 0] > 0)
+    assert 0.2 < np.isin(batches[0][:, 0], X[Y == 1, 0]).mean() < 0.8
+
+
+def test_prediction_sets(tmp_path):
+    model = certify(LogisticRegression().fit(*TRAIN), X, Y, sets=0.95)
+    assert model.predict_set(X)[np.arange(len(Y)), Y].mean() > 0.95
+    np.testing.assert_array_equal(assert_round_trip(model, X, Y, tmp_path).predict_set(X), model.predict_set(X))

@@ -1,6 +1,7 @@
 """Ways in which a certificate could come to be about something other than the model that is used."""
 
 import os
+import runpy
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ from riskcert import (
     save,
     verify,
 )
+from riskcert.models.identity import model_digest
 
 X, Y = blobs(400)
 
@@ -52,12 +54,43 @@ def test_a_journal_belongs_to_one_function(tmp_path):
         certify(rule(1), X, Y, journal=tmp_path / "whole")
     with pytest.raises(RiskcertError, match="keeps 384 answers"):
         certify(rule(0, works=False), X, Y, journal=tmp_path / "part")
-    with pytest.warns(RiskcertWarning, match="changed after an interruption"):
+    with pytest.warns(RiskcertWarning, match="kept in .*part.set-aside-1"):
         resumed = certify(rule(0), X, Y, journal=tmp_path / "part").certificate_
     assert resumed.claims == first.claims
-    assert "changed after an interruption" in resumed.notes[0]
+    assert not resumed.notes and len((tmp_path / "part.set-aside-1").read_text().splitlines()) > 6
     with pytest.raises(RiskcertError, match="another function"):
         certify(rule(0, works=False), X, Y, journal=tmp_path / "part")
+
+
+def test_a_rewritten_function_does_not_get_the_earlier_answers(tmp_path):
+    def rule(sign, works):
+        return lambda rows: (sign * rows[:, 0] > 0).astype(int) if works or len(rows) == 64 else 1 / 0
+
+    with pytest.raises(RiskcertError, match="keeps 384 answers"):
+        certify(rule(1, works=False), X, Y, journal=tmp_path / "answers")
+    with pytest.warns(RiskcertWarning, match="has changed"):
+        rewritten = certify(rule(-1, works=True), X, Y, journal=tmp_path / "answers").certificate_
+    assert rewritten.empirical_loss == pytest.approx(np.mean((X[:, 0] < 0) != Y))
+
+
+def test_a_journal_with_windows_line_ends_resumes_from_the_middle_of_a_line(tmp_path):
+    def rule(rows):
+        return (rows[:, 0] > 0).astype(int)
+
+    whole = certify(rule, X, Y, journal=(path := tmp_path / "answers")).certificate_
+    path.write_bytes(b"\r\n".join(path.read_bytes().splitlines()[:6])[:-20])
+    resumed = certify(rule, X, Y, journal=path).certificate_
+    assert resumed.claims == whole.claims and "192 of the 400 answers" in resumed.notes[0]
+
+
+def test_a_function_is_known_by_its_source_and_not_by_its_layout(tmp_path):
+    def defined(text):
+        (path := tmp_path / f"rule_{len(list(tmp_path.iterdir()))}.py").write_text(text)
+        return runpy.run_path(str(path))["rule"]
+
+    first, spaced = defined("def rule(x):\n    return x > 0"), defined("\n\ndef rule(x):  # positive\n    return (x>0)")
+    assert model_digest(first) == model_digest(spaced) != model_digest(defined("def rule(x):\n    return x < 0"))
+    assert len({model_digest(eval(f"lambda x: x {sign} 0")) for sign in "<>"}) == 2  # Python has no source for these
 
 
 def test_a_function_that_never_answered_does_not_own_the_journal(tmp_path):
@@ -95,7 +128,9 @@ def test_a_rule_that_flags_the_top_of_each_batch_is_refused():
 def test_edited_labels_or_subgroups_fail(tmp_path):
     path, site = tmp_path / "p.riskcert", np.tile(["a", "b"], 200)
     save(certify_predictions(Y, Y), path)
-    assert not verify(edited(path, lambda d: d["recipe"]["parameters"]["labels"].reverse()), 1 - Y, Y).ok
+    assert not verify(
+        edited(path, lambda d: d["recipe"]["parameters"]["estimator"]["parameters"]["labels"].reverse()), 1 - Y, Y
+    ).ok
 
     def swap(document):
         _, first, second = document["claims"]

@@ -20,6 +20,9 @@ from riskcert.models.columns import position_of
 from riskcert.models.files import open_model
 from riskcert.models.scoring import ModelError, ask
 
+_ROWS_TRIED = 64
+_USUAL_REMEDY = "If a column was text in training and here looks like numbers or is empty, give --text COL."
+
 
 def check_storable(model: Any) -> None:
     """A skops file may hold only those classes and functions that an archive may."""
@@ -76,14 +79,14 @@ def check_cells(call: Call, written: Dataset, cleaned: Callable[[], Dataset] | N
         )
     strays = {column.name: at for column in X if column.dtype == pl.String and (at := _stray(column)) is not None}
     try:
-        ask(call, X[sorted({0, *strays.values()})])
+        ask(call, X[sorted({*range(min(X.height, _ROWS_TRIED)), *strays.values()})])
     except ModelError as error:
         hints = [
             f"Column {name!r} is text because of {X[name][at]!r:.40}; if that marks a missing value, give --missing "
             f"{typed(X[name][at])}."
             for name, at in list(strays.items())[:1]
         ]
-        hints = hints or ["If a column of codes was text in training, give --text COL."] * (error.__cause__ is not None)
+        hints = hints or [_USUAL_REMEDY] * (error.__cause__ is not None)
         raise RiskcertError(" ".join([str(error), *hints])) from error.__cause__
 
 

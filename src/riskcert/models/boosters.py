@@ -113,6 +113,13 @@ class XGBoostCall(BoosterCall):
                     f"Column {frame.columns[at]!r} holds categories, and the model does not record their codes. "
                     f"XGBoost records them from version 3.1, and garbles names that are not ASCII. {_USE_A_FRAME}"
                 )
+            known = set(self.categories[at])
+            cells = frame.iloc[:, at].dropna().unique().tolist()
+            if (unknown := [cell for cell in cells if cell not in known]) and _are_texts(cells) == _are_texts([*known]):
+                raise RiskcertError(
+                    f"XGBoost refuses the category {unknown[0]!r:.40} of column {frame.columns[at]!r}, which it was "
+                    f"not trained on. If it gets that as a missing value in use, give --missing {unknown[0]!r:.40}."
+                )
         return {at: self.categories[at] for at in untyped}
 
     def answer(self, rows: Any) -> Answers:

@@ -4,6 +4,7 @@ This follows from what the user declares, what the model records, the form of th
 never depends on which answers are right, since choosing the reading that scores best would make the certificate false.
 """
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -401,13 +402,16 @@ def _labels_of(found: Sequence[Any], classes: Sequence[Any], seen: list[Any], de
 def _check_one_spelling(labels: Sequence[Any], found: Sequence[Any], declared: Declared, where: str) -> None:
     """Labels such as ">50K" and ">50K." are most likely one, unless the user lists them both."""
     known = {label.casefold().strip(" ."): label for label in found[::-1] if isinstance(label, str)}
-    for label in set(labels) - set(() if declared.classes is None else declared.classes):
-        other = known.get(label.casefold().strip(" ."), label) if isinstance(label, str) else label
-        if other != label:
-            raise RiskcertError(
-                f"{where} {label!r}, where the data have {other!r}. Spell them the same way, or give --label-map "
-                f"{label!r} {other!r}. If they differ, list all the labels with {declared.flag}."
-            )
+    texts = {label for label in labels if isinstance(label, str)} - set(
+        () if declared.classes is None else declared.classes
+    )
+    pairs = [(one, known.get(one.casefold().strip(" ."), one)) for one in sorted(texts)]
+    if pairs := [(label, other) for label, other in pairs if label != other][:10]:
+        flags = " ".join(f"--label-map {shlex.quote(label)} {shlex.quote(other)}" for label, other in pairs)
+        raise RiskcertError(
+            f"{where} {pairs[0][0]!r}, where the data have {pairs[0][1]!r}. Spell them the same way, or give {flags}. "
+            f"If they differ, list all the labels with {declared.flag}."
+        )
 
 
 def _scores_follow_labels(outputs: Outputs) -> bool:

@@ -1,5 +1,6 @@
 """Fills the table of results: the one place where a user's model meets a user's rows."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -63,7 +64,8 @@ def answer_batch(call: Call, rows: Any, positions: np.ndarray) -> Answers:
     except RiskcertError as error:
         raise (ModelError(str(error)) if type(error) is RiskcertError else error) from error.__cause__
     except Exception as error:
-        cause = " ".join(str(error).partition("Stack trace:")[0].split())
+        # XGBoost wraps its message in a time, a line of its own source and a stack trace.
+        cause = " ".join(re.sub(r"(?s)^\[[\d:]+\] \S+ |Stack trace:.*", "", str(error)).split())
         raise ModelError(f"{call.name} could not predict ({type(error).__name__}: {cause:.400}).") from error
     if len(answers) != len(positions):
         raise ModelError(
