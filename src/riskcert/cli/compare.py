@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         model,
         data.X,
         data.y,
-        groups=data.groups,
+        **data.sampling,
         test=None if test is None else (test.X, test.y),
         test_fraction=arguments.test_fraction,
         skip=arguments.skip,

@@ -8,6 +8,7 @@ from riskcert.cli.claims import add_claim_arguments
 from riskcert.cli.gate import add_result_arguments
 from riskcert.cli.reading import add_reading_arguments
 from riskcert.cli.recipe import add_recipe_arguments, estimator_for, request_for
+from riskcert.errors import RiskcertError
 
 if TYPE_CHECKING:
     from riskcert.cli.job import Job
@@ -53,6 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     from riskcert.cli.job import Job, conclude, keep
     from riskcert.data.inputs import task_of
     from riskcert.report.wording import amount
+    from riskcert.workflows.contradiction import with_test_set
     from riskcert.workflows.holdout import holdout_of
 
     check_output(
@@ -64,11 +66,15 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.against,
         arguments.unlabelled,
     )
+    if arguments.holdout and arguments.time:
+        raise RiskcertError("With --time the certificate is already a hold-out. Leave out --holdout.")
     job = prepare(arguments)
     model, data = job.model, job.data
     task = task_of(data.X, data.y, classification=is_classifier(model))
     test = read_test_set(arguments, data, task)
     rival = Job(holdout_of(model), data, dict(data.sampling)) if arguments.holdout else None
+    if rival is not None and arguments.prevalence is not None and hasattr(model, "positive"):
+        rival.model.set_params(positive=model.positive)
     if arguments.unlabelled:
         from riskcert.cli.data import read_for_model
         from riskcert.cli.reading import read_options
@@ -84,12 +90,11 @@ def run(arguments: argparse.Namespace) -> int:
     lines = []
     if test is not None:
         extra["test_loss"], loss = model.measured_loss(test.X, test.y), model.fitted_.loss
-        lines.append(
-            (
-                "Test",
-                f"{amount(extra['test_loss'], loss.binary)} on {len(test.X):,} rows ({loss.words.partition(' (')[0]})",
-            )
-        )
+        found = f"{amount(extra['test_loss'], loss.binary)} on {len(test.X):,} rows ({loss.words.partition(' (')[0]})"
+        model.certificate_ = with_test_set(model, test.X, test.y, test.groups)  # only shown; the archive is written
+        if any("test" in claim.details for claim in model.certificate_.claims):
+            found += ". It clearly contradicts the certificate, so these rows differ from the certified ones."
+        lines.append(("Test", found))
     if rival is not None:
         _fit(rival, arguments.scheduler, None)
         extra["holdout_bound"] = rival.model.certificate_.bound

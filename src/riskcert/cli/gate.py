@@ -11,6 +11,7 @@ from riskcert.errors import RiskcertError
 if TYPE_CHECKING:
     from riskcert.protocol.certificate import Certificate
 
+_PLAINER = ("over_rows", "uncapped", "bound_on_distinct_rows", "over_time", "test")
 _FIRST_CLAIM = "bound"  # as in protocol.plan, which --help should not have to import
 _COUNTS = ("unanswered", "set_sizes", "reliability")
 
@@ -55,7 +56,7 @@ def check_requirement(requirements: Mapping[str, float], *, is_rate: bool) -> No
 def passes_gate(requirements: Mapping[str, float], certificate: "Certificate") -> bool:
     """Say on stderr what is not met."""
     from riskcert.protocol.plan import required_of
-    from riskcert.report.wording import population
+    from riskcert.report.phrases import doubt, population
 
     for name in certificate.unclaimed(requirements):
         note(f"The certificate makes no claim about {name}, which is required.")
@@ -66,21 +67,22 @@ def passes_gate(requirements: Mapping[str, float], certificate: "Certificate") -
                 f"The bound {claim.bound:.6g} is {relation} the required {limit:g}, for the {claim.quantity} "
                 f"{population(claim)}."
             )
-        elif limit is not None and claim.heavily_clipped:
-            note(
-                f"{claim.details['clipped']:.0%} of the errors were cut off at the target range, so the requirement "
-                "is not met."
-            )
+        elif limit is not None and claim.doubts(limit):
+            note(f"The bound on the {claim.quantity} is within {limit:g}, but {doubt(claim, limit)}. It is not met.")
     return not requirements or certificate.meets_requirements(requirements)
 
 
 def certificate_json(requirements: Mapping[str, float], certificate: "Certificate") -> dict[str, Any]:
     from riskcert.protocol.plan import required_of
 
+    if certificate.void:
+        return {"void": certificate.void, "claims": []} | ({"meets_requirement": False} if requirements else {})
+    layout = certificate.task.layout
     shown = ("predictor", "quantity", "loss", "method", "bound", "empirical_loss", "n", "k")
     claims = [
         {name: getattr(claim, name) for name in (*shown, "metric", "where", "side", "measured", "delta")}
         | ({"of": claim.of, "by": claim.details["column"]} if claim.of else {})
+        | {name: claim.details[name] for name in _PLAINER if name in claim.details}
         | ({} if limit is None else {"required": limit, "met": claim.meets(limit)})
         for claim, limit in zip(certificate.claims, required_of(certificate.claims, requirements), strict=True)
     ]
@@ -96,6 +98,8 @@ def certificate_json(requirements: Mapping[str, float], certificate: "Certificat
             name: claim.details[name] for claim in certificate.claims[::-1] for name in _COUNTS if name in claim.details
         },
         **({"better_than": certificate.better_than} if "better_than" in certificate.message else {}),
+        "sampling": certificate.sampling.to_json(),
+        "features": [one.name for at, one in enumerate(layout.columns) if at not in layout.blank] or None,
         "scope": certificate.scope(),
         "claims": claims,
         "plan_digest": certificate.plan_digest,

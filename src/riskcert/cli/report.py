@@ -79,7 +79,10 @@ def _holdout(certificate: "Certificate", arguments: argparse.Namespace) -> "Cert
 
     if is_finished(certificate.recipe) or certificate.is_about_values:
         raise RiskcertError("A finished model cannot be trained again on part of the rows. Leave out --holdout.")
+    if certificate.sampling.needs_holdout:
+        raise RiskcertError("With that way of drawing rows the certificate is already a hold-out. Leave out --holdout.")
     check_recipe_cost(certificate.recipe)
     rival, task = holdout_of(recipe_estimator(certificate.recipe, {})), certificate.task
     data = read_for_model(arguments.holdout, task, certificate.reading, read_options(arguments), labelled=True)
-    return rival.fit(task.layout.conform(data.X), data.y, groups=data.groups).certificate_
+    drawn = {"groups": data.groups, "independent": certificate.sampling.independent, "like": certificate}
+    return rival.fit(task.layout.conform(data.X), data.y, **drawn).certificate_

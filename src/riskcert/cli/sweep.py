@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     folder = Path(arguments.results or f"{Path(arguments.grid).stem}-results")
     options = {"plan": Plan(reading=data.reading)}
     result = run_sweep(
-        settings, estimators, (data.X, data.y, data.groups), folder, n_jobs=arguments.jobs,
+        settings, estimators, (data.X, data.y, data.sampling), folder, n_jobs=arguments.jobs,
         scheduler=arguments.scheduler, options=options, on_finish=lambda run: note(_line(run)),
     )  # fmt: skip
     if arguments.out:

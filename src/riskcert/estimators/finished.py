@@ -117,9 +117,7 @@ class FinishedRegressor(RegressorMixin, Finished):
     @available_if(lambda self: self.settings_.interval is not None)
     def predict_interval(self, X: Any) -> np.ndarray:
         """The lower and the upper limit of each row's certified interval, both included."""
-        outputs = self._outputs(X)
-        assert outputs.spread is not None
-        return np.column_stack([outputs.prediction - outputs.spread, outputs.prediction + outputs.spread])
+        return self.fitted_.decision.intervals(self._outputs(X))
 
 
 class LearntCall(Call):

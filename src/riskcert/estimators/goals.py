@@ -148,9 +148,7 @@ class RegressorGoal(RegressorMixin, WrapsEstimator):
         >>> P2LRegressor(Ridge(), interval=0.9).fit(X, y).predict_interval(X[:5]).shape
         (5, 2)
         """
-        outputs = self._outputs(X)
-        assert outputs.spread is not None
-        return np.column_stack([outputs.prediction - outputs.spread, outputs.prediction + outputs.spread])
+        return self.fitted_.decision.intervals(self._outputs(X))
 
     def _assume_from_targets(self, y: np.ndarray) -> None:
         """The two assumptions of Bazinet et al. (2024), on request. `Goal` lists both in the certificate."""

@@ -15,6 +15,7 @@ from riskcert.estimators.goals import ClassifierGoal, RegressorGoal, WrapsEstima
 from riskcert.learners.scikit import as_learner
 from riskcert.methods.compression.method import Compression, Refit, Search, SearchSpace
 from riskcert.methods.compression.search.subsets import SubsetSearch
+from riskcert.methods.intake import KEYWORDS
 from riskcert.methods.method import Method
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.losses import REGRESSION_LOSSES
@@ -175,7 +176,13 @@ def certify_subset(
         units = space.sample.units_at(row_positions(indices, len(space.sample.y)))
         return units[space.sample.is_certified(units)], {}  # prior rows are trained on anyway
 
-    return subset_estimator(estimator, **parameters).fit_with(given, X, y, groups=groups)
+    drawn = _sampling_among(parameters)
+    return subset_estimator(estimator, **parameters).fit_with(given, X, y, groups=groups, **drawn)
+
+
+def _sampling_among(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Takes out the keywords that are for `fit`, which refuses those that need a hold-out."""
+    return {name: parameters.pop(name) for name in KEYWORDS if name in parameters and name != "independent"}
 
 
 def row_positions(indices: Any, rows: int) -> np.ndarray:
@@ -243,6 +250,7 @@ def search_subset(
     >>> search_subset(KNeighborsClassifier(1), X, y, max_evaluations=30).certificate_.k < 15
     True
     """
+    drawn = _sampling_among(parameters)
     check_whole("max_evaluations", max_evaluations, 1)
     if max_time is not None:
         check_between("max_time", max_time, 0, math.inf, with_low=False)
@@ -251,4 +259,4 @@ def search_subset(
     search = SubsetSearch(
         learner, max_evaluations, max_time, None if start is None else row_positions(start, count_rows(X))
     )
-    return model.fit_with(search, X, y, groups=groups, progress=progress)
+    return model.fit_with(search, X, y, groups=groups, progress=progress, **drawn)

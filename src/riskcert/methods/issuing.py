@@ -194,6 +194,8 @@ def overview(sample: Sample, loss: Loss | None) -> dict[str, Any]:
     if loss is None:
         return found
     found["prior_rows"] = len(sample.setup.prior)
+    if sample.groups is not None and sample.rules.checks_sample:
+        found["prior_groups"] = len(np.unique(sample.setup.prior.tags))
     if sample.sampling.is_weighted:  # the rows as they stand say nothing of how a constant would do in the population
         return {**found, "baseline": None}
     if sample.task.classes is not None:

@@ -196,6 +196,8 @@ class Certificate:
     __str__ = summary
 
     def __repr__(self) -> str:
+        if self.void:
+            return f"Certificate(void={self.void[0]!r})"
         return f"Certificate({', '.join(f'{name}={value!r}' for name, value in self.headline().items())})"
 
     def _repr_html_(self) -> str:

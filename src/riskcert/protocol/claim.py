@@ -108,9 +108,10 @@ class Claim:
         """The `details` which show that the plain figure, as a requirement would mean it, may miss this one.
 
         "uncapped" is the mean loss with no cap on a row's error, and "over_rows" the mean over the rows of all groups.
+        "test" is there only if a test set clearly contradicts the bound.
         """
         sign = -1 if self.scale.flipped else 1
-        limits = {"uncapped": self.bound, "over_rows": requirement}
+        limits = {"uncapped": self.bound, "over_rows": requirement, "test": self.bound}
         beyond = [name for name, limit in limits.items() if sign * self.details.get(name, limit) > sign * limit]
         return [*beyond, *["clipped"] * self.heavily_clipped]
 

@@ -11,6 +11,7 @@ from riskcert.errors import RiskcertError
 # The probabilities that a threshold or a least confidence is chosen among. They are part of the archive format.
 _TAIL = np.array([float(f"{value:.2g}") for value in expit(np.arange(-14, -4.6, 0.25))])
 CANDIDATES = np.unique(np.round(np.concatenate([_TAIL, np.arange(401) / 400, 1 - _TAIL]), 12))
+UNLIMITED = (-np.inf, np.inf)
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Decision:
     least_confidence: float | None = None  # a row is declined where the predicted class scores less
     half_width: float | None = None  # of an interval, in units of the predictor's spread if it has one
     least_score: float | None = None  # a class is in a row's prediction set where it scores at least this
+    interval_limits: tuple[float, float] = UNLIMITED  # intervals end here, so a target beyond is never covered
 
     @property
     def reads_scores(self) -> bool:
@@ -42,6 +44,12 @@ class Decision:
         if self.half_width is not None:
             outputs = replace(outputs, spread=self.half_width * spread(outputs))
         return outputs
+
+    def intervals(self, outputs: Outputs) -> np.ndarray:
+        """Each row's lower and upper limit, from outputs that this decision was applied to."""
+        assert outputs.spread is not None
+        ends = np.column_stack([outputs.prediction - outputs.spread, outputs.prediction + outputs.spread])
+        return np.clip(ends, *self.interval_limits)
 
 
 def confidence(outputs: Outputs) -> np.ndarray:

@@ -11,6 +11,7 @@ from riskcert.protocol import losses
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.catalogue import METRICS, Among
 from riskcert.protocol.claim import Scale
+from riskcert.protocol.decision import UNLIMITED
 from riskcert.protocol.losses import Loss, UserLoss
 from riskcert.protocol.metrics import Metric
 
@@ -28,6 +29,7 @@ class Definitions:
     sigma: float | None = None
     positive: Any = None
     abstains: bool = False  # if so, claims are about the rows that are answered
+    interval_limits: tuple[float, float] = UNLIMITED
 
     def of(self, name: Name) -> list[Metric]:
         """One metric, or one for each class."""
@@ -70,7 +72,7 @@ class Definitions:
         if name == "declined":
             return losses.declined_loss()
         if name == "uncovered":
-            return losses.uncovered_loss(sets=self.task.is_classification)
+            return losses.uncovered_loss(self.interval_limits, sets=self.task.is_classification)
         if self.task.is_classification:
             return losses.classification_loss("zero_one" if name == "error" else name)
         if name == "tolerance" and self.tolerance is not None:

@@ -207,12 +207,15 @@ class Goal:
         limits, assumptions = ranges.limits(self.target_range, setup, self.clips_predictions) if ranged else (None, ())
         tolerance = ranges.tolerance(self.tolerance, setup) if tolerant or self.tolerance is not None else None
         abstains = self.abstain is not None
-        return Definitions(setup.task, plain, limits, tolerance, self.sigma, self.positive, abstains), assumptions
+        found = Definitions(setup.task, plain, limits, tolerance, self.sigma, self.positive, abstains)
+        if self.interval is not None and setup.rules.bounded_intervals:
+            found = replace(found, interval_limits=ranges.interval_limits(self.target_range, limits, setup))
+        return found, assumptions
 
     def _decision(self, definitions: Definitions) -> Decision:
         positives, limits = definitions.positives(), definitions.limits
         if self.threshold is None:
-            return Decision(limits if self.clips_predictions else None)
+            return Decision(limits if self.clips_predictions else None, interval_limits=definitions.interval_limits)
         if len(positives) > 1:
             raise RiskcertError(
                 f"Say which of the labels {definitions.task.labels.tolist()} the threshold flags, with positive= or "

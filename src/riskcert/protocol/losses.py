@@ -190,15 +190,16 @@ def _outside_set(outputs: Outputs, y: np.ndarray) -> np.ndarray:
     return ~outputs.members[np.arange(len(y)), y]
 
 
-def uncovered_loss(*, sets: bool) -> Loss:
+def uncovered_loss(limits: tuple[float, float], *, sets: bool) -> Loss:
     if sets:
         return Loss("coverage", "rate of labels outside the sets", _outside_set, Scale(), binary=True)
-    return Loss("coverage", "rate of targets outside the intervals", _uncovered, Scale(), binary=True)
+    return Loss("coverage", "rate of targets outside the intervals", partial(_uncovered, limits), Scale(), binary=True)
 
 
-def _uncovered(outputs: Outputs, y: np.ndarray) -> np.ndarray:
+def _uncovered(limits: tuple[float, float], outputs: Outputs, y: np.ndarray) -> np.ndarray:
     assert outputs.spread is not None  # a `Decision` has made it the half-width
-    return (y < outputs.prediction - outputs.spread) | (y > outputs.prediction + outputs.spread)
+    outside = (y < limits[0]) | (y > limits[1])
+    return outside | (y < outputs.prediction - outputs.spread) | (y > outputs.prediction + outputs.spread)
 
 
 def _wrong(outputs: Outputs, y: np.ndarray) -> np.ndarray:

@@ -29,6 +29,12 @@ def limits(declared: Any, setup: Setup, clips_predictions: bool = True) -> tuple
     return (low, high), (remark(code, low=f"{low:.12g}", high=f"{high:.12g}"),)
 
 
+def interval_limits(declared: Any, limits: tuple[float, float] | None, setup: Setup) -> tuple[float, float]:
+    """Where intervals end: at the range, and at zero if no range is declared and no prior target is negative."""
+    (low, high), (count, least, _, _) = limits or (-math.inf, math.inf), setup.target_summary()
+    return max(low, 0.0) if declared is None and count and least >= 0 else low, high
+
+
 def tolerance(declared: float | None, setup: Setup) -> float:
     if declared is not None:
         return positive(declared, "tolerance")

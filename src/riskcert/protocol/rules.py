@@ -28,6 +28,7 @@ class Rules:
     exact_mean_bound: bool = True  # a hold-out of a real loss takes `gaffke`; if not, `stable` with no picks
     balanced_as_strata: bool = True  # if not, the balanced error is always the mean of a limit for each class
     target_theorem: bool = True  # a target after picks takes `target`; if not, `stable`
+    bounded_intervals: bool = True  # an interval ends where the target's range does
     shared_events: bool = True  # claims that are one event, such as error and accuracy, have one share of δ
 
     # What a claim records for its reader.

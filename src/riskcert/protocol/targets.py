@@ -118,7 +118,8 @@ def choose(
         # Adding the width back must reach the target, whatever the rounding.
         slack = _DOUBLE_NOISE * (np.abs(outputs.prediction) + np.abs(results.y))
         misses = (np.abs(outputs.prediction - results.y) + slack) / spread(outputs)
-        width = _order_statistic(test, np.where(unanswered, np.inf, misses))
+        low, high = criteria.decision.interval_limits
+        width = _order_statistic(test, np.where(unanswered | (results.y < low) | (results.y > high), np.inf, misses))
         return Choice(metric, target, {"half_width": width * (1 if kind.exact else 1 + _SINGLE_NOISE)}, metric.budget)
     assert outputs.scores is not None
     if metric.name == "coverage":
@@ -191,7 +192,10 @@ def _order_statistic(test: _Test, badness: np.ndarray) -> float:
     errors = bisect.bisect_left(range(most), True, key=lambda count: not test.passes(tally(count), budget)) - 1
     unanswered = int(np.count_nonzero(worst_first == np.inf))
     if errors < unanswered:
-        cause = f" {unanswered:,} such rows have no answer." if unanswered else f" {units:,} such rows are too few."
+        cause = f" {units:,} such rows are too few."
+        if unanswered:
+            beyond = ", or a target outside the target range" * (test.metric.name == "coverage")
+            cause = f" {unanswered:,} such rows have no answer{beyond}."
         least = tally(min(unanswered, max(units - 1, 0)))
         raise test.not_met(lambda eased: unanswered < units and eased.passes(least, eased.metric.budget), cause)
     return float(worst_first[errors])

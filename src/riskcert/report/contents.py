@@ -68,7 +68,7 @@ def _features(certificate: Certificate) -> Facts:
     layout = certificate.task.layout
     if not has_model(certificate.recipe) or not layout.shape:
         return []
-    names = [column.name for column in layout.columns if isinstance(column.name, str)]
+    names = [one.name for at, one in enumerate(layout.columns) if isinstance(one.name, str) and at not in layout.blank]
     if not names:
         return [("Features", f"Each row is {' × '.join(f'{size:,}' for size in layout.shape)} values, with no names.")]
     more = f", and {len(names) - _MOST_FEATURES:,} more" * (len(names) > _MOST_FEATURES)

@@ -9,6 +9,7 @@ from riskcert.protocol.claim import LARGEST, MEAN, SUM, Claim
 from riskcert.report import phrases
 from riskcert.report.models import design_functions, finished_model, is_finished
 from riskcert.report.phrases import amount, counted
+from riskcert.report.sampling import sampling_facts
 from riskcert.report.values import value_facts
 
 if TYPE_CHECKING:
@@ -62,13 +63,14 @@ _MOST_GAPS = 8
 
 def model_facts(certificate: "Certificate") -> Facts:
     if certificate.is_about_values:
-        return [*value_facts(certificate), *_gaps(certificate.claims)]
+        return [*value_facts(certificate), *sampling_facts(certificate), *_gaps(certificate.claims)]
     if design_functions(certificate.recipe):
         return _design_facts(certificate)
     unit = "rows" if certificate.groups is None else "groups"
     lines = [
         ("Model", f"{certificate.model_name}; predictor digest {certificate.predictor_digest[:12]}"),
-        *evidence(certificate.claims[0], certificate.groups or certificate.rows, unit, _certified(certificate)),
+        *evidence(certificate.claims[0], _units_used(certificate), unit, _certified(certificate)),
+        *sampling_facts(certificate),
         *_unanswered(certificate.claims[0]),
         *_decision(certificate),
         *_gaps(certificate.claims),
@@ -100,12 +102,17 @@ def _design_facts(certificate: "Certificate") -> Facts:
     return lines + [("Run", STOP_REASONS["interrupted"])] * (certificate.stop_reason == "interrupted")
 
 
+def _units_used(certificate: "Certificate") -> int:
+    return int((certificate.groups or certificate.rows) - certificate.overview.get("left_out", 0))
+
+
 def _certified(certificate: "Certificate") -> tuple[int, int]:
     """The certified units and the picks among them, of which a claim under a condition counts only some."""
     if plain := next(filter(phrases.is_about_all_rows, certificate.claims), None):
         return plain.n, plain.k
-    validation = set_aside(certificate.rows, certificate.recipe["parameters"].get("validation_fraction") or 0)
-    return certificate.rows - certificate.overview.get("prior_rows", 0) - validation, len(certificate.picks)
+    used, overview = _units_used(certificate), certificate.overview
+    validation = set_aside(used, certificate.recipe["parameters"].get("validation_fraction") or 0)
+    return used - overview.get("prior_groups", overview.get("prior_rows", 0)) - validation, len(certificate.picks)
 
 
 def evidence(claim: Claim, total: int, unit: str, certified: tuple[int, int] | None = None) -> Facts:

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from riskcert.protocol.claim import Claim
+from riskcert.protocol.sampling import Sampling
 from riskcert.report import phrases
 from riskcert.report.tables import TextTable
 from riskcert.report.terminal import wrapped
@@ -33,12 +34,12 @@ def monitor_summary(watch: Monitor) -> str:
     >>> monitor_summary(watch)[:34]
     'No alarm after 60 rows in 1 batch.'
     """
-    claims, grouped = watch.claims, watch.certificate.groups is not None
+    claims, sampling = watch.claims, Sampling(grouped=watch.certificate.groups is not None)
     seen = f"{phrases.counted(watch.rows, 'row')} in {watch.batches:,} batch{'es' * (watch.batches != 1)}"
     raised = sorted((one for one in claims if one.alarm_at is not None), key=lambda one: one.alarm_at or 0)
     opening = [
         f"ALARM at batch {one.alarm_at}: the {phrases.quantity(one.claim)} "
-        f"{phrases.population(one.claim, grouped=grouped)} is no longer {phrases.limits([one.claim])}."
+        f"{phrases.population(one.claim, sampling)} is no longer {phrases.limits([one.claim])}."
         for one in raised[:_MOST_SENTENCES]
     ]
     opening.append(

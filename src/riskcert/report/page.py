@@ -19,6 +19,7 @@ from riskcert.report.contents import contents
 from riskcert.report.markdown import render_markdown
 from riskcert.report.picked_rows import picked_rows
 from riskcert.report.reliability import reliability
+from riskcert.report.sampling import plot_over_time
 from riskcert.report.terminal import beside_holdout, rules_of
 from riskcert.report.verify_command import FileNames, stores_model
 
@@ -111,6 +112,7 @@ def render_page(
         parts_plot=_inline(plots.plot_bound_parts(certificate)) if phrases.has_rows(first) else None,
         threshold_plot=_inline(plots.plot_threshold(certificate)) if plots.threshold_curve(certificate) else None,
         reliability_plot=_inline(plots.plot_reliability(certificate)) if reliability(certificate) else None,
+        time_plot=_inline(over_time) if (over_time := plot_over_time(certificate)) else None,
         subgroup_plots=list(map(_inline, subgroups)),
         holdout=beside_holdout(certificate, holdout),
         examples=None if kept is None else picked_rows(kept, dates),

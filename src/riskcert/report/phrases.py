@@ -7,11 +7,17 @@ from typing import TYPE_CHECKING
 
 from riskcert.protocol.catalogue import CUSTOM, METRICS, Among
 from riskcert.protocol.claim import AT_LEAST, NO_ROWS, Claim
+from riskcert.protocol.sampling import PLAIN, Sampling
 
 if TYPE_CHECKING:
     from riskcert.protocol.certificate import Certificate
 
 _QUALIFIED = re.compile(r"[^(]* (on|for|among|from|of) ")
+_DOUBTS = {
+    "uncapped": "with no cap on a row's loss, {} is measured",
+    "over_rows": "pooled over the rows of all groups, {} is measured",
+    "test": "the test set measures {}, which clearly contradicts that",
+}
 
 
 def amount(value: float | Decimal, is_rate: bool, *, up: bool = False, down: bool = False) -> str:
@@ -89,11 +95,30 @@ def is_about_all_rows(claim: Claim) -> bool:
     return among is Among.ALL and not partial and not subgroup(claim)
 
 
-def population(claim: Claim, *, grouped: bool = False) -> str:
-    if grouped:
-        return "on a new group, averaged over groups,"
+def population(claim: Claim, sampling: Sampling = PLAIN) -> str:
+    """What the claim is an average over."""
     named = subgroup(claim)
-    return f"{'in' if _is_on_class(claim) else 'on'} new data{' where ' * bool(named)}{named}"
+    where = f"{' where ' * bool(named)}{named}"
+    period = "" if sampling.since is None else f" like those from {sampling.since} to {sampling.until}"
+    if sampling.max_group_size:
+        return f"on new rows{where}, pooled over new groups{period},"
+    if sampling.grouped:
+        return f"on a new group{period}{where}, averaged over groups,"
+    drawn = f"new {'distinct rows' if sampling.distinct_rows else 'data'}{period}{where}"
+    text = f"{'in' if _is_on_class(claim) else 'on'} {drawn}"
+    if sampling.strata_are_classes and len(sampling.stratum_shares) == 2:
+        label, share = min(sampling.stratum_shares, key=lambda pair: pair[1])
+        return f"{text}, if {as_typed(float(f'{share:.12g}'), True)} of all rows are of class {label!r},"
+    if sampling.stratum_shares:
+        return f"{text}, with the strata in their declared shares,"
+    return text + ", from the population that the weights stand for," * sampling.is_weighted
+
+
+def doubt(claim: Claim, requirement: float) -> str:
+    """Why a bound that is within a requirement does not meet it."""
+    if (reason := claim.doubts(requirement)[0]) == "clipped":
+        return "only with many errors cut off at the range"
+    return _DOUBTS[reason].format(amount(claim.details[reason], claim.is_rate))
 
 
 def by_metric(claims: Sequence[Claim]) -> list[list[Claim]]:
@@ -110,11 +135,12 @@ def by_metric(claims: Sequence[Claim]) -> list[list[Claim]]:
 
 def sentences(certificate: "Certificate") -> list[str]:
     """A sentence for each claim, and one for both sides of a metric."""
-    grouped = certificate.groups is not None
-    return [sentence(sides, certificate.delta, grouped=grouped) for sides in by_metric(certificate.claims)]
+    if certificate.void:
+        return ["This certificate does not hold, so it makes no claim."]
+    return [sentence(sides, certificate.delta, certificate.sampling) for sides in by_metric(certificate.claims)]
 
 
-def sentence(sides: list[Claim], delta: float, *, grouped: bool) -> str:
+def sentence(sides: list[Claim], delta: float, sampling: Sampling) -> str:
     claim, opening = sides[0], f"With {confidence(delta)} confidence"
     if "sigma" in claim.arguments:
         opening = f"If the loss is sub-Gaussian with σ = {claim.arguments['sigma']:.12g}, then w{opening[1:]}"
@@ -123,4 +149,4 @@ def sentence(sides: list[Claim], delta: float, *, grouped: bool) -> str:
         subject = f"{claim.predictor}'s {quantity(claim)}"
     clipped = " Many errors were cut off at that limit, so the full loss is larger." * claim.heavily_clipped
     empty = " No certified row is of this kind, so that says nothing." * (claim.method == NO_ROWS)
-    return f"{opening}, {subject} {population(claim, grouped=grouped)} is {limits(sides)}.{clipped}{empty}"
+    return f"{opening}, {subject} {population(claim, sampling)} is {limits(sides)}.{clipped}{empty}"

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from riskcert.report import phrases
+from riskcert.report.sampling import sampling_keywords
 
 if TYPE_CHECKING:
     from riskcert.protocol.certificate import Certificate
@@ -58,11 +59,8 @@ def value_verify_command(certificate: "Certificate", archive: str, data: str | N
     """The text that checks it, and that text's language."""
     settings = certificate.recipe["parameters"]
     if (flags := settings["source"]) is None:
-        used = {
-            "groups": certificate.groups, "by": certificate.task.subgroups, "against": "gain" in settings["claims"],
-            "judge": settings["judged"], "weights": certificate.sampling.max_weight,
-            "strata": certificate.sampling.stratum_shares,
-        }  # fmt: skip
+        used = {"by": certificate.task.subgroups, "against": "gain" in settings["claims"], "judge": settings["judged"]}
+        used = dict.fromkeys(sampling_keywords(certificate), True) | used
         given = [
             repr(archive),
             "examples" if settings["function"] else "values",

@@ -17,11 +17,6 @@ if TYPE_CHECKING:
 _MOST_NAMED, _MOST_PLANNED = 3, 8
 _SMALL = 0.25  # a subgroup is small if it has at most this share of the rows
 _COUNTED_AS_ERRORS = ("abstention", "selection_rate", "tolerance")
-_DOUBTS = {
-    "clipped": "only with many errors cut off at the range",
-    "uncapped": "the loss measured with no cap on a row's error lies beyond that limit",
-    "over_rows": "the mean measured over the rows of all groups misses the requirement",
-}
 
 
 def verdicts(certificate: "Certificate") -> list[tuple[bool, str]]:
@@ -55,8 +50,7 @@ def _shortfall(claim: Claim, limit: float) -> str:
     named = phrases.subgroup(claim)
     of_class = f" for class {claim.where['class']!r}" if "class" in claim.where else ""
     of_gap = f" in {claim.of} by {claim.details.get('column')!r}" if claim.of else ""
-    doubts = claim.doubts(limit) if claim.implies(limit) else []
-    doubt = f", but {_DOUBTS[doubts[-1]]}" if doubts else ""
+    doubt = f", but {phrases.doubt(claim, limit)}" if claim.implies(limit) and claim.doubts(limit) else ""
     return f"{phrases.limit(claim)}{of_gap}{of_class}{' where ' * bool(named)}{named}{doubt}"
 
 

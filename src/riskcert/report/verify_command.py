@@ -9,6 +9,7 @@ from riskcert.methods.fingerprint import Fingerprint
 from riskcert.models.files import RUNS_CODE
 from riskcert.protocol.certificate import Certificate
 from riskcert.report.models import design_functions, finished_model
+from riskcert.report.sampling import sampling_keywords
 from riskcert.report.values import value_verify_command
 
 _AGAINST_COLUMN = "the column "
@@ -44,7 +45,7 @@ def verify_command(certificate: Certificate, names: FileNames) -> VerifyCommand:
     code += ["scheme"] * ("external" in certificate.recipe)
     code += ["estimator"] * (finished.get("kind") == "object" and not names.holds_model)
     compared = any(claim.metric == "difference" for claim in certificate.claims)
-    only_python = certificate.groups is not None or finished.get("kind") in ("predictions", "function")
+    only_python = bool(sampling_keywords(certificate)) or finished.get("kind") in ("predictions", "function")
     if code or (only_python and not certificate.reading):
         return _in_python(certificate, names.archive, [*code, *["against"] * compared])
     recorded = {key: str(name) for key, name in (certificate.reading or {}).items() if key.endswith("file")}
@@ -71,7 +72,7 @@ def _in_python(certificate: Certificate, archive: str, given: list[str]) -> Veri
     features = {column.name for column in certificate.task.layout.columns}
     apart = any(isinstance(name, str) and name not in features for name, _ in certificate.task.subgroups)
     by_surrogate = certificate.recipe["parameters"].get("surrogate") is not None
-    given = [*given, *["groups"] * bool(certificate.groups), *["subgroups"] * apart, *["labelled"] * by_surrogate]
+    given = [*given, *sampling_keywords(certificate), *["subgroups"] * apart, *["labelled"] * by_surrogate]
     rows = "predicted" if finished_model(certificate.recipe).get("kind") == "predictions" else "X"
     data = ["examples"] if design_functions(certificate.recipe) else [rows] if by_surrogate else [rows, "y"]
     call = f"riskcert.verify({', '.join([repr(archive), *data, *(f'{name}=...' for name in given)])})"

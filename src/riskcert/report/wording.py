@@ -56,6 +56,8 @@ def summary(
     certificate: "Certificate", extra: Sequence[tuple[str, str]] = (), line: Callable[[str, str], str] = str.__add__
 ) -> str:
     """`line` joins a label to its text, and may wrap it."""
+    if certificate.void:
+        return "\n".join(line("", text) for text in (*sentences(certificate), *certificate.void))
     said, shown = headlines(certificate)
     lines = [line("", text) for text in said]
     for table in shown:
@@ -72,6 +74,8 @@ def notebook_html(certificate: "Certificate") -> str:
     def row(tag: str, cells: Sequence[str]) -> str:
         return "".join(f'<{tag} style="text-align:left">{html.escape(cell)}</{tag}>' for cell in cells)
 
+    if certificate.void:
+        return f"<p><strong>{html.escape(summary(certificate))}</strong></p>"
     said, shown = headlines(certificate)
     claims = "".join(f"<p><strong>{html.escape(text)}</strong></p>" for text in said)
     for table in shown:

@@ -94,6 +94,7 @@ def compare(
     skip: Collection[str] = (),
     progress: Callable[[str], None] = lambda label: None,
     subgroups: Any = None,
+    **sampling: Any,
 ) -> Comparison:
     """Train `model` and its alternatives on the same rows, and measure each on rows that none of them saw.
 
@@ -102,8 +103,9 @@ def compare(
     model : estimator
         A certifying estimator, or a model for `P2LClassifier` or `P2LRegressor` to wrap. It is left unfitted. Every
         entry makes its claims, and the bounds shown are those of the first.
-    X, y, groups, subgroups
-        As for `fit`.
+    X, y, groups, subgroups, **sampling
+        As for `fit`. Weights, strata, a prevalence, a largest group size and a time leave nothing to compare with a
+        hold-out, and are refused.
     test : tuple of (X, y), optional
         The rows on which to measure the loss.
     test_fraction : float
@@ -137,7 +139,7 @@ def compare(
     if not isinstance(model, CertifiedEstimator):
         model = (P2LRegressor if isinstance(model, BaseEstimator) and is_regressor(model) else P2LClassifier)(model)
     picks = isinstance(model, P2LClassifier | P2LRegressor)
-    contest = (PickContest if picks else Contest)(model, X, y, groups, test, test_fraction, subgroups)
+    contest = (PickContest if picks else Contest)(model, X, y, groups, test, test_fraction, subgroups, **sampling)
     labels = LABELS if picks else {**LABELS, "certified": type(model).__name__}
     certified, holdout = with_parameters(contest.model, {}), cache(contest.holdout)
     entries: dict[str, Entry] = {}

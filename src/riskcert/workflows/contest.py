@@ -9,10 +9,11 @@ from sklearn.base import is_classifier
 
 from riskcert.bounds import stakes_for
 from riskcert.data import inputs
+from riskcert.data.layout import Layout
 from riskcert.data.rows import take
 from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
-from riskcert.methods.intake import Observations
+from riskcert.methods.intake import TRAINING, Observations, observe
 from riskcert.methods.sample import CHUNK_ROWS, set_aside
 from riskcert.methods.scoring import NO_PICKS, Scorer
 from riskcert.protocol.accountant import Accountant
@@ -28,6 +29,7 @@ from riskcert.protocol.tally import Tally
 from riskcert.workflows.grid import with_parameters
 from riskcert.workflows.holdout import holdout_around
 
+_WITH_PICKS = ("groups", "independent", "other_columns")
 _FEWEST_TRAINING_UNITS = 5
 
 
@@ -53,15 +55,23 @@ class Contest:
     """
 
     def __init__(
-        self, model: Any, X: Any, y: Any, groups: Any, test: Any, test_fraction: float, subgroups: Any = None
+        self,
+        model: Any,
+        X: Any,
+        y: Any,
+        groups: Any,
+        test: Any,
+        test_fraction: float,
+        subgroups: Any = None,
+        **sampling: Any,
     ) -> None:
         classification = is_classifier(model)
         self.X = inputs.as_features(X)
         self.y = inputs.as_targets(y, self.X, classification=classification)
-        self.groups = inputs.as_groups(groups, len(self.y))
         self.subgroups = None if subgroups is None else _columns(subgroups, len(self.y))
+        layout = self._take_in(model, {**sampling, "groups": groups})
         # One seed for every entry, also where the model would draw a fresh one at each fit.
-        self.model = with_parameters(model, {"random_state": self._resolved(model).random_state})
+        self.model = with_parameters(model, {"random_state": self._resolved(model).random_state, "independent": True})
         self._resolved(self.model).checked_method(self.task)
         if test is None:
             aside = self._share_of_rows(test_fraction, "test")
@@ -76,8 +86,27 @@ class Contest:
             self.subgroups = self.subgroups and {name: values[kept] for name, values in self.subgroups.items()}
         self.recipe = self._resolved(self.model)
         self.X = self.task.layout.conform(self.X)
-        self.test_X = self.task.layout.conform(inputs.as_features(test[0]))
+        self.test_X = self.task.layout.conform(layout.conform(inputs.as_features(test[0])))
         self.test_y = inputs.as_targets(test[1], self.test_X, classification=classification)
+
+    def _take_in(self, model: Any, sampling: dict[str, Any]) -> Layout:
+        """Ask about the rows and drop copies once, before any test rows are set aside, so that every entry agrees."""
+        sampling["independent"] = sampling.get("independent") or model.independent
+        if any(value is not None for name, value in sampling.items() if name not in _WITH_PICKS):
+            raise RiskcertError(
+                "Weights, strata, a prevalence, a largest group size and a time have a theorem only for a hold-out, so "
+                "there is nothing to compare it with. Use fit."
+            )
+        task = inputs.task_of(self.X, self.y, classification=is_classifier(model))
+        data = observe(task, self.X, self.y, role=TRAINING, keep_places=model._selects_columns(), **sampling)
+        self.X, self.groups = data.X, data.groups
+        if data.copies is not None:
+            sample = data.sample(0)
+            kept = np.sort(sample.positions_of(sample.certified_units()))
+            self.X, self.y = take(self.X, kept), self.y[kept]
+            self.groups = None if self.groups is None else inputs.as_groups(self.groups[kept], len(kept))
+            self.subgroups = self.subgroups and {name: values[kept] for name, values in self.subgroups.items()}
+        return data.task.layout
 
     def _resolved(self, model: Any) -> Any:
         self.task = inputs.task_of(self.X, self.y, classification=is_classifier(model))

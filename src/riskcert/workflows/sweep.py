@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from riskcert.data import inputs
-from riskcert.data.digest import digest_data, digest_json
+from riskcert.data.digest import digest_json
 from riskcert.errors import ArchiveError, RiskcertError
 from riskcert.estimators.base import CertifiedEstimator
 from riskcert.estimators.presets import Request, preset
@@ -21,6 +21,7 @@ from riskcert.io.archive.saving import archive_of, warn_if_revealing
 from riskcert.io.atomic import write_text
 from riskcert.io.csv_output import csv_text
 from riskcert.learners import recipes
+from riskcert.methods.intake import TRAINING, observe
 from riskcert.protocol.certificate import Certificate
 from riskcert.workflows.cluster import each_on
 from riskcert.workflows.grid import SAME_IN_EVERY_RUN, Grid, grid_estimators, grid_settings, with_parameters
@@ -53,6 +54,7 @@ def sweep(
     groups: Any = None,
     n_jobs: int = -1,
     scheduler: Any = None,
+    **sampling: Any,
 ) -> Sweep:
     """Fit an estimator with every setting of a grid. All the certificates hold together at its δ.
 
@@ -61,7 +63,7 @@ def sweep(
     estimator : unfitted riskcert estimator
     grid : dict of lists, list of those, or path of a TOML file
         The key "learner" takes the command's learner names.
-    X, y, groups
+    X, y, groups, **sampling
         As for `fit`.
     results : path
         A folder in which each run is saved as it finishes. A repeated call fits only what is missing.
@@ -101,7 +103,8 @@ def sweep(
 
     settings = grid_settings(grid)
     estimators = grid_estimators(settings, for_learner)
-    return run_sweep(settings, estimators, (X, y, groups), Path(results), n_jobs=n_jobs, scheduler=scheduler)
+    data = (X, y, {"groups": groups, **sampling})
+    return run_sweep(settings, estimators, data, Path(results), n_jobs=n_jobs, scheduler=scheduler)
 
 
 def run_sweep(
@@ -149,9 +152,13 @@ def run_sweep(
 
 
 def _claim_folder(folder: Path, estimators: list[CertifiedEstimator], data: tuple[Any, np.ndarray, Any]) -> None:
-    X, y, groups = data
-    task = inputs.task_of(X, y, classification=is_classifier(estimators[0]))
-    rows = digest_data(X, task.encode(y), inputs.as_groups(groups, len(y)))
+    """Any question about the rows is asked here, once, and before the folder is touched."""
+    (X, y, sampling), first = data, estimators[0]
+    task = inputs.task_of(X, y, classification=is_classifier(first))
+    sampling = {**sampling, "independent": sampling.get("independent") or first.independent}
+    seen = observe(task, X, y, positive=getattr(first, "positive", None), role=TRAINING, **sampling)
+    drawn = seen.sampling.declared().to_json()
+    rows = digest_json([seen.digest, seen.side_digest, drawn]) if drawn else seen.digest
     identity, marker = digest_json([recipes.describe(estimators), rows, task.classes]), folder / "sweep-digest.txt"
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -195,7 +202,7 @@ def _fit_all(
 
 def _fit_one(index: int, estimator: CertifiedEstimator, data: tuple[Any, ...]) -> tuple[int, CertifiedEstimator | str]:
     try:
-        model = with_parameters(estimator, {}).fit(data[0], data[1], groups=data[2], **data[3])
+        model = with_parameters(estimator, {}).fit(data[0], data[1], **data[2], **data[3])
     except Exception as error:
         return index, str(error) if isinstance(error, RiskcertError) else f"{type(error).__name__}: {error}"
     if model.certificate_.stop_reason == "interrupted":

@@ -12,7 +12,7 @@ from riskcert.protocol.rules import CURRENT, Rules
 FORMAT_2 = replace(
     CURRENT, made_up_probes=False,
     checks_sample=False, needs_fallback_share=False, exact_mean_bound=False, balanced_as_strata=False,
-    target_theorem=False, shared_events=False, plain_means=False,
+    target_theorem=False, shared_events=False, plain_means=False, bounded_intervals=False,
 )  # fmt: skip
 FORMAT_1 = Rules(**dict.fromkeys(asdict(CURRENT), False) | {"split": "by_position"})  # type: ignore[arg-type]
 
