@@ -92,6 +92,8 @@ def _at(claim: Claim) -> str:
 
 def _alike(found: Any, stated: Any, skipped: tuple[str, ...] = ()) -> bool:
     if isinstance(found, dict) and isinstance(stated, dict):
+        # JSON turns a key into text, such as the position of a subgroup's column in an array.
+        found, stated = ({str(key): value for key, value in one.items()} for one in (found, stated))
         return found.keys() == stated.keys() and all(
             _alike(found[key], stated[key], skipped) for key in found if key not in skipped
         )
