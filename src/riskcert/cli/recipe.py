@@ -111,7 +111,7 @@ def accepted(given: dict[str, tuple[str, Any]], estimator: Any, task: "Task", ca
             continue
         if flag == "select":
             note(f"--select is ignored: {called} has no checkpoints to choose from.")
-        elif flag in _NAMED_CLAIMS and "claims" not in known:
+        elif flag in _NAMED_CLAIMS and not known.keys() & {"threshold", "interval"}:
             raise RiskcertError(
                 f"{shown} needs a hold-out or stable picks, and no theorem covers it for {called}. "
                 "Use a Pick-to-Learn learner such as the default, or certify the model on fresh rows."

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.estimators.base import CertifiedClassifier
+from riskcert.estimators.goals import ClaimsByName
 from riskcert.learners.scikit import ScikitLearner
 from riskcert.learners.table_encoder import TableEncoder
 from riskcert.methods.compression.cells import Wording
@@ -29,7 +30,6 @@ from riskcert.methods.compression.tree import TreeRules
 from riskcert.methods.method import Method
 from riskcert.protocol.accountant import COMPRESSION_BOUNDS
 from riskcert.protocol.budget import Budget
-from riskcert.protocol.goal import Goal
 from riskcert.protocol.parameters import check_between, check_choice, check_whole
 
 _MOST_RULES = 1000  # which keeps the rounding of a product over rules within what `MessagePosterior` allows for
@@ -37,13 +37,13 @@ _MOST_LEAVES = 4096
 _MOST_UPDATES = 100_000  # verifying an archive repeats them
 
 
-class CompressingClassifier(CertifiedClassifier):
-    """Certifies the error rate, on tables of numbers, texts and missing values."""
+class CompressingClassifier(CertifiedClassifier, ClaimsByName):
+    """Certifies the error rate or named metrics, on tables of numbers, texts and missing values."""
 
     per_class: bool
 
-    def goal(self) -> Goal:
-        return Goal(per_class=bool(self.per_class))
+    def _goal_details(self) -> dict[str, Any]:
+        return {"per_class": bool(self.per_class)}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -81,7 +81,7 @@ class SetCoveringMachine(RuleClassifier):
         Rows set aside. They only give balls the scale of each column.
     bound : str, default="auto"
         Or the name of a compression bound, such as "kl". With `posterior`, "auto" is Catoni's bound, or "theorem_4".
-    delta, per_class, grid_size, random_state, independent
+    delta, per_class, claims, positive, by, gap, two_sided, old_model, grid_size, random_state, independent
         As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples
@@ -103,6 +103,12 @@ class SetCoveringMachine(RuleClassifier):
         delta: float = 0.01,
         prior_fraction: float = 0.0,
         per_class: bool = False,
+        claims: Any = None,
+        positive: Any = None,
+        by: Any = None,
+        gap: bool = False,
+        two_sided: bool = False,
+        old_model: str | None = None,
         bound: str = "auto",
         grid_size: int = 1,
         independent: bool = False,
@@ -124,18 +130,20 @@ class SetCoveringMachine(RuleClassifier):
         penalties = list(self.penalties) if isinstance(self.penalties, list | tuple | np.ndarray) else [self.penalties]
         for penalty in penalties or [None]:
             check_between("Each of penalties", penalty, 0, math.inf, with_low=False)
-        if self.posterior and (self.per_class or self.bound not in ("auto", "theorem_4")):
+        goal = self.goal()
+        more = goal.per_class or goal.two_sided or goal.names() != ["error"] or self._by()
+        if self.posterior and (more or self.bound not in ("auto", "theorem_4")):
             raise RiskcertError(
-                "posterior=True has a PAC-Bayes bound, on the overall error rate. "
-                "Drop per_class, and set bound to 'auto' or 'theorem_4'."
+                "posterior=True has a PAC-Bayes bound, whose theorem gives only an upper limit on the overall error "
+                "rate. Drop per_class, claims, by and two_sided, and set bound to 'auto' or 'theorem_4'."
             )
         model_types = MODEL_TYPES if self.model_type == "best" else (self.model_type,)
         reconstruction = CoveringRules(self.rule_type == "balls", model_types, int(self.max_rules), self.posterior)
         theorem_4 = self.bound == "theorem_4"
         search = partial(search_cover, reconstruction, penalties, theorem_4)
         if self.posterior:
-            return MessagePosterior(reconstruction, search, self.goal(), budget, theorem_4=theorem_4)
-        return RowCompression(reconstruction, search, self.goal(), budget, self.bound)
+            return MessagePosterior(reconstruction, search, goal, budget, theorem_4=theorem_4)
+        return RowCompression(reconstruction, search, goal, budget, self.bound)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -157,7 +165,7 @@ class CompressedTreeClassifier(RuleClassifier):
         Rows set aside. The tree has no use for them.
     bound : str, default="auto"
         Or the name of a compression bound, such as "kl".
-    delta, per_class, grid_size, random_state, independent
+    delta, per_class, claims, positive, by, gap, two_sided, old_model, grid_size, random_state, independent
         As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples
@@ -175,6 +183,12 @@ class CompressedTreeClassifier(RuleClassifier):
         delta: float = 0.01,
         prior_fraction: float = 0.0,
         per_class: bool = False,
+        claims: Any = None,
+        positive: Any = None,
+        by: Any = None,
+        gap: bool = False,
+        two_sided: bool = False,
+        old_model: str | None = None,
         bound: str = "auto",
         grid_size: int = 1,
         independent: bool = False,
@@ -206,7 +220,7 @@ class CompressedPerceptron(CompressingClassifier):
         Rows set aside: updates on them are free, and they give the scale of each column.
     bound : str, default="auto"
         Or "stable", for the stable form only, or the name of a compression bound, such as "kl".
-    delta, per_class, grid_size, random_state, independent
+    delta, per_class, claims, positive, by, gap, two_sided, old_model, grid_size, random_state, independent
         As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples
@@ -228,6 +242,12 @@ class CompressedPerceptron(CompressingClassifier):
         delta: float = 0.01,
         prior_fraction: float = 0.2,
         per_class: bool = False,
+        claims: Any = None,
+        positive: Any = None,
+        by: Any = None,
+        gap: bool = False,
+        two_sided: bool = False,
+        old_model: str | None = None,
         bound: str = "auto",
         grid_size: int = 1,
         independent: bool = False,
@@ -267,7 +287,7 @@ class CompressedSVC(CompressingClassifier):
         Rows set aside, which every fit trains on at no cost to the bound.
     bound : str, default="auto"
         Or the name of a compression bound, such as "kl".
-    delta, per_class, grid_size, random_state, independent
+    delta, per_class, claims, positive, by, gap, two_sided, old_model, grid_size, random_state, independent
         As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples
@@ -290,6 +310,12 @@ class CompressedSVC(CompressingClassifier):
         delta: float = 0.01,
         prior_fraction: float = 0.0,
         per_class: bool = False,
+        claims: Any = None,
+        positive: Any = None,
+        by: Any = None,
+        gap: bool = False,
+        two_sided: bool = False,
+        old_model: str | None = None,
         bound: str = "auto",
         grid_size: int = 1,
         independent: bool = False,

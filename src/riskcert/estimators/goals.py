@@ -16,18 +16,23 @@ from riskcert.protocol.plan import FIRST_CLAIM
 from riskcert.protocol.ranges import widened
 
 
-class WrapsEstimator(CertifiedEstimator):
-    """Certifies the model in its `estimator` parameter, for its `loss` and for those in `also`."""
+class StatesGoal(CertifiedEstimator):
+    """Certifies its `loss` and those in `also`, or the error rate if it has no such parameters."""
 
-    estimator: Any
-    loss: Any
-    also: Any
+    loss: Any = "zero_one"
+    also: Any = ()
 
     def goal(self) -> Goal:
         return Goal(self.loss, listed(self.also), **self._goal_details())
 
     def _goal_details(self) -> dict[str, Any]:
         return {}
+
+
+class WrapsEstimator(StatesGoal):
+    """Certifies the model in its `estimator` parameter."""
+
+    estimator: Any
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -73,11 +78,11 @@ class ClassifierGoal(CertifiedClassifier, WrapsEstimator):
         return members
 
 
-class NamedClaims(WrapsEstimator):
-    """Also takes `claims`, `by`, `gap`, `two_sided`; and `positive`, `threshold`, `abstain`, `sets`, or `interval`."""
+class ClaimsByName(StatesGoal):
+    """Also takes `claims`, `by`, `gap`, `two_sided` and `old_model`, and a classifier `positive`."""
 
     # A recipe leaves these out while they are unused, so that stored recipes, plans and journals keep their digests.
-    _described_if_set = ("gap", "sets")
+    _described_if_set: tuple[str, ...] = ("claims", "positive", "by", "gap", "two_sided", "old_model")
 
     claims: Any
     by: Any
@@ -87,7 +92,7 @@ class NamedClaims(WrapsEstimator):
 
     def goal(self) -> Goal:
         own = ("positive", "threshold", "abstain", "sets") if is_classifier(self) else ("interval",)
-        asked = {name: getattr(self, name) for name in own}
+        asked: dict[str, Any] = {name: getattr(self, name, None) for name in own}
         return replace(
             super().goal(),
             claims=listed(self.claims),
@@ -101,7 +106,7 @@ class NamedClaims(WrapsEstimator):
         return list(listed(self.by))
 
     def _add_claims(self, names: list[str]) -> None:
-        goal = replace(NamedClaims.goal(self), also=())
+        goal = replace(ClaimsByName.goal(self), also=())
         if "gap" in (*names, *goal.claims):
             self.gap, names = True, [name for name in names if name != "gap"]
         claimed = [OWN_LOSS if name is goal.loss and not isinstance(name, str) else name for name in goal.names()]
@@ -110,6 +115,12 @@ class NamedClaims(WrapsEstimator):
             self.claims = [*claimed, *more]
         elif self.claims is not None:
             self.claims = claimed
+
+
+class NamedClaims(ClaimsByName, WrapsEstimator):
+    """Also takes a decision to choose for a target: `threshold`, `abstain` and `sets`, or `interval`."""
+
+    _described_if_set = ("gap", "sets")
 
 
 class RegressorGoal(RegressorMixin, WrapsEstimator):

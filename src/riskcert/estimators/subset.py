@@ -11,7 +11,7 @@ from riskcert.data import inputs
 from riskcert.data.rows import count_rows
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
-from riskcert.estimators.goals import ClassifierGoal, RegressorGoal, WrapsEstimator
+from riskcert.estimators.goals import ClaimsByName, ClassifierGoal, RegressorGoal, WrapsEstimator
 from riskcert.learners.scikit import as_learner
 from riskcert.methods.compression.method import Compression, Refit, Search, SearchSpace
 from riskcert.methods.compression.search.subsets import SubsetSearch
@@ -22,7 +22,7 @@ from riskcert.protocol.losses import REGRESSION_LOSSES
 from riskcert.protocol.parameters import check_between, check_whole
 
 
-class _SubsetEstimator(WrapsEstimator):
+class _SubsetEstimator(ClaimsByName, WrapsEstimator):
     bound: str
     trained_on_other_data: bool
     _search: Search | None = None
@@ -54,7 +54,9 @@ class SubsetClassifier(ClassifierGoal, _SubsetEstimator):
         Further losses to certify.
     bound : str, default="auto"
         Or the name of a compression bound, such as "kl".
-    delta, per_class, trained_on_other_data, grid_size, random_state, independent
+    delta, per_class, claims, positive, by, gap, two_sided, old_model
+        As for `P2LClassifier`.
+    trained_on_other_data, grid_size, random_state, independent
         As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples
@@ -76,6 +78,12 @@ class SubsetClassifier(ClassifierGoal, _SubsetEstimator):
         loss: Any = "zero_one",
         also: Any = (),
         per_class: bool = False,
+        claims: Any = None,
+        positive: Any = None,
+        by: Any = None,
+        gap: bool = False,
+        two_sided: bool = False,
+        old_model: str | None = None,
         bound: str = "auto",
         trained_on_other_data: bool = False,
         grid_size: int = 1,
@@ -96,7 +104,7 @@ class SubsetRegressor(RegressorGoal, _SubsetEstimator):
         The loss to certify, and to search by.
     target_range, tolerance, sigma
         As for `P2LRegressor`.
-    delta, trained_on_other_data, grid_size, random_state, independent
+    delta, claims, by, gap, two_sided, old_model, trained_on_other_data, grid_size, random_state, independent
         As for `P2LClassifier`, whose `certificate_` and `compression_indices_` it also has after `fit`.
 
     Examples
@@ -119,6 +127,11 @@ class SubsetRegressor(RegressorGoal, _SubsetEstimator):
         delta: float = 0.01,
         prior_fraction: float = 0.0,
         also: Any = (),
+        claims: Any = None,
+        by: Any = None,
+        gap: bool = False,
+        two_sided: bool = False,
+        old_model: str | None = None,
         bound: str = "auto",
         trained_on_other_data: bool = False,
         grid_size: int = 1,

@@ -141,8 +141,10 @@ def _partial_parts(value: functools.partial[Any]) -> dict[str, Any]:
 def _parameters(value: Any) -> dict[str, Any]:
     if not hasattr(value, "get_params"):
         return {name: getattr(value, name) for name in inspect.signature(type(value)).parameters}
-    optional = getattr(value, "_described_if_set", ())
-    parameters = {name: item for name, item in value.get_params(deep=False).items() if name not in optional or item}
+    parameters = value.get_params(deep=False)
+    for name in parameters.keys() & set(getattr(value, "_described_if_set", ())):
+        if parameters[name] is inspect.signature(type(value)).parameters[name].default:  # a label may be 0 or False
+            del parameters[name]
     return {**parameters, **({"memory": None} if hasattr(value, "steps") else {})}
 
 
