@@ -139,7 +139,7 @@ def outlying(model: np.ndarray, states: np.ndarray) -> np.ndarray:
 
 
 def region_trial(seed: int, test: np.ndarray) -> dict[str, dict[str, float]]:
-    states, axis = duffing(np.random.default_rng(seed), TRAJECTORIES), np.linspace(-3, 3, 151)
+    states, axis = duffing(np.random.default_rng(seed), TRAJECTORIES), np.linspace(-3.5, 3.5, 176)
     grid, tested = polynomials(np.reshape(np.meshgrid(axis, axis), (2, -1)).T), polynomials(test)
     recipes = {"picks": {}} | {f"split {split}": {"prior_fraction": split, "max_picks": 0} for split in SPLITS}
     figures = {}

@@ -167,6 +167,7 @@ def test_demo(run):
     assert status == 0
     assert "99% confidence" in out
     assert "80/20 hold-out" in " ".join(out.split())
+    assert "violation rate of the design" in " ".join(out.split())
 
 
 def test_banknote_from_end_to_end(run, real_data):

@@ -1,4 +1,4 @@
-"""`riskcert demo`: certify, choose a threshold and verify, on the breast cancer data that ships with scikit-learn."""
+"""`riskcert demo`: certify, choose a threshold and verify on scikit-learn's breast cancer data, then solve a design."""
 
 import argparse
 import tempfile
@@ -43,5 +43,30 @@ def run(arguments: argparse.Namespace) -> int:
         save(screen, path := Path(folder, "screen.riskcert"), certificate_only=True)
         verification = verify(path, X, y)
     say("\n".join(f"{level.name:<11}{level.status:<12}{level.detail}" for level in verification.levels))
+
+    say("\n4. A design problem: what is the most that a plant can make of five products, if its machine times vary?\n")
+    _design(arguments.seed)
     say("\nOn your own file: riskcert fit DATA --target COL, or riskcert certify DATA --target COL --model FILE")
     return 0 if verification.ok else 1
+
+
+def _design(seed: int) -> None:
+    import numpy as np
+    from scipy.optimize import linprog
+
+    from riskcert import bounds
+    from riskcert.estimators.designs import pick_to_learn
+    from riskcert.report.wording import amount
+
+    def best_plan(days: np.ndarray) -> np.ndarray:
+        return np.asarray(linprog(-np.ones(5), A_ub=days, b_ub=np.ones(len(days)), bounds=(0, 1)).x)
+
+    def overtime(plan: np.ndarray, days: np.ndarray) -> np.ndarray:
+        return np.asarray(days @ plan - 1)
+
+    days = np.random.default_rng(seed).lognormal(sigma=0.25, size=(1000, 5))
+    found = pick_to_learn(days, best_plan, overtime, exact_solver=True, random_state=seed)
+    late = int((overtime(best_plan(days[:500]), days[500:]) > 0).sum())
+    usual = amount(bounds.holdout(n=500, errors=late, delta=0.01), True, up=True)
+    say(f"Of 1,000 simulated days, {len(found.picks)} fix the plan. A day that it overruns is a violation.")
+    say(f"{found.certificate.sentences()[0]}\nPlanning on half of the days and testing on the rest gives {usual}.")

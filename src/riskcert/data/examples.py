@@ -28,8 +28,10 @@ class Examples:
                 f"This tuple would be {len(given)} example(s). If it holds the parts of many, such as (X, y), join "
                 "them with numpy.column_stack or list(zip(X, y)). If not, make it a list."
             )
-        self.items: Any = given.tocsr() if is_sparse(given) else given if _shape(given) else list(given)
-        if type(given) is np.ndarray:  # a copy, in case a function writes to the original by another name
+        self.items: Any = given if _shape(given) else list(given)
+        if is_sparse(given):
+            self.items = self.items.tocsr()
+        elif type(given) is np.ndarray:  # a copy, in case a function writes to the original by another name
             self.items = given.copy(order="C")
         if not len(self):
             raise RiskcertError("There are no examples. Give some.")

@@ -54,7 +54,9 @@ class Design:
     def losses(self, examples: Any) -> np.ndarray:
         """For each new example, 1 if the design violates it or the region misses it, and otherwise 0."""
         problem = Problem(Examples(examples), lambda _: self.model, self.measure, measure_name(self.certificate))
-        values = Fitted(problem, self.model, len(self.picks)).values(np.arange(len(problem.examples)))
+        values = Fitted(problem, self.model, self.certificate.rows - self.certificate.n + len(self.picks)).values(
+            np.arange(len(problem.examples))
+        )
         return (values > self.level).astype(np.float64)
 
     def to_archive(self, rows: bool | None) -> "Archive":

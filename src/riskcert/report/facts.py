@@ -35,7 +35,6 @@ _METHODS = {
     "stratified": "a plain hold-out in strata, with each row weighted by its stratum's share",
     "largest": "the largest of the limits for all pairs of subgroups",
     "p2l": "the Pick-to-Learn bound, which counts picks and errors left",
-    "target": "a target fixed beforehand, against which a pick costs what an error costs a hold-out",
     "binomial_tail": "sample compression, with the exact binomial tail",
     "betting": "sample compression, with a bound that adapts to the variance",
     "stable": "stable compression, where a pick counts as one row with the largest loss",

@@ -92,7 +92,7 @@ class Fitted(Predictor):
             raise self.failure
         name, some = self.problem.measure_name, self.problem.examples.take(positions)
         try:
-            return checked_values(self.problem.measure(self.model, some), len(positions), name)
+            return _checked(self.problem.measure(self.model, some), len(positions), name, allow_nan=not self.fitted_on)
         except Exception as error:
             if self.model is None:
                 raise RiskcertError(f"fit returned None on {self.fitted_on:,} example(s). {_WHY_NO_MODEL}") from error
@@ -121,14 +121,18 @@ class Fitted(Predictor):
         return Outputs(np.where(values > 0, rounded + 1.0, 0.0))
 
 
-def checked_values(given: Any, count: int, name: str) -> np.ndarray:
+def _checked(given: Any, count: int, name: str, *, allow_nan: bool) -> np.ndarray:
+    """A model of no examples, such as their mean, may well give NaN. That then counts as infinity."""
     values = np.asarray(given)
     if values.shape not in ((count,), (count, 1)) or values.dtype.kind not in "biuf":
         raise RiskcertError(
             f"{name} must return one number for each example, but for {count:,} it gave {values.dtype} values of shape "
             f"{values.shape}. With several constraints, return the largest for each example, as with .max(axis=1)."
         )
-    if np.isnan(values := values.astype(np.float64).ravel()).any() or np.ma.is_masked(given):
+    values = values.astype(np.float64).ravel()
+    if allow_nan:
+        values[np.isnan(values)] = np.inf
+    if np.isnan(values).any() or np.ma.is_masked(given):
         raise RiskcertError(
             f"{name} returned NaN, which is neither above nor below a limit. Check that the solver succeeded, and "
             "return numpy.inf for an example on which the model fails."
@@ -207,7 +211,7 @@ class Solver:
         unpicked = not_among(positions, picks)
         level, room = _level(values[unpicked], (affordable or 0) - len(picks)) if self.is_region else (0.0, 0.0)
         guards.check_values_alone(lambda some: final.values(positions[some]), values, unpicked, level, slack)
-        tally = Tally.of_errors(np.count_nonzero(values[unpicked] > level), self.sample.n - len(picks))
+        tally = Tally.of_errors(int((values[unpicked] > level).sum()), self.sample.n - len(picks))
         claim = self._claim(tally, StablePicks(len(picks), 0.0, stage.step, at_end), level)
 
         last = Step(stage.step, len(picks), claim.measured, tally.errors, claim.bound, claim.method, self.sample.n)
