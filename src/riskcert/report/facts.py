@@ -35,6 +35,7 @@ _METHODS = {
     "stratified": "a plain hold-out in strata, with each row weighted by its stratum's share",
     "largest": "the largest of the limits for all pairs of subgroups",
     "p2l": "the Pick-to-Learn bound, which counts picks and errors left",
+    "target": "a target fixed beforehand, against which a pick costs what an error costs a hold-out",
     "binomial_tail": "sample compression, with the exact binomial tail",
     "betting": "sample compression, with a bound that adapts to the variance",
     "stable": "stable compression, where a pick counts as one row with the largest loss",
@@ -93,7 +94,7 @@ def _design_facts(certificate: "Certificate") -> Facts:
     aside = f"; {certificate.rows - claim.n:,} more were given to every fit" * (certificate.rows > claim.n)
     lines = [
         ("Model", certificate.model_name),
-        ("Bound", f"{claim.method}: {_METHODS[claim.method]}"),
+        ("Bound", f"{claim.method}: {_METHODS.get(claim.method)}"),
         ("Data", f"{counted(claim.n, 'example')} certified, {claim.k:,} of them picked to fit on{aside}"),
         ("Measured", f"{left:,} of the other {claim.n - claim.k:,} {'violated' if level is None else 'left outside'}"),
     ]
