@@ -148,6 +148,7 @@ def test_what_a_log_cannot_show_is_an_assumption(run):
         ("scans.csv", "--value COL"),
         ("scans.csv --value dise", "Did you mean 'dice'"),
         ("scans.csv --value patient --independent", "--range"),
+        ("scans.csv --value dice", "--group patient"),
         ("scans.csv --value site", "'north'"),
         ("scans.csv --value dice --threshold 0.5", "--threshold is for a model"),
         ("scans.csv --predictions dice --range 0 1", "--predictions is for a model"),

@@ -97,6 +97,22 @@ def test_a_function_is_asked_only_until_the_requirement_is_met():
     assert certify_values(grade, examples=QUESTIONS).bound == certify_values(grade(QUESTIONS)).bound
 
 
+@pytest.mark.parametrize("options", [{}, {"stop_early": True, "plan": Plan({"mean": 0.7})}])
+def test_copies_of_an_example_count_once_and_never_flatter(tmp_path, options):
+    even = certify_values(grade, examples=QUESTIONS[:100] * 4, **options)
+    assert even.n <= 100 and even.bound > 0.7
+    often_wrong = QUESTIONS[:100] + [one for one in QUESTIONS[:100] if not RIGHT[one]] * 9
+    save(uneven := certify_values(grade, examples=often_wrong, **options), tmp_path / "c")
+    assert uneven.n == 100 and uneven.bound < np.mean(grade(often_wrong))
+    assert verify(tmp_path / "c", often_wrong).ok
+
+
+def test_with_a_time_only_the_latest_examples_are_asked_about():
+    certificate = certify_values(grade, examples=QUESTIONS, time=np.arange(2000), since=1800)
+    assert certificate.bound == certify_values(grade(QUESTIONS[1800:])).bound
+    assert certificate.message["asked"] == 200
+
+
 def test_an_interrupted_function_goes_on_from_its_journal(tmp_path):
     asked = []
 
@@ -126,6 +142,7 @@ LABELS = np.where(np.arange(300) % 5, np.nan, DICE)
         (DICE, {"weights": 1 + PATIENTS % 3}, {"max_weight": 3, "quantile": 0.2}),
         ({"a": DICE, "b": OLD}, {"strata": PATIENTS % 2}, {"stratum_shares": {0: 0.3, 1: 0.7}}),
         (LABELS, {"judge": OLD}, {}),
+        ({"a": DICE, "b": OLD}, {"time": np.arange(300)}, {"since": 100}),
     ],
 )
 def test_it_verifies_on_its_own_values_only(tmp_path, values, data, settings):

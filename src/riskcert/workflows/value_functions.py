@@ -1,21 +1,25 @@
 """Asks a function for the value of each example, in shuffled batches, and stops early if it may."""
 
 import contextlib
+import hashlib
 import json
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from riskcert.data import inputs
 from riskcert.data.digest import digest_json
+from riskcert.data.results import Outputs
 from riskcert.data.rows import is_pandas, is_polars, take_as_given
 from riskcert.errors import RiskcertError
 from riskcert.methods.intake import Observations
 from riskcert.models.identity import model_digest
 from riskcert.models.journal import JournalFile
+from riskcert.protocol.claim import Claim
 from riskcert.protocol.claiming import Tallier
 from riskcert.protocol.plan import FIRST_CLAIM, required_of
 from riskcert.workflows.value_tables import ValueRequest
@@ -28,7 +32,10 @@ def _is_table(examples: Any) -> bool:
 
 
 def described(examples: Any) -> Any:
-    """The examples as rows that have a digest. Those that are no table are each written as text."""
+    """The examples as rows. Those that are no table become a digest each.
+
+    A short question would pass for the name of a category, whose repeats are put down to chance. A digest does not.
+    """
 
     def plain(item: Any) -> Any:
         return item.tolist() if hasattr(item, "tolist") else vars(item) if hasattr(item, "__dict__") else repr(item)
@@ -37,7 +44,8 @@ def described(examples: Any) -> Any:
         return inputs.as_features(examples)
     if isinstance(examples, str | Mapping) or not hasattr(examples, "__len__"):
         raise RiskcertError(f"examples must be a list, an array or a data frame, not {examples!r:.40}.")
-    return inputs.as_features(np.array([json.dumps(one, default=plain) for one in examples], dtype=object))
+    digests = [hashlib.sha256(json.dumps(one, default=plain).encode()).hexdigest() for one in examples]
+    return inputs.as_features(np.array(digests, dtype=object))
 
 
 def ask(
@@ -73,18 +81,30 @@ def ask(
                 record(answers[-len(found) :])
             if until:
                 tallies = tallier.total([tallies, request.tallies(data, values, units)])
-                claims = request.early_claims(data, tallies)
-                limits = zip(claims, required_of(claims, until), strict=True)
-                if all(claim.meets(limit) for claim, limit in limits if limit is not None):
-                    break
+                # The running tallies are quick. The claims as they will be stated, which allow for copies, decide.
+                if _met(request.early_claims(data, tallies), until):
+                    table = Outputs(table_of(request, data, answers))
+                    if _met(replace(request, asked=len(answers)).claims(data, table), until):
+                        break
     return answers
 
 
+def _met(claims: Sequence[Claim], requirements: Mapping[str, float]) -> bool:
+    limits = zip(claims, required_of(claims, requirements), strict=True)
+    return all(claim.meets(limit) for claim, limit in limits if limit is not None)
+
+
 def table_of(request: ValueRequest, data: Observations, answers: Answers) -> np.ndarray:
-    """The answers in the rows' own order. A row that was not asked about has NaN."""
+    """The answers in the rows' own order. A copy has its twin's, and any other row that was not asked about has NaN."""
     table = np.full((len(data.y), 1), np.nan)
     positions = request.sample(data).positions_of(request.order(data))
-    table[positions[: len(answers)], 0] = request.checked(answers, "the function's answer")
+    asked = positions[: len(answers)]
+    values = request.checked(answers, "the function's answer")
+    if data.copies is not None:
+        twins = np.full(len(table), np.nan)
+        twins[data.copies[asked]] = values
+        table[:, 0] = twins[data.copies]
+    table[asked, 0] = values
     return table
 
 

@@ -31,6 +31,7 @@ class ValueRequest(TableRequest):
     goal: ValueGoal
     names: Sequence[str] = ()
     are_models: bool = True  # or else the columns are several scores of one model, which are not compared
+    of_function: bool = False
     asked: int | None = None  # of a function that could stop early: how many rows of the shuffled order have values
 
     @classmethod
@@ -39,7 +40,7 @@ class ValueRequest(TableRequest):
         assumed = [*assumptions, *[remark("function_fixed")] * bool(settings["function"])]
         return cls(
             goal, settings["delta"], settings["grid_size"], settings["random_state"], assumed,
-            names=settings["names"], are_models=settings["are_models"],
+            names=settings["names"], are_models=settings["are_models"], of_function=bool(settings["function"]),
         )  # fmt: skip
 
     @property
@@ -71,16 +72,32 @@ class ValueRequest(TableRequest):
 
     def claims(self, data: Observations, outputs: Outputs) -> tuple[Claim, ...]:
         if self.asked is not None:
-            sample, order = self.sample(data), self.order(data)
-            units = sample.units_at(sample.positions_of(order)[: self.asked])
-            return self.early_claims(data, self.tallies(data, outputs.prediction[:, 0], units))
+            return self._of_prefix(data, outputs.prediction[:, 0])
         # The ranks take half of δ, and the columns share the rest.
         shares, claims = self.grid_size * len(self.names) * (1 + self.has_ranks), list[Claim]()
         for name, values in zip(self.names, outputs.prediction.T, strict=True):
             called: dict[str, Any] = {"predictor": repr(name)} if self.are_models else {"subject": name}
             goal = replace(self.goal, **called) if len(self.names) > 1 else self.goal
             claims += TableRequest(goal, self.delta, shares, self.seed).claims(data, Outputs(values))
+        if self.of_function:  # it was not asked about the earlier rows, so there is nothing to plot over time
+            claims = [
+                replace(one, details={k: v for k, v in one.details.items() if k != "over_time"}) for one in claims
+            ]
         return tuple(claims)
+
+    def _of_prefix(self, data: Observations, values: np.ndarray) -> tuple[Claim, ...]:
+        sample = self.sample(data)
+        asked = sample.positions_of(self.order(data))[: self.asked]
+        claims = self.early_claims(data, self.tallies(data, values, sample.units_at(asked)))
+        if data.copies is None:
+            return claims
+        # The same precaution as for a fixed sample, by the copies of the examples that were asked about.
+        copies = np.setdiff1d(np.flatnonzero(np.isin(data.copies, data.copies[asked])), asked)
+        tallier = claiming.Tallier.of(self.criteria(data), data.sampling)
+        chunks = sample.chunks_of(copies, by_group=True)
+        tallies = tallier.total(tallier(chunk.results(Outputs(values[chunk.positions]))) for chunk in chunks)
+        own = zip(claims, tallier.metrics, tallies, strict=True)
+        return tuple(claiming.allowing_for_copies(*one, data.sampling, 1.0) for one in own)
 
     def better_than(self, data: Observations, values: np.ndarray) -> list[list[str]]:
         if not self.has_ranks:

@@ -166,7 +166,7 @@ def certify_values(
     _check_quantile_side(request)
     message: dict[str, Any]
     if function:
-        until = plan.requirements if stop_early else None
+        data, until = data.with_safe_key(), plan.requirements if stop_early else None
         answers = value_functions.ask(function, examples, request, data, until, batch_size, journal)
         table, message = value_functions.table_of(request, data, answers), {"asked": len(answers), "values": answers}
         request, columns = replace(request, asked=len(answers) if stop_early else None), {"value": answers}
