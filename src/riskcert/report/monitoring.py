@@ -48,7 +48,16 @@ def monitor_summary(watch: Monitor) -> str:
         if raised
         else f"No alarm after {seen}. That does not prove that the claims still hold."
     )
-    header = ["Metric", "Where", "Certified", "Groups" if grouped else "Rows", "Measured", "Last batch", "Evidence", ""]
+    header = [
+        "Metric",
+        "Where",
+        "Certified",
+        "Groups" if sampling.grouped else "Rows",
+        "Measured",
+        "Last batch",
+        "Evidence",
+        "",
+    ]
     table = TextTable("", header, [_cells(one) for one in claims]).without_blank_columns()
     closing = [
         f"A claim alarms when its evidence reaches {watch.alarm_level:,.6g}. "
