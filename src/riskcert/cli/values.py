@@ -181,32 +181,42 @@ def sort_out_files(arguments: argparse.Namespace) -> None:
     arguments.data, *arguments.more = arguments.data
 
 
-def verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification":
+def read_as_issued(
+    certificate: "Certificate", paths: list[str], arguments: argparse.Namespace
+) -> tuple[dict[str, Any], dict[str, "EvaluationLog"]]:
+    """The arguments of `certify_values` from a table or from logs, read as the certificate's were; and the logs."""
     from riskcert.io.sources import read_like
+    from riskcert.workflows import log_tables
+
+    if (flags := certificate.recipe["parameters"].get("source")) is None:
+        raise RiskcertError(
+            "This certificate was issued from Python, so it names no columns. Pass the values there, to "
+            "riskcert.verify(path, values) or to a monitor."
+        )
+    if certificate.reading is not None:
+        options = sampling.with_recorded_columns(replace(read_options(arguments), labelled=False), certificate.reading)
+        dataset = read_like(paths[0], dict(certificate.reading), options, labelled=True)
+        return _columns_of(dataset, flags) | sampling.observe_again_arguments(dataset), {}
+    found = _read_logs(paths)
+    if len(found) != len(flags["logs"]) or bool(arguments.against) != bool(flags["old"]):
+        order = ", ".join(flags["logs"]) + ", and the old log with --against" * bool(flags["old"])
+        raise RiskcertError(f"Give the logs as they were given when the certificate was issued: {order}.")
+    logs = dict(zip(flags["logs"], found.values(), strict=True))
+    old = {name: _old_log(arguments.against) for name in flags["old"]}
+    return log_tables.arguments(logs, old, flags)[0], logs | old
+
+
+def verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification":
     from riskcert.report.remarks import remark_words
     from riskcert.workflows import log_tables
     from riskcert.workflows.values import verify_values
 
-    certificate, warnings, assumed = archive.certificate, list[str](), []
-    settings = certificate.recipe["parameters"]
-    if (flags := settings.get("source")) is None:
-        raise RiskcertError("This certificate was issued from Python. Check it there: riskcert.verify(path, values).")
-    if certificate.reading is not None:
-        options = sampling.with_recorded_columns(replace(read_options(arguments), labelled=False), certificate.reading)
-        dataset = read_like(arguments.data, dict(certificate.reading), options, labelled=True)
-        given = _columns_of(dataset, flags) | sampling.observe_again_arguments(dataset)
-    else:
-        found = _read_logs([arguments.data, *arguments.more])
-        if len(found) != len(flags["logs"]) or bool(arguments.against) != bool(flags["old"]):
-            order = ", ".join(flags["logs"]) + ", and the old log with --against" * bool(flags["old"])
-            raise RiskcertError(f"Give the logs as they were given when the certificate was issued: {order}.")
-        logs = dict(zip(flags["logs"], found.values(), strict=True))
-        old = {name: _old_log(arguments.against) for name in flags["old"]}
-        given = log_tables.arguments(logs, old, flags)[0]
-        # The issuer may have had the results file that shows a samples file to be whole, and the auditor may not.
-        assumed = [one for one in log_tables.assumptions(logs | old) if one not in certificate.assumption_codes]
-        warnings = [f"Not checked: {remark_words(one)}" for one in assumed if one.code == "log_complete"]
-        assumed = [one for one in assumed if one.code != "log_complete"]
+    certificate, settings = archive.certificate, archive.certificate.recipe["parameters"]
+    given, logs = read_as_issued(certificate, [arguments.data, *arguments.more], arguments)
+    # The issuer may have had the results file that shows a samples file to be whole, and the auditor may not.
+    assumed = [one for one in log_tables.assumptions(logs) if one not in certificate.assumption_codes] if logs else []
+    warnings = [f"Not checked: {remark_words(one)}" for one in assumed if one.code == "log_complete"]
+    assumed = [one for one in assumed if one.code != "log_complete"]
     if arguments.require and settings["lower_is_better"]:
         warnings.append("The issuer said that lower is better, so a requirement on the values is an upper limit.")
     return verify_values(archive, given, assumed, warnings)

@@ -51,13 +51,15 @@ class Design:
     level: float
     measure: Callable[[Any, Any], Any] = field(repr=False)
 
+    def values(self, examples: Any) -> np.ndarray:
+        """The violation or the score of each new example."""
+        problem = Problem(Examples(examples), lambda _: self.model, self.measure, measure_name(self.certificate))
+        fitted_on = self.certificate.rows - self.certificate.n + len(self.picks)
+        return Fitted(problem, self.model, fitted_on).values(np.arange(len(problem.examples)))
+
     def losses(self, examples: Any) -> np.ndarray:
         """For each new example, 1 if the design violates it or the region misses it, and otherwise 0."""
-        problem = Problem(Examples(examples), lambda _: self.model, self.measure, measure_name(self.certificate))
-        values = Fitted(problem, self.model, self.certificate.rows - self.certificate.n + len(self.picks)).values(
-            np.arange(len(problem.examples))
-        )
-        return (values > self.level).astype(np.float64)
+        return (self.values(examples) > self.level).astype(np.float64)
 
     def to_archive(self, rows: bool | None) -> "Archive":
         """What `save` writes: the certificate alone, with no example and no model."""

@@ -1,7 +1,8 @@
 """The one way in for the rows of a certificate, with the user's account of how they were drawn.
 
 `fit`, `certify`, `certify_predictions` and `certify_values` all hand their sampling arguments to `observe`, from Python
-and from the command, so that a check made for one is made for all. `verify` uses `observe_again`.
+and from the command, so that a check made for one is made for all. `verify` uses `observe_again`, and the
+monitor `observe_batch`.
 """
 
 import numbers
@@ -58,6 +59,7 @@ class Observations:
     rules: Rules = CURRENT
     copies: np.ndarray | None = None  # where they count once: a number that each row shares with its copies alone
     notes: tuple[Remark, ...] = ()
+    unlisted: tuple[tuple[str, Any], ...] = ()  # in a later batch: the subgroups that the task lacks, whose index is -1
 
     @cached_property
     def digest(self) -> str:
@@ -179,12 +181,7 @@ def observe(
         identifiers += more
 
     if not independent:
-        rows = own[0].rows if own else None
-        beside = summaries(_with_index(X, others), rows)
-        settled = _holding(beside[0].table, given, columns) if beside else set()
-        unused = [one for one in beside if one.position not in settled]
-        used = [one for one in own if one.position not in answered and one.name not in _names(others)]
-        ask([*used, *unused], sampling, data.groups)
+        _ask(data, X, others, own, given, columns)
     listed = ", ".join(repr(one.name) if layout.columns else f"column {one.name}" for one in identifiers)
     data = replace(data, notes=(remark("identifiers", columns=listed),) * bool(identifiers))
     return data.with_safe_key(like and like.sampling.fresh_key) if trains else data
@@ -209,6 +206,66 @@ def observe_again(
         raise RiskcertError(f"The data has {len(y):,} rows, but the certificate is about {certificate.rows:,}.")
     others = _other_columns(other_columns, len(y))
     given = dict(zip(COLUMN_KEYWORDS, (groups, weights, strata, time), strict=True))
+    columns = _as_issued(sampling, X, others, given)
+    if sampling.distinct_rows and role == RESULTS and others is None:
+        raise RiskcertError("The certificate told copies by the table's other columns. Pass them as other_columns=.")
+    data = _encoded(certificate.task, X, y, sampling, certificate.rules, subgroups, columns)
+    own = data.y if sampling.strata_are_classes else data.side.get(STRATUM)
+    if sampling.stratum_column is not None and not np.array_equal(own, data.side.get(sampling.stratum_column)):  # type: ignore[arg-type]
+        raise RiskcertError("The certificate takes a subgroup column for the strata, but they differ.")
+    if sampling.fresh_key and not data.few_data_sets:
+        raise RiskcertError("The certificate brings its own key for the shuffle, which these data do not call for.")
+    return _with_copies(data, others, role, given) if certificate.rules.checks_sample else data
+
+
+def observe_batch(
+    certificate: Certificate,
+    X: Any,
+    y: np.ndarray,
+    *,
+    subgroups: Any = None,
+    groups: Any = None,
+    weights: Any = None,
+    strata: Any = None,
+    time: Any = None,
+    other_columns: Any = None,
+    independent: bool = False,
+    role: str = RESULTS,
+    task: Task | None = None,
+) -> Observations:
+    """New rows, drawn as a certificate's were. They may lack some subgroups and strata, and their time is not read."""
+    task, issued, others = task or certificate.task, certificate.sampling, _other_columns(other_columns, len(y))
+    sampling = replace(issued, grouped=certificate.groups is not None, since=None)
+    given = dict(zip(COLUMN_KEYWORDS, (groups, weights, strata, time), strict=True))
+    columns = _as_issued(sampling, X, others, given | {"time": None})
+    found = subgroups_of([name for name, _ in task.subgroups], X, subgroups)
+    names = subgroups_of(["strata"], X, columns)[0][1] if columns["strata"] is not None else ()
+    declared = [name for name, _ in sampling.stratum_shares]
+    if odd := [name for name in names if name not in declared]:
+        raise RiskcertError(f"The stratum {odd[0]!r} is none of the certificate's, which are {declared!s:.200}.")
+    own = replace(sampling, stratum_shares=tuple((name, 1 / len(names)) for name in names)) if names else sampling
+    data = _encoded(replace(task, subgroups=found), X, y, own, certificate.rules, subgroups, columns)
+    side, unlisted = dict(data.side), list[tuple[str, Any]]()
+    for (name, listed), (_, values) in zip(task.subgroups, found, strict=True):
+        indices = np.array([listed.index(value) if value in listed else -1 for value in values])
+        side[subgroup_key(name)] = indices[side[subgroup_key(name)]]
+        unlisted += [(name, value) for value in values if value not in listed]
+    side |= {STRATUM: np.array([declared.index(name) for name in names])[side[STRATUM]]} if names else {}
+    data = replace(data, task=task, side=side, sampling=sampling, unlisted=tuple(unlisted))
+    if independent or sampling.independent or not certificate.rules.checks_sample:
+        return data
+    data = _with_copies(data, others, role, given)
+    distinct = None if data.copies is None else np.sort(np.unique(data.copies, return_index=True)[1])
+    try:  # every row of a batch is late enough, so a column of times raises no question
+        late = replace(data, sampling=replace(sampling, since=0.0))
+        _ask(late, X, others, summaries(X, distinct) if role != RESULTS else [], given, columns)
+    except RiskcertError as error:
+        raise RiskcertError(f"{error} Any other answer needs a certificate that was issued with it.") from None
+    return data
+
+
+def _as_issued(sampling: Sampling, X: Any, others: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of the groups, weights, strata and time, which must be given just where a certificate had them."""
     columns = {keyword: _named_or_given(keyword, value, X, others) for keyword, value in given.items()}
     columns |= {"strata": None} if sampling.strata_are_classes else {}
     needed = {
@@ -220,15 +277,22 @@ def observe_again(
     for name, used in needed.items():
         if (columns[name] is not None) != used:
             raise RiskcertError(f"The certificate was issued with{'' if used else 'out'} {name}; do the same here.")
-    if sampling.distinct_rows and role == RESULTS and others is None:
-        raise RiskcertError("The certificate told copies by the table's other columns. Pass them as other_columns=.")
-    data = _encoded(certificate.task, X, y, sampling, certificate.rules, subgroups, columns)
-    own = data.y if sampling.strata_are_classes else data.side.get(STRATUM)
-    if sampling.stratum_column is not None and not np.array_equal(own, data.side.get(sampling.stratum_column)):  # type: ignore[arg-type]
-        raise RiskcertError("The certificate takes a subgroup column for the strata, but they differ.")
-    if sampling.fresh_key and not data.few_data_sets:
-        raise RiskcertError("The certificate brings its own key for the shuffle, which these data do not call for.")
-    return _with_copies(data, others, role, given) if certificate.rules.checks_sample else data
+    return columns
+
+
+def _ask(
+    data: Observations,
+    X: Any,
+    others: Any,
+    own: list[ColumnSummary],
+    given: Mapping[str, Any],
+    columns: Mapping[str, Any],
+) -> None:
+    """Raise the questions about the columns that no argument accounts for. `own` describes those of X."""
+    beside = summaries(_with_index(X, others), own[0].rows if own else None)
+    answered, settled = (_holding(some[0].table, given, columns) if some else set() for some in (own, beside))
+    used = [one for one in own if one.position not in answered and one.name not in _names(others)]
+    ask([*used, *(one for one in beside if one.position not in settled)], data.sampling, data.groups)
 
 
 def _encoded(

@@ -64,6 +64,12 @@ class Meaning:
         best = self._predictions(answers, order) if self.output == "labels" else order[scores[:, order].argmax(axis=1)]
         return Outputs(np.where(missing, -1, best), scores, ranking=ranking)
 
+    def check(self, answers: Answers) -> None:
+        """Refuse later predictions whose labels would have been refused when the meaning was worked out."""
+        if self.labels is not None and self.output == "labels" and answers.values.ndim == 1:
+            seen = [one for one in answers.distinct[0] if one is not None]
+            _labels_of(self.codes or self.labels, (), seen, Declared())
+
     def _predictions(self, answers: Answers, order: np.ndarray) -> np.ndarray:
         if answers.values.ndim != 1:
             raise RiskcertError(

@@ -185,10 +185,7 @@ class Metric:
         if self.is_binary and not (weighted or grouped):
             return replace(Tally.of_errors(int(np.count_nonzero(np.logical_and(values, kept))), units), picked=picked)
 
-        # A group weighs the share of its rows that count. With a weight of 1 for every group that has such a row, a
-        # patient with one flagged scan would count as much in the precision as a patient with fifty.
-        weights = rows / (1 if sampling.max_group_size else results.sizes) if grouped else counts.astype(np.float64)
-        weights = weights * results.side[WEIGHT] if sampling.max_weight is not None else weights
+        weights = unit_weights(rows, results, sampling)
 
         def unit_means(of_rows: np.ndarray) -> np.ndarray:
             return results.unit_sums(np.where(counted, of_rows, 0.0)) / np.maximum(rows, 1)
@@ -209,6 +206,17 @@ class Metric:
             means[kept], weights[kept] if weighted else None, bounded=self.loss.sigma is None, centred=centred
         )
         return replace(tally, picked=picked, figures=figures)
+
+
+def unit_weights(rows: np.ndarray, results: Results, sampling: Sampling) -> np.ndarray:
+    """Each unit's weight, given how many of its rows meet a metric's condition.
+
+    A group weighs the share of its rows that count. With a weight of 1 for every group that has such a row, a patient
+    with one flagged scan would count as much in the precision as a patient with fifty.
+    """
+    whole = results.starts is None or sampling.max_group_size
+    weights = rows.astype(np.float64) if whole else rows / results.sizes
+    return weights * results.side[WEIGHT] if sampling.max_weight is not None else weights
 
 
 def _sum(values: np.ndarray) -> Fraction:

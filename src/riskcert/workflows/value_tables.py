@@ -47,6 +47,12 @@ class ValueRequest(TableRequest):
     def has_ranks(self) -> bool:
         return len(self.names) > 1 and self.are_models and self.goal.names() != ["quantile"]
 
+    @property
+    def goals(self) -> list[ValueGoal]:
+        """One for each column, in words that name it."""
+        called: list[Any] = [{"predictor": repr(name)} if self.are_models else {"subject": name} for name in self.names]
+        return [replace(self.goal, **own) for own in called] if len(called) > 1 else [self.goal]
+
     def checked(self, given: Any, name: str) -> np.ndarray:
         """A column of values as numbers, with NaN for a missing one. Cutting a value to the range could flatter."""
         try:
@@ -75,9 +81,7 @@ class ValueRequest(TableRequest):
             return self._of_prefix(data, outputs.prediction[:, 0])
         # The ranks take half of δ, and the columns share the rest.
         shares, claims = self.grid_size * len(self.names) * (1 + self.has_ranks), list[Claim]()
-        for name, values in zip(self.names, outputs.prediction.T, strict=True):
-            called: dict[str, Any] = {"predictor": repr(name)} if self.are_models else {"subject": name}
-            goal = replace(self.goal, **called) if len(self.names) > 1 else self.goal
+        for goal, values in zip(self.goals, outputs.prediction.T, strict=True):
             claims += TableRequest(goal, self.delta, shares, self.seed).claims(data, Outputs(values))
         if self.of_function:  # it was not asked about the earlier rows, so there is nothing to plot over time
             claims = [

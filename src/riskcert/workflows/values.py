@@ -3,8 +3,9 @@
 import os
 import secrets
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from riskcert.data.results import AGAINST, JUDGE, Outputs
 from riskcert.data.rows import is_pandas, is_polars
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError, RiskcertWarning, malformed
-from riskcert.methods.intake import FEATURES, RESULTS, Observations, observe, observe_again
+from riskcert.methods.intake import FEATURES, RESULTS, Observations, observe, observe_again, observe_batch
 from riskcert.methods.verifier import archive_level
 from riskcert.protocol.certificate import VALUES_RECIPE, Certificate
 from riskcert.protocol.losses import finite_range
@@ -200,15 +201,9 @@ def verify_values(
         request = replace(request, asked=certificate.message["asked"] if settings["stop_early"] else None)
 
     def data() -> Observations:
-        values, against, judge, by = (rest.pop(name, None) for name in ("values", "against", "judge", "by"))
-        rows = value_functions.described(values) if settings["function"] else _columns(values)
-        if isinstance(rows, dict) and set(rows) == set(request.names):
-            rows = {name: rows[name] for name in request.names}
-        X, side = _rows(request, rows, against, judge)
-        subgroups = _subgroups(by, rest.pop("subgroups", None))
+        rows = value_functions.described(rest.pop("values")) if settings["function"] else _columns(rest.pop("values"))
         role = FEATURES if settings["function"] else RESULTS
-        found = observe_again(certificate, X, np.zeros(len(X)), subgroups=subgroups, role=role, **rest)
-        return replace(found, side={**found.side, **side})
+        return _observed(request, rows, partial(observe_again, certificate, role=role), **rest)
 
     def outputs(rows: Observations) -> Outputs:
         if settings["function"]:
@@ -235,6 +230,32 @@ def verify_values(
         stored and not function
     )
     return Verification(certificate, (archive_level(archive), *levels.values()), tuple(cautions), found)
+
+
+def observe_values(certificate: Certificate, values: Any, **given: Any) -> Observations:
+    """A later batch, checked as the certified values were. The first columns of its X are the models' values."""
+
+    def observed(X: Any, y: np.ndarray, **rest: Any) -> Observations:
+        return observe_batch(certificate, X, y, task=replace(certificate.task, layout=Layout.of(X)), **rest)
+
+    request, columns = ValueRequest.of(certificate.recipe["parameters"]), _columns(values)
+    if len(columns) != len(request.names) or (len(columns) > 1 and set(columns) != set(request.names)):
+        raise RiskcertError(f"Give one column of values for each of {list(request.names)}, under those names.")
+    data = _observed(request, columns, observed, **given)
+    if request.goal.judged:
+        _check_labelled_at_random(data, labelled := ~np.isnan(data.X[:, 0]))
+        if data.groups is not None and np.any(np.bincount(data.groups, labelled) % np.bincount(data.groups)):
+            raise RiskcertError("With a judge, each group must be labelled whole or not at all. Label whole groups.")
+    return data
+
+
+def _observed(request: ValueRequest, rows: Any, intake: Callable[..., Observations], **rest: Any) -> Observations:
+    if isinstance(rows, dict) and set(rows) == set(request.names):
+        rows = {name: rows[name] for name in request.names}
+    X, side = _rows(request, rows, rest.pop("against", None), rest.pop("judge", None))
+    subgroups = _subgroups(rest.pop("by", None), rest.pop("subgroups", None))
+    found = intake(X, np.zeros(len(X)), subgroups=subgroups, **rest)
+    return replace(found, side={**found.side, **side})
 
 
 def _digest(table: np.ndarray) -> str:

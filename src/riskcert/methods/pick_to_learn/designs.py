@@ -153,6 +153,14 @@ class Solution:
     notes: tuple[Remark, ...]
 
 
+def violation_metric(is_region: bool, budget: Budget) -> Metric:
+    """The share of examples whose output is above 0, or for a region the share of the others."""
+    name, words = ("coverage", "coverage") if is_region else ("violation", "violation rate")
+    loss = Loss(name, words, lambda outputs, y: outputs.prediction > 0, Scale(), binary=True)
+    predictor = "the region" if is_region else "the design"
+    return Metric(name, words, loss, Scale(flipped=is_region), budget, steers=True, predictor=predictor)
+
+
 @dataclass(frozen=True)
 class Solver:
     """Runs one problem to its claim. Issuing and verifying both call `solve`."""
@@ -171,10 +179,7 @@ class Solver:
 
     @cached_property
     def metric(self) -> Metric:
-        name, words = ("coverage", "coverage") if self.is_region else ("violation", "violation rate")
-        loss = Loss(name, words, lambda outputs, y: outputs.prediction > 0, Scale(), binary=True)
-        predictor = "the region" if self.is_region else "the design"
-        metric = Metric(name, words, loss, Scale(flipped=self.is_region), self.budget, steers=True, predictor=predictor)
+        metric = violation_metric(self.is_region, self.budget)
         return metric if self.target is None else replace(metric, target=most_loss(metric, self.target))
 
     @cached_property
