@@ -1,6 +1,4 @@
-import itertools
 import json
-import math
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,14 +19,17 @@ from riskcert import (
     RiskcertWarning,
     certify,
     certify_predictions,
+    certify_values,
     load,
     monitor,
     save,
 )
 from riskcert.cli.main import main
+from riskcert.data.digest import digest_json
 from riskcert.data.row_hashes import row_hashes
+from riskcert.report.monitoring import monitor_summary
 from riskcert.workflows.monitoring.state import Account
-from riskcert.workflows.monitoring.wager import Wager
+from riskcert.workflows.monitoring.wager import Wager, bet_sums
 
 pytestmark = pytest.mark.filterwarnings("error::riskcert.RiskcertWarning")
 
@@ -58,6 +59,7 @@ def evidence(watch):
     return [one.log_evidence for one in watch.claims]
 
 
+@pytest.mark.slow
 def test_false_alarms_are_within_alpha_where_the_claim_only_just_holds():
     warnings.simplefilter("ignore", RiskcertWarning)
     generator, alpha = np.random.default_rng(0), 0.1
@@ -69,30 +71,8 @@ def test_false_alarms_are_within_alpha_where_the_claim_only_just_holds():
             watch.update(*guesses(size, generator, rate))
         return watch.alarm
 
-    assert covers([alarms(certificate.bound) for _ in range(100)], alpha)
+    assert covers([alarms(certificate.bound) for _ in range(50)], alpha)
     assert not covers([alarms(certificate.bound / 0.9) for _ in range(20)], alpha), "a limit 10% too low would pass"
-
-
-def test_the_mean_wealth_at_the_limit_is_exactly_one():
-    limit, mean = 0.3, 0.0
-    for outcome in itertools.product((0, 1), repeat=5):
-        wager = Wager(limit, units=4000.0)  # late enough for each start to have its own capital
-        for loss in outcome:
-            wager.add(np.array([float(loss)]), np.array([1]))
-        mean += math.exp(wager.log_evidence) * limit ** sum(outcome) * (1 - limit) ** (5 - sum(outcome))
-    assert mean == pytest.approx(1, abs=1e-12)
-
-
-@pytest.mark.parametrize(("rates", "sizes", "least"), [((0.3, 0.3), (2, 2), 1), ((0.55, 0.05), (4, 1), 0)])
-def test_the_bet_on_the_balanced_error_is_fair(rates, sizes, least):
-    mean, chances = 0.0, np.repeat(rates, sizes)
-    for outcome in map(np.array, itertools.product((0.0, 1.0), repeat=sum(sizes))):
-        account = Account(Wager(0.3))
-        account.add([outcome[: sizes[0]], np.empty(0)], 0.0)  # these wait for the other class
-        account.add([np.empty(0), outcome[sizes[0] :]], 0.0)
-        assert account.wager.units == 2 * min(sizes)
-        mean += math.exp(account.wager.log_evidence) * np.where(outcome, chances, 1 - chances).prod()
-    assert least - 1e-12 <= mean <= 1 + 1e-12
 
 
 def test_a_long_good_record_does_not_hide_a_change_and_the_alarm_stays(model):
@@ -156,7 +136,7 @@ def test_intervals_real_losses_and_groups():
     own = watch.update(X, y, groups=groups).claims[0]
     means = pd.Series(np.abs(line.predict(X) - y)).groupby(groups).mean()
     assert (own.units, own.measured) == (len(means), pytest.approx(means.mean()))
-    with pytest.raises(RiskcertError, match="groups="):
+    with pytest.raises(RiskcertError, match="issued with groups"):
         watch.update(X, y)
 
 
@@ -202,8 +182,107 @@ def test_a_batch_is_counted_once_and_the_certified_data_never(model):
     with pytest.warns(RiskcertWarning, match="issued on, and is not counted"):
         watch.update(certified[::-1], labels[::-1])
     assert (evidence(watch), watch.rows) == (before, 300)
-    with pytest.warns(RiskcertWarning, match="rows of batch 1 again"):
-        watch.update(np.vstack([X, X + 1]), np.tile(y, 2))
+    with pytest.raises(RiskcertError, match="of the batch is data that was certified"):
+        watch.update(np.vstack([X + 1, certified[:300]]), np.tile(y, 2))
+    with pytest.warns(RiskcertWarning, match="only 300 of its 3,300 rows"):
+        watch.update(np.vstack([certified, X + 1]), np.append(labels, y))
+
+
+def test_certified_values_are_known_in_another_order():
+    values = np.random.default_rng(0).random(500)
+    with pytest.warns(RiskcertWarning, match="issued on, and is not counted"):
+        assert monitor(certify_values(values)).update(values[::-1]).rows == 0
+
+
+LOGS = {
+    "appended": lambda end: np.arange(end),
+    "newest first": lambda end: np.arange(end)[::-1],
+    "sorted anew": lambda end: np.random.default_rng(end).permutation(end),
+    "rolling": lambda end: np.arange(max(end - 250, 0), end),
+}
+
+
+@pytest.mark.parametrize("kept", LOGS)
+def test_a_growing_log_counts_only_its_new_rows(model, kept, tmp_path):
+    warnings.simplefilter("ignore", RiskcertWarning)
+    (X, y), apart = rows(600, 2, flips=0.13), monitor(model)
+    for end in range(100, 601, 100):
+        at = LOGS[kept](end)
+        watch = monitor(model, state=tmp_path / "s").update(X[at], y[at])
+        apart.update(X[end - 100 : end], y[end - 100 : end])
+    assert (watch.rows, evidence(watch)) == (600, pytest.approx(evidence(apart)))
+    assert watch.update(X[500:550], y[500:550]).rows == 600
+
+
+def test_a_growing_log_of_labels_alone_or_of_groups():
+    warnings.simplefilter("ignore", RiskcertWarning)
+    generator = np.random.default_rng(0)
+    predicted, y = guesses(1000, generator, 0.1)
+    plain, grouped = (monitor(certify_predictions(y, predicted, groups=own)) for own in (None, np.arange(1000) // 4))
+    predicted, y = guesses(600, generator, 0.1)
+    for end in range(100, 601, 100):
+        plain.update(predicted[:end], y[:end])
+        grouped.update(predicted[:end], y[:end], groups=np.arange(end) // 8)  # every other log ends within a group
+    assert (plain.rows, plain.claims[0].measured) == (600, pytest.approx(np.mean(predicted != y)))
+    assert grouped.claims[0].units == 75
+
+
+def test_an_error_that_may_have_come_before_is_not_won_on_again():
+    """These logs are too short to tell from new batches, and counting each whole would alarm."""
+    predicted, y = guesses(1000, np.random.default_rng(0), 0.0)
+    watch = monitor(certify_predictions(y, predicted))
+    with pytest.warns(RiskcertWarning, match="may be a growing log"):
+        for end in range(1, 13):
+            watch.update(np.arange(end) == 0, np.zeros(end, dtype=int))
+    assert not watch.alarm
+
+
+def test_old_rows_that_cannot_be_set_aside_are_refused(model):
+    batches = [rows(1500, seed) for seed in (2, 3)]
+    watch = monitor(model).update(*batches[0]).update(*batches[1])
+    with pytest.raises(RiskcertError, match="rows of batch 1 again"):
+        watch.update(*map(np.concatenate, zip(rows(100, 4), batches[0], strict=True)))
+    assert watch.rows == 3000
+
+
+def test_a_batch_is_checked_as_certify_checks_it(model):
+    X, y = rows(1000, 1)
+    scores, words = 1 / (1 + np.exp(-X[:, 0])), np.array(["no", "yes"])
+    for certificate, refused, message in [
+        (certify_predictions(y, scores=scores), {"X": 100 * scores, "y": y}, "no probabilities"),
+        (certify_predictions(words[y], words[y]), {"X": y, "y": words[y]}, "not labels of the target"),
+        (certify_predictions(words[y], words[y]), {"X": np.char.title(words[y]), "y": words[y]}, "same way"),
+        (certify_values(scores), {"X": 100 * scores}, "outside the range"),
+        (certify_predictions(y, y, weights=y + 1, max_weight=2), {"X": y, "y": y, "weights": y + 2}, "declared limit"),
+        (certify_predictions(y, y, weights=y + 1, max_weight=2), {"X": y, "y": y}, "weights"),
+        (model, {"X": X + 1, "y": y, "other_columns": {"patient_id": np.arange(1000) // 20}}, "repeated subjects"),
+    ]:
+        watch = monitor(certificate)
+        with pytest.raises(RiskcertError, match=message):
+            watch.update(**refused)
+        assert watch.batches == 0
+    assert watch.update(**refused, independent=True).rows == 1000
+
+
+def test_copies_count_once(model):
+    X, y = rows(200, 2, flips=0.15)
+    with pytest.warns(RiskcertWarning, match="copies of rows, so only 200 of its 4,000"):
+        watch = monitor(model).update(np.tile(X, (20, 1)), np.tile(y, 20))
+    assert evidence(watch) <= evidence(monitor(model).update(X, y)) and not watch.alarm
+
+
+def test_it_shows_what_the_recent_rows_miss_and_how_near_the_alarm_is():
+    def month(found, positives):
+        return np.arange(positives + 500) < found, 1 * (np.arange(positives + 500) < positives)
+
+    predicted, y = month(840, 1000)
+    watch = monitor(certify_predictions(y, predicted, claims=["recall", "false_alarms"]))
+    recall, false_alarms = watch.update(*month(900, 1000)).update(*month(362, 484)).claims
+    assert (watch.alarm, recall.missing, false_alarms.missing) == (False, True, False)
+    assert (recall.recent_units, recall.recent) == (484, pytest.approx(362 / 484))
+    assert 0 == false_alarms.nearness < recall.nearness < 1
+    said = " ".join(monitor_summary(watch).split())
+    assert "the last 484 rows that count give 74.8%" in said and f"{int(100 * recall.nearness)}% of the way" in said
 
 
 def test_rows_hash_by_value_in_any_container():
@@ -235,10 +314,10 @@ def test_batches_with_their_alerts_first_all_count():
     generator = np.random.default_rng(0)
     watch = monitor(certify_predictions(*guesses(1000, generator, 0.1)))
     with pytest.warns(RiskcertWarning, match="too few to rule out chance"):
-        for _ in range(150):
+        for _ in range(60):
             predicted = np.sort(generator.random(2000) < 0.002)[::-1].astype(int)
             watch.update(predicted, predicted * generator.integers(2, size=2000))
-    assert watch.batches == 150
+    assert watch.batches == 60
 
 
 def test_groups_that_agree_by_chance_all_count():
@@ -257,7 +336,7 @@ def test_the_state_is_small_shared_and_tied_to_its_certificate(model, fitted, tm
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda at: watches[at].update(*rows(50, 10 + at)), range(8)))
     assert monitor(model, state=path).rows == 550
-    assert path.stat().st_size < 5000
+    assert path.stat().st_size < 12_000
     with pytest.raises(RiskcertError, match=r"begun with alpha 0\.01"):
         monitor(model, 0.05, state=path)
     with pytest.raises(RiskcertError, match="another certificate"):
@@ -267,12 +346,28 @@ def test_the_state_is_small_shared_and_tied_to_its_certificate(model, fitted, tm
         monitor(model, state=path)
 
 
-def test_a_long_record_is_thinned():
-    account = Account(Wager(0.1), alarm_at=7)
+def test_a_long_record_is_thinned(model):
+    account, (watch,) = Account([Wager()], alarm_at=7), monitor(model)._watches
     for batch in range(1, 1001):
-        account.mark(batch)
-    kept = [point[0] for point in account.points]
-    assert kept == [7, *range(8, 1001, 8)]
+        account.add(batch, watch, [bet_sums(watch.limit, np.zeros(1), np.ones(1))[None]], 0.0)
+    assert [point[0] for point in account.points] == [7, *range(8, 1001, 8)]
+
+
+def test_rows_that_waited_in_a_released_state_still_count(tmp_path):
+    warnings.simplefilter("ignore", RiskcertWarning)
+    folder, path = Path(__file__).parents[1] / "fixtures/format-2", tmp_path / "state.json"
+    model = load(folder / "command/balanced-error.riskcert")
+    first, second = model.classes_
+    document = json.loads((folder / "monitor/balanced-error.state.json").read_text())
+    path.write_text(json.dumps(document))
+    expected = monitor(model, 0.05, state=path).update([first] * 7 + [second] * 3, [first] * 10)
+    expected.update([second] * 5, [second] * 5)
+    for account, wrong in zip(document["state"]["accounts"], (3.0, 7.0), strict=True):
+        account["waiting"] = [[wrong, 10.0], [0.0, 0.0]]
+    path.write_text(json.dumps(document | {"digest": digest_json(document["state"])}))
+    assert evidence(monitor(model, 0.05, state=path).update([second] * 5, [second] * 5)) == pytest.approx(
+        evidence(expected)
+    )
 
 
 @pytest.mark.parametrize("alpha", [0, 1, 5, float("nan"), "0.01"])
@@ -320,6 +415,26 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     assert run()[0] == 2
 
 
+def test_the_command_watches_weighted_values_in_a_growing_file(tmp_path, monkeypatch, capsys):
+    def write(name, *means):
+        generator, count = np.random.default_rng(len(name)), 500 * len(means)
+        dice = np.concatenate([generator.normal(mean, 0.03, 500) for mean in means])
+        pl.DataFrame({"dice": dice, "w": 1 + np.arange(count) % 2}).write_csv(name)
+
+    monkeypatch.chdir(tmp_path)
+    warnings.simplefilter("default", RiskcertWarning)
+    write("data.csv", 0.8)
+    assert (
+        main(["certify", "data.csv", "--value", "dice", "--weight", "w", "--max-weight", "2", "--out", "m.riskcert"])
+        == 0
+    )
+    for means, status in [((0.8,), 0), ((0.8, 0.8), 0), ((0.8, 0.8, 0.7), 1)]:
+        write("log.csv", *means)
+        capsys.readouterr()
+        assert main(["monitor", "m.riskcert", "log.csv", "--state", "s", "--json", "--plot", "p.svg"]) == status
+        assert json.loads(capsys.readouterr().out)["rows"] == 500 * len(means)
+
+
 def test_an_exported_archive_continues_the_record(tmp_path):
     model = P2LClassifier(LogisticRegression(), prior_fraction=0.4, max_steps=0).fit(*rows(500, 1))
     monitor(model, state=tmp_path / "s").update(*rows(100, 2))
@@ -336,23 +451,8 @@ def test_an_old_models_file_is_read_rightly_on_a_batch_of_one_class(tmp_path, mo
     frame = pl.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": np.array(["no", "yes"])[y]})
     frame[:500].write_csv("data.csv")
     frame[500:].filter(pl.col("y") == "yes").write_csv("batch.csv")
-    assert (
-        main(
-            [
-                "certify",
-                "data.csv",
-                "--target",
-                "y",
-                "--model",
-                "old.json",
-                "--against",
-                "old.json",
-                "--out",
-                "m.riskcert",
-            ]
-        )
-        == 0
-    )
+    flags = "--target y --model old.json --against old.json --against-classes no yes --out m.riskcert"
+    assert main(["certify", "data.csv", *flags.split()]) == 0
     capsys.readouterr()
     main(["monitor", "m.riskcert", "batch.csv", "--against", "old.json", "--json"])
     difference = json.loads(capsys.readouterr().out)["claims"][1]

@@ -21,6 +21,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--state", metavar="FILE", help="keep the record here between runs")
     add("--alpha", metavar="A", type=float, help="the chance of ever raising a false alarm (the state's, or 0.01)")
     add("--against", metavar="FILE_OR_COL", help="the old model, if the certificate compares with one")
+    add(
+        "--independent", action="store_true", help="a batch's rows are independent draws as they stand, copies included"
+    )
     add("--plot", metavar="FILE", help=f"draw the record, as {', '.join(_PLOT_FORMATS)}")
     add("--json", action="store_true", help="print one JSON object")
     add("--model", metavar="FILE", help="the certified model's file, if the archive does not hold it")
@@ -40,8 +43,11 @@ def run(arguments: argparse.Namespace) -> int:
         raise RiskcertError("There is nothing to show. Give a file of labelled rows, or a --state that exists.")
     alpha = arguments.alpha if arguments.alpha is not None else stored.alpha if stored else 0.01
     watch = monitor(_model(arguments), alpha, state=arguments.state or None)
-    for path in arguments.batches:
-        _count(watch, path, arguments)
+    # A batch of several models' evaluation logs is one log of each, in the certificate's order.
+    source = (watch.certificate.is_about_values and watch.certificate.recipe["parameters"]["source"]) or {}
+    size = max(1, len(source.get("files", ())) - len(source.get("old", ())))
+    for start in range(0, len(arguments.batches), size):
+        _count(watch, arguments.batches[start : start + size], arguments)
     if arguments.json:
         print_json(monitor_json(watch))
     else:
@@ -71,19 +77,41 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
 
 
 def _model(arguments: argparse.Namespace) -> Any:
-    from riskcert.io.archive import load
+    from riskcert.io.archive import read_archive
+    from riskcert.io.archive.loading import restored
 
-    code = {}
+    archive, code = read_archive(arguments.file), {}
+    if archive.certificate.is_about_values:
+        archive.check_unaltered()
+        return archive.certificate
     if arguments.model:
         from riskcert.io.model_files import open_model_file
 
         code["estimator"] = open_model_file(arguments.model, allow_pickle=arguments.allow_pickle)
-    return load(arguments.file, limits=not arguments.no_limits, **code)
+    return restored(archive, limits=not arguments.no_limits, code=code)
 
 
-def _count(watch: "Monitor", path: str, arguments: argparse.Namespace) -> None:
+def _count(watch: "Monitor", paths: list[str], arguments: argparse.Namespace) -> None:
+    from riskcert.cli.values import read_as_issued
+
+    if watch.certificate.is_about_values:
+        given = read_as_issued(watch.certificate, paths, arguments)[0]
+        given["X"] = given.pop("values")
+    else:
+        given = _labelled_rows(watch, paths[0], arguments)
+    # A name alone would not do: new labels often arrive under the same one.
+    path = Path(paths[0])
+    identifier = f"{path.resolve()} {path.stat().st_mtime_ns}"
+    try:
+        watch.update(**given, independent=arguments.independent, name=path.name, identifier=identifier)
+    except RiskcertError as error:
+        raise RiskcertError(f"{path}: {error}") from None
+
+
+def _labelled_rows(watch: "Monitor", path: str, arguments: argparse.Namespace) -> dict[str, Any]:
     from riskcert.cli.data import certified_rows, rows_to_predict, with_known_labels
     from riskcert.cli.old_model import recorded_old_model
+    from riskcert.cli.sampling import observe_again_arguments
 
     certificate, against = watch.certificate, None
     rows = with_known_labels(certified_rows(path, certificate, read_options(arguments)), certificate.task, path)
@@ -93,9 +121,4 @@ def _count(watch: "Monitor", path: str, arguments: argparse.Namespace) -> None:
         if other:
             raise RiskcertError(f"{other} Give that one.")
     X = rows_to_predict(watch.model, path, rows, arguments, labelled=True)
-    # A name alone would not do: new labels often arrive under the same one.
-    file = {"name": Path(path).name, "identifier": f"{Path(path).resolve()} {Path(path).stat().st_mtime_ns}"}
-    try:
-        watch.update(X, rows.y, subgroups=rows.side, groups=rows.groups, against=against, **file)
-    except RiskcertError as error:
-        raise RiskcertError(f"{path}: {error}") from None
+    return {"X": X, "y": rows.y, "subgroups": rows.side, "against": against, **observe_again_arguments(rows)}

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from dataclasses import replace
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
@@ -50,10 +51,12 @@ def plot_monitor(watch: Monitor) -> Plot:
 def _draw(one: WatchedClaim, values: Axes, evidence: Axes, level: float) -> None:
     batches, marker = [point[0] for point in one.record], "." if len(one.record) < 60 else None
     values.plot(batches, [math.nan if value is None else value for _, value, _ in one.record], color=BLUE, marker=".")
-    values.axhline(one.claim.bound, color=GREY, linestyle="--")
+    beyond = one.claim.metric == "quantile"  # its measure is the share of values beyond the limit
+    values.axhline(one.claim.value if beyond else one.claim.bound, color=GREY, linestyle="--")
     title = textwrap.fill(f"{caption(one.claim)}, certified {phrases.limits([one.claim])}", 54)
     values.set_title(title, loc="left", size=10, parse_math=False)
-    in_terms_of(one.claim, values.yaxis)
+    values.set_ylabel("Share beyond it" * beyond)
+    in_terms_of(replace(one.claim, is_rate=one.claim.is_rate or beyond), values.yaxis)
     evidence.plot([0, *batches], [0, *(point[2] / math.log(10) for point in one.record)], color=BLUE, marker=marker)
     evidence.axhline(level, color=GREY, linestyle="--")
     evidence.set_title(

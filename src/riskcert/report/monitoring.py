@@ -1,10 +1,10 @@
 """A monitor's record, in words and as JSON."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from riskcert.protocol.claim import Claim
-from riskcert.protocol.sampling import Sampling
 from riskcert.report import phrases
 from riskcert.report.tables import TextTable
 from riskcert.report.terminal import wrapped
@@ -34,7 +34,8 @@ def monitor_summary(watch: Monitor) -> str:
     >>> monitor_summary(watch)[:34]
     'No alarm after 60 rows in 1 batch.'
     """
-    claims, sampling = watch.claims, Sampling(grouped=watch.certificate.groups is not None)
+    claims, grouped = watch.claims, watch.certificate.groups is not None
+    sampling = replace(watch.certificate.sampling, grouped=grouped, since=None)
     seen = f"{phrases.counted(watch.rows, 'row')} in {watch.batches:,} batch{'es' * (watch.batches != 1)}"
     raised = sorted((one for one in claims if one.alarm_at is not None), key=lambda one: one.alarm_at or 0)
     opening = [
@@ -48,16 +49,15 @@ def monitor_summary(watch: Monitor) -> str:
         if raised
         else f"No alarm after {seen}. That does not prove that the claims still hold."
     )
-    header = [
-        "Metric",
-        "Where",
-        "Certified",
-        "Groups" if sampling.grouped else "Rows",
-        "Measured",
-        "Last batch",
-        "Evidence",
-        "",
+    missing = sorted((one for one in claims if one.missing and not one.alarm_at), key=lambda one: -one.log_evidence)
+    opening += [
+        f"The recent rows miss a claim: the {phrases.quantity(one.claim)} "
+        f"{phrases.population(one.claim, sampling)} is certified {phrases.limits([one.claim])}, and the last "
+        f"{phrases.counted(one.recent_units, 'group' if grouped else 'row')} that count give {_amount(one, one.recent)}"
+        f". Its evidence is {_evidence(one)}, which is {math.floor(100 * one.nearness)}% of the way to an alarm."
+        for one in missing[:_MOST_SENTENCES]
     ]
+    header = ["Metric", "Where", "Certified", "Groups" if grouped else "Rows", "Measured", "Recent", "Evidence", ""]
     table = TextTable("", header, [_cells(one) for one in claims]).without_blank_columns()
     closing = [
         f"A claim alarms when its evidence reaches {watch.alarm_level:,.6g}. "
@@ -69,14 +69,22 @@ def monitor_summary(watch: Monitor) -> str:
 
 
 def _cells(one: WatchedClaim) -> list[str]:
-    claim, values = one.claim, (one.measured, one.record[-1][1] if one.record else None)
-    power = one.log_evidence / math.log(10)
+    claim = one.claim
     return [
         phrases.quantity(claim), phrases.subgroup(claim), phrases.limits([claim]), f"{one.units:,}",
-        *("no rows" if value is None else phrases.amount(value, claim.is_rate) for value in values),
-        f"1e{int(power)}" if power >= 6 else phrases.amount(float(f"{10**power:.2g}"), False),
-        "" if one.alarm_at is None else f"ALARM at batch {one.alarm_at}",
+        _amount(one, one.measured), _amount(one, one.recent), _evidence(one),
+        "missing" * one.missing if one.alarm_at is None else f"ALARM at batch {one.alarm_at}",
     ]  # fmt: skip
+
+
+def _amount(one: WatchedClaim, value: float | None) -> str:
+    beyond = one.claim.metric == "quantile"
+    return "no rows" if value is None else phrases.amount(value, one.claim.is_rate or beyond) + " beyond it" * beyond
+
+
+def _evidence(one: WatchedClaim) -> str:
+    power = one.log_evidence / math.log(10)
+    return f"1e{int(power)}" if power >= 6 else phrases.amount(float(f"{10**power:.2g}"), False)
 
 
 def _named(claim: Claim) -> str:
@@ -88,7 +96,7 @@ def monitor_json(watch: Monitor) -> dict[str, Any]:
     def about(claim: Claim) -> dict[str, Any]:
         return {name: getattr(claim, name) for name in ("predictor", "quantity", "metric", "where", "side", "bound")}
 
-    own = ("units", "measured", "log_evidence", "alarm_at")
+    own = ("units", "measured", "log_evidence", "alarm_at", "recent_units", "recent", "missing", "nearness")
     return {
         **{name: getattr(watch, name) for name in ("alarm", "alpha", "alarm_level", "batches", "rows")},
         "claims": [

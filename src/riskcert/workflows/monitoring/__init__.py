@@ -1,1 +1,1 @@
-"""The parts of `riskcert.monitor`: what is watched, the test, how batches are told apart, and the state file."""
+"""The parts of `riskcert.monitor`: a batch becomes `Results`, a watch makes sums of those, and a wager bets on them."""

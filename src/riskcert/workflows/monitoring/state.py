@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -13,10 +15,10 @@ from riskcert.data.digest import digest_json
 from riskcert.errors import RiskcertError
 from riskcert.io.atomic import check_writable, write_text
 from riskcert.workflows.monitoring.identity import Ledger
-from riskcert.workflows.monitoring.wager import Wager
-from riskcert.workflows.monitoring.watches import as_rows_of_equal_classes
+from riskcert.workflows.monitoring.wager import DRAWN, GROWTH, LOSS, WEIGHT, Wager, bet_sums
+from riskcert.workflows.monitoring.watches import Watch
 
-_FORMAT = "riskcert monitor 1"
+_FORMAT, _FORMAT_1 = "riskcert monitor 2", "riskcert monitor 1"
 _MOST_POINTS = 128
 _SECONDS_TO_WAIT = 600
 
@@ -25,29 +27,34 @@ _SECONDS_TO_WAIT = 600
 class Account:
     """The record of one claim."""
 
-    wager: Wager
-    total_loss: float = 0.0
+    wagers: list[Wager]
     alarm_at: int | None = None  # the batch that raised the alarm
-    waiting: list[list[float]] = field(default_factory=list)  # errors and rows of each class, until all have a row
-    points: list[list[float]] = field(default_factory=list)  # batch, units and loss so far, and log evidence
+    points: list[list[float]] = field(default_factory=list)  # batch, weight and loss so far, and log evidence
 
-    def add(self, parts: list[np.ndarray], fee: float) -> None:
-        """`parts` are a batch's losses, as `Watch.losses` gives them."""
-        losses, counts = np.unique(parts[0], return_counts=True) if len(parts) == 1 else self._balanced(parts)
-        self.wager.add(losses.astype(np.float64), counts, fee)
-        self.total_loss += float((losses * counts).sum())
+    @property
+    def log_evidence(self) -> float:
+        return float(np.logaddexp.reduce([wager.log_evidence for wager in self.wagers])) - math.log(len(self.wagers))
 
-    def _balanced(self, parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        tallies = (np.array([[part.sum(), len(part)] for part in parts]) + (self.waiting or 0)).tolist()
-        self.waiting = [] if all(rows for _, rows in tallies) else tallies
-        return (np.empty(0), np.empty(0)) if self.waiting else as_rows_of_equal_classes(tallies)
+    def add(self, batch: int, watch: Watch, readings: list[np.ndarray], fee: float) -> None:
+        """Bet on a batch's `Watch.sums`. Where it is unclear which rows are new, there are sums for each reading.
 
-    def mark(self, batch: int) -> None:
-        """Add a point for the plot. Earlier ones are thinned out evenly, so that the file stays small."""
+        The first is the likeliest, and gives the figures. A bet wins the least that any reading gives it, so it is fair
+        whichever is right.
+        """
+        bets = []
+        for wager, parts in zip(self.wagers, watch.wagers, strict=True):
+            pooled = [sums[parts] + (wager.waiting or 0) for sums in readings]
+            bet, *others = map(watch.bet, pooled)
+            bet[GROWTH] = np.min([one[GROWTH] for one in (bet, *others)], axis=0)
+            wager.waiting = [] if pooled[0][:, DRAWN].all() or not pooled[0].any() else pooled[0].tolist()
+            wager.add(bet, fee)
+            bets.append(bet[[WEIGHT, LOSS]])
+        # Earlier points are thinned out evenly, so that the file stays small.
+        worst = max(bets, key=lambda bet: bet[1] / (bet[0] or 1))
+        figures = (*(worst + (self.points[-1][1:3] if self.points else 0)), self.log_evidence)
         stride = 1 << ((batch - 1) // _MOST_POINTS).bit_length()
         kept = [point for point in self.points if point[0] % stride == 0 or point[0] == self.alarm_at]
-        figures = (self.wager.units, self.total_loss, self.wager.log_evidence)
-        self.points = [*kept, [batch, *(float(f"{figure:.9g}") for figure in figures)]]
+        self.points = [*kept, [batch, *(float(f"{figure:.12g}") for figure in figures)]]
 
 
 @dataclass
@@ -62,11 +69,11 @@ class State:
 def read_state(path: Path) -> State | None:
     try:
         document = json.loads(path.read_bytes())
-        body = document["state"]
-        if document["format"] != _FORMAT or document["digest"] != digest_json(body):
+        if document["format"] not in (_FORMAT, _FORMAT_1) or document["digest"] != digest_json(document["state"]):
             raise ValueError
-        accounts = [Account(**{**account, "wager": Wager(**account["wager"])}) for account in body["accounts"]]
-        return State(**{**body, "accounts": accounts, "ledger": Ledger(**body["ledger"])})
+        body = document["state"] if document["format"] == _FORMAT else _from_format_1(document["state"])
+        accounts = [Account(**one | {"wagers": [Wager(**own) for own in one["wagers"]]}) for one in body["accounts"]]
+        return State(**body | {"accounts": accounts, "ledger": Ledger(**body["ledger"])})
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -78,8 +85,22 @@ def read_state(path: Path) -> State | None:
         ) from None
 
 
+def _from_format_1(body: dict[str, Any]) -> dict[str, Any]:
+    """There, a claim had one wager on units of equal weight, and a waiting class had its errors and its rows."""
+    for account in body["accounts"]:
+        wager, counts = account.pop("wager"), account.pop("waiting")
+        limit, ends = wager.pop("limit"), np.array([[0.0] * 4] * 2 + account["points"])[-2:]
+        waiting = [bet_sums(limit, np.arange(2.0), np.array([rows - wrong, wrong])).tolist() for wrong, rows in counts]
+        figures = {"weight": wager["units"], "loss": account.pop("total_loss"), "waiting": waiting}
+        account["wagers"] = [wager | figures | {"recent": (ends[1] - ends[0])[[1, 1, 2]].tolist()}]
+    for name in ("known_by", "lookalikes"):
+        body["ledger"][name] = "".join(f" {key}:{number}" for key, number in body["ledger"][name].items())
+    return body
+
+
 def write_state(path: Path, state: State) -> None:
-    body = asdict(state)
+    accounts = [vars(one) | {"wagers": list(map(vars, one.wagers))} for one in state.accounts]
+    body = vars(state) | {"accounts": accounts, "ledger": vars(state.ledger)}
     document = {"format": _FORMAT, "digest": digest_json(body), "state": body}
     write_text(path, json.dumps(document, separators=(",", ":")) + "\n", private=True)  # it has hashes of rows
 
@@ -88,14 +109,11 @@ def write_state(path: Path, state: State) -> None:
 def locked(path: Path) -> Iterator[None]:
     """Two runs take turns, so that neither loses the other's batch."""
     check_writable(path)
-    lock = FileLock(f"{path.resolve()}.lock", timeout=_SECONDS_TO_WAIT)
     try:
-        lock.acquire()
+        held = FileLock(f"{path.resolve()}.lock", timeout=_SECONDS_TO_WAIT).acquire()
     except Timeout:
         raise RiskcertError(f"Another monitor has held {path} for ten minutes. Run again once it ends.") from None
     except OSError as error:
         raise RiskcertError(f"Cannot lock {path}: {error.strerror or error}. Name another state file.") from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()
