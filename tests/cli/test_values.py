@@ -96,6 +96,8 @@ def test_an_empty_line_in_a_file_of_one_column_is_a_missing_value(run):
 def test_a_plan_file(run, data, plan):
     Path("plan.toml").write_text(f"{plan}\nrequire = {{mean = 0.01}}")
     Path("other.toml").write_text(f"{plan}\nrequire = {{mean = 0.02}}")
+    Path("bad.toml").write_text("range = [1, 5]\ndelta = 5")
+    assert "delta must be" in run("plan bad.toml", 2)
     run(f"certify {data} --plan plan.toml --out c")
     assert run(f"verify c --data {data} --plan plan.toml --json")["ok"]
     assert run(f"verify c --data {data} --plan other.toml --json", 1)["failed"] == ["plan"]

@@ -22,10 +22,10 @@ from riskcert.report.scope import scope_sentences
 def check_without_data(planned: argparse.Namespace) -> None:
     requirements_of(planned)
     if planned.command == "certify" and values.is_about_values(planned):
-        return values.check_flags(planned)
-    if planned.target is None and not getattr(planned, "surrogate", None):
+        values.check_flags(planned)
+    elif planned.target is None and not getattr(planned, "surrogate", None):
         raise RiskcertError('A plan must name what is predicted. Add a line such as target = "label".')
-    if planned.command == "fit":
+    elif planned.command == "fit":
         check_choice("learner", planned.learner, LEARNERS)
         check_between("prior", planned.prior or 0, 0, 1)
     elif not (planned.model or planned.predictions or planned.scores):
