@@ -43,6 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from riskcert.estimators import designs
     from riskcert.io.archive import read_archive
     from riskcert.protocol.catalogue import metric_name
     from riskcert.workflows.verify import with_model
@@ -52,6 +53,8 @@ def run(arguments: argparse.Namespace) -> int:
     if (whole := with_model(archive, arguments.model)) is not None:
         archive, arguments.model = whole, None
     certificate = archive.certificate
+    if designs.is_design(certificate):  # a command cannot pass its functions in, so say that before reading any data
+        designs.check_code(certificate.recipe, {})
     check_requirement(requirements, is_rate=certificate.claims[0].is_rate)
     planned = (
         read_plan(arguments.plan, "certify" if certificate.is_about_values else None, arguments)

@@ -324,7 +324,7 @@ def _shortened(text: str) -> str:
 
 
 def _certificate(model: Any) -> Certificate:
-    certificate = getattr(model, "certificate_", model)
+    certificate = getattr(model, "certificate_", getattr(model, "certificate", model))
     if not isinstance(certificate, Certificate):
         raise RiskcertError("There is no certificate to plot. Pass a fitted riskcert estimator or its certificate_.")
     return certificate
