@@ -11,7 +11,7 @@ import numpy as np
 from fairlearn.metrics import demographic_parity_difference
 from mapie.classification import SplitConformalClassifier
 from mapie.risk_control import MultiLabelClassificationController
-from scipy.stats import norm
+from scipy.stats import binom, norm
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -21,8 +21,8 @@ from riskcert import TableEncoder, certify_predictions
 from riskcert.data.rows import take
 from riskcert.io.downloads import fetch
 
-DRAWS = 20
-COVERAGE = 0.9
+DRAWS, SPLITS = 20, 5
+COVERAGE, DELTA = 0.9, 0.01
 GAPS = ((100, 100, 0.3), (500, 500, 0.3), (500, 700, 0.3), (200, 5000, 0.3), (1000, 1000, 0.05), (5000, 5000, 0.3))
 
 
@@ -71,31 +71,28 @@ class Given(LogisticRegression):
         return X.argmax(axis=1)
 
 
-def all_sets(scores: np.ndarray, y: np.ndarray, new: np.ndarray, delta: float) -> list[np.ndarray]:
-    """The sets for the new rows: riskcert's, MAPIE's at the same guarantee, and MAPIE's usual ones."""
-    least = certify_predictions(y, scores=scores, sets=COVERAGE, delta=delta).claims[0].decision["least_score"]
-    found = [new >= least]
-    for bound in ("wsr", "bernstein"):  # with one label a row, the recall of a set is its coverage
-        controller = MultiLabelClassificationController(
-            lambda rows: rows, "recall", "rcps", COVERAGE, 1 - delta, bound
-        )
-        found.append(controller.calibrate(scores, np.eye(scores.shape[1], dtype=int)[y]).predict(new)[:, :, 0])
-    conformal = SplitConformalClassifier(Given().fit(scores, y), COVERAGE, prefit=True).conformalize(scores, y)
-    return [*found, conformal.predict_set(new)[1][:, :, 0]]
+def all_sets(scores: np.ndarray, y: np.ndarray, new: np.ndarray) -> list[np.ndarray]:
+    """The sets for the new rows: riskcert's, MAPIE's two with the same guarantee, and MAPIE's usual ones."""
+    least = certify_predictions(y, scores=scores, sets=COVERAGE, delta=DELTA).claims[0].decision["least_score"]
+    # With one label in each row, the recall of a set is its coverage.
+    controller = MultiLabelClassificationController(lambda rows: rows, "recall", "rcps", COVERAGE, 1 - DELTA, "wsr")
+    found = [new >= least, controller.calibrate(scores, np.eye(scores.shape[1], dtype=int)[y]).predict(new)[:, :, 0]]
+    for level in (binom.ppf(1 - DELTA, len(y), COVERAGE) / (len(y) + 1), COVERAGE):
+        conformal = SplitConformalClassifier(Given().fit(scores, y), level, prefit=True).conformalize(scores, y)
+        found.append(conformal.predict_set(new)[1][:, :, 0])
+    return found
 
 
 def set_sizes() -> None:
-    print("| Set | Rows | δ | riskcert | RCPS, WSR | RCPS, Bernstein | Split conformal |\n" + "|---" * 7 + "|")
+    print("| Set | Classes | Rows | riskcert | RCPS | Conformal, raised | Conformal |\n" + "|---" * 7 + "|")
     for name in ("digits", "vowel", "adult"):
-        scores, y = (part[:2000] for part in scored(name))
-        for delta in (0.1, 0.01):
-            found = []
-            for seed in range(DRAWS):
-                choose, test = np.array_split(np.random.default_rng(seed).permutation(len(y)), 2)
-                sets = all_sets(scores[choose], y[choose], scores[test], delta)
-                found.append([(one.sum(axis=1).mean(), one[np.arange(len(test)), y[test]].mean()) for one in sets])
-            cells = " | ".join(f"{size:.3f}, {covered:.1%}" for size, covered in np.mean(found, axis=0))
-            print(f"| {name} | {len(choose):,} | {delta} | {cells} |", flush=True)
+        (scores, y), found = (part[:2000] for part in scored(name)), []
+        for seed in range(SPLITS):
+            choose, test = np.array_split(np.random.default_rng(seed).permutation(len(y)), 2)
+            sets = all_sets(scores[choose], y[choose], scores[test])
+            found.append([(one.sum(axis=1).mean(), one[np.arange(len(test)), y[test]].mean()) for one in sets])
+        cells = " | ".join(f"{size:.3f}, {covered:.1%}" for size, covered in np.mean(found, axis=0))
+        print(f"| {name} | {scores.shape[1]} | {len(choose):,} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
