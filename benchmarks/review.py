@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from riskcert import TableEncoder, certify_predictions
+from riskcert import certify_predictions
 from riskcert.data.rows import take
 from riskcert.io.downloads import fetch
 
@@ -53,12 +53,12 @@ def gap_margins() -> None:
 
 
 def scored(name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The probabilities and labels of the rows that a logistic regression did not see. It trains on a tenth."""
+    """The probabilities and labels of the rows that a logistic regression did not see. It trains on 150."""
     X, y = load_digits(return_X_y=True) if name == "digits" else ((data := fetch(name)).X, data.y)
-    y, order = np.unique(y, return_inverse=True)[1], np.random.default_rng(0).permutation(len(y))
-    train, rest = np.split(order, [len(y) // 10])
-    model = make_pipeline(TableEncoder(), StandardScaler(), LogisticRegression(max_iter=1000))
-    return model.fit(take(X, train), y[train]).predict_proba(take(X, rest)), y[rest]
+    rows = np.random.default_rng(0).permutation(len(y))[:2150]
+    X, y = np.asarray(take(X, rows), dtype=float).reshape(len(rows), -1), np.unique(y[rows], return_inverse=True)[1]
+    model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    return model.fit(X[:150], y[:150]).predict_proba(X[150:]), y[150:]
 
 
 class Given(LogisticRegression):
@@ -77,7 +77,7 @@ def all_sets(scores: np.ndarray, y: np.ndarray, new: np.ndarray) -> list[np.ndar
     # With one label in each row, the recall of a set is its coverage.
     controller = MultiLabelClassificationController(lambda rows: rows, "recall", "rcps", COVERAGE, 1 - DELTA, "wsr")
     found = [new >= least, controller.calibrate(scores, np.eye(scores.shape[1], dtype=int)[y]).predict(new)[:, :, 0]]
-    for level in (binom.ppf(1 - DELTA, len(y), COVERAGE) / (len(y) + 1), COVERAGE):
+    for level in ((binom.ppf(1 - DELTA, len(y), COVERAGE) + 0.5) / (len(y) + 1), COVERAGE):
         conformal = SplitConformalClassifier(Given().fit(scores, y), level, prefit=True).conformalize(scores, y)
         found.append(conformal.predict_set(new)[1][:, :, 0])
     return found
@@ -85,8 +85,8 @@ def all_sets(scores: np.ndarray, y: np.ndarray, new: np.ndarray) -> list[np.ndar
 
 def set_sizes() -> None:
     print("| Set | Classes | Rows | riskcert | RCPS | Conformal, raised | Conformal |\n" + "|---" * 7 + "|")
-    for name in ("digits", "vowel", "adult"):
-        (scores, y), found = (part[:2000] for part in scored(name)), []
+    for name in ("digits", "mnist", "spambase"):
+        (scores, y), found = scored(name), []
         for seed in range(SPLITS):
             choose, test = np.array_split(np.random.default_rng(seed).permutation(len(y)), 2)
             sets = all_sets(scores[choose], y[choose], scores[test])

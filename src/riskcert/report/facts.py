@@ -188,7 +188,7 @@ def _gaps(claims: Sequence[Claim]) -> Facts:
     repeated = dict.fromkeys(claim.metric for claim in claims if phrases.subgroup(claim))
     if gaps and (others := [name for name in repeated if all(gap.of != name for gap in gaps)]):
         sentences.append(f"No gap is claimed in {' or '.join(others)}, for which there is no such bound.")
-    return [("Gap", text) for text in sentences]
+    return [("" if at else "Gap", text) for at, text in enumerate(sentences)]
 
 
 def _value(subgroup: object) -> str:

@@ -238,7 +238,8 @@ def plot_threshold(model: Any) -> Plot:
         ("False alarms", wrong, negatives, "black", ":"),
     )
     with np.errstate(invalid="ignore"):
-        for label, part, whole, colour, style in lines:
+        # With weights or strata, the precision of the sampled rows can be far from that of the population.
+        for label, part, whole, colour, style in lines[:: 2 if certificate.sampling.is_weighted else 1]:
             axes.plot(thresholds, part / whole, color=colour, linestyle=style, label=label)
     axes.axvline(certificate.threshold or 0.0, color=ORANGE, label=f"Chosen: {certificate.threshold:.3g}")
     axes.set(xlabel="Threshold", ylim=(-0.02, 1.02))

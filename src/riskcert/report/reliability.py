@@ -27,7 +27,7 @@ def reliability(certificate: "Certificate") -> tuple[Claim, list[Bin]] | None:
     """
     claim = next((one for one in certificate.claims if one.metric == "calibration" and not one.where), None)
     sampling, delta = certificate.sampling, certificate.delta / 2
-    if claim is None or sampling.max_weight is not None or sampling.stratum_shares:
+    if claim is None or sampling.is_weighted:
         return None
     counts, bins = claim.details.get("reliability", ()), []
     for at, (rows, true, predicted) in enumerate(counts):

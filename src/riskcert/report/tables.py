@@ -77,7 +77,8 @@ def confusion_table(certificate: "Certificate") -> TextTable | None:
         return None
     answered = any(claim.answered_only or "unanswered" in claim.details for claim in certificate.claims)
     which = ["were not picked"] * bool(certificate.picks) + ["were answered"] * answered
-    caption = f"The {sum(map(sum, counts)):,} certified rows{' that ' * bool(which)}{' and '.join(which)}:"
+    caption = f"The {sum(map(sum, counts)):,} certified rows{' that ' * bool(which)}{' and '.join(which)}"
+    caption += ", without their weights:" if certificate.sampling.is_weighted else ":"
     rows = [[f"Labelled {label!r}", *(f"{n:,}" for n in row)] for label, row in zip(classes, counts, strict=True)]
     return TextTable(caption, ["", *(f"Predicted {label!r}" for label in classes)], rows)
 

@@ -97,19 +97,22 @@ def _plan(claim: Claim, whole: Claim, required: float | None, unit: str) -> str:
     ]
     if required is None:  # a subgroup that only just beats the overall limit would need a vast number
         hopeful.sort(key=lambda one: -abs(one.measured - target))
-    if not hopeful or (need := _need(claim, hopeful[0], target, unit)) is None:
+    if not hopeful or (found := _need(claim, hopeful[0], target, unit)) is None:
         return f"{opening}. As the model was measured, no number of {unit}s would {aim}."
+    need = "{:,} {}".format(*found)
+    if hopeful[0] is not claim and found[0] <= claim.n:
+        return f"{opening}. It falls short because it measured {phrases.measured(claim)}, and not for lack of {unit}s."
     if hopeful[0] is claim:
         return f"{opening}. About {need} would be needed to {aim}, at the {phrases.measured(claim)} measured."
     worse = f", and measured {phrases.measured(claim)}" * phrases.has_rows(claim)
     return f"{opening}{worse}. About {need} would be needed to {aim}, if it did as well as all rows."
 
 
-def _need(claim: Claim, like: Claim, target: float, unit: str) -> str | None:
-    """The rows at which `claim` would reach the target, if it measured what `like` did."""
+def _need(claim: Claim, like: Claim, target: float, unit: str) -> tuple[int, str] | None:
+    """The number and kind of rows at which `claim` would reach the target, if it measured what `like` did."""
     planned = claim.is_rate and unit == "row" and claim.metric in ("auc", "balanced_error", "difference")
     if not (planned or (counts_rows(like) and unit == "row")):  # the margin of a mean shrinks as the root of the rows
-        return phrases.counted(math.ceil(like.n * ((like.bound - like.measured) / (like.measured - target)) ** 2), unit)
+        return math.ceil(like.n * ((like.bound - like.measured) / (like.measured - target)) ** 2), f"{unit}s"
     more: dict[str, Any] = {}
     if claim.metric == "difference" and "counts" in like.arguments:
         pairs = zip(like.arguments["losses"], like.arguments["counts"], strict=True)
@@ -123,4 +126,4 @@ def _need(claim: Claim, like: Claim, target: float, unit: str) -> str | None:
         )  # fmt: skip
     except RiskcertError:
         return None
-    return f"{need.rows_of_kind:,} {need.kind.removesuffix(' in the subgroup')}"
+    return need.rows_of_kind, need.kind.removesuffix(" in the subgroup")

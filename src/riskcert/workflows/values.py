@@ -146,7 +146,7 @@ def certify_values(
         "quantile": None if quantile is None else finite(quantile, "quantile"),
         "judged": judge is not None,
         "old_model": source.old_model,
-        "gap": bool(gap),
+        "gap": bool(gap) or "gap" in plan.requirements,
         "two_sided": bool(two_sided),
         "function": function and getattr(function, "__name__", type(function).__name__),
         "stop_early": bool(stop_early),
