@@ -1,4 +1,8 @@
-"""`riskcert certify` on predictions in Parquet, beside reading them with polars and taking their SHA-256."""
+"""The time of `riskcert certify --predictions`, on a small file and on a large one.
+
+On 6,500 rows, its whole process is set beside a script that finds the same bound with polars and `scipy.special`. On
+ten million rows of Parquet, it is set beside reading them with polars and taking their SHA-256.
+"""
 
 import argparse
 import contextlib
@@ -6,8 +10,11 @@ import hashlib
 import io
 import os
 import statistics
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +27,14 @@ KINDS = {
     "short texts": np.array(["<=50K", ">50K"]),
     "booleans": np.array([False, True]),
 }
+SCRIPT = """
+import sys
+import polars as pl
+from scipy.special import betaincinv
+rows = pl.read_csv(sys.argv[1])
+errors = (rows["y"] != rows["predicted"]).sum()
+print(betaincinv(errors + 1, rows.height - errors, 0.99))
+"""
 
 
 def cpu_seconds(work: Callable[[], object], repeats: int) -> float:
@@ -52,13 +67,39 @@ def certify(path: Path) -> None:
         assert main(["certify", str(path), "--target", "y", "--predictions", "predicted", "--json"]) == 0
 
 
+def small_file(folder: str, repeats: int) -> None:
+    """The two take turns, so that both meet the same load on the machine."""
+    write(path := Path(folder, "small.parquet"), KINDS["short texts"], 6500)
+    features = np.random.default_rng(1).normal(size=(6500, 8)).round(3)
+    pl.read_parquet(path).hstack(pl.from_numpy(features)).write_csv(path := path.with_suffix(".csv"))
+    command = [sys.executable, "-m", "riskcert", "certify", str(path), "--target", "y", "--predictions", "predicted"]
+    commands = {
+        "The script": [sys.executable, "-c", SCRIPT, str(path)],
+        "certify": command,
+        "certify --out": [*command, "--out", str(Path(folder, "small.riskcert"))],
+    }
+    times: dict[str, list[float]] = {name: [] for name in commands}
+    for _ in range(repeats):
+        for name, words in commands.items():
+            times[name].append(cpu_seconds(partial(subprocess.run, words, capture_output=True, check=True), 1))
+    print("| Process | CPU time, s | Ratio |\n|---|---|---|")
+    for name, seconds in times.items():
+        median = statistics.median(seconds)
+        print(f"| {name} | {median:.2f} | {median / statistics.median(times['The script']):.2f} |", flush=True)
+
+
 def run() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--rows", type=int, default=10_000_000, help="of the large file; 0 leaves it out")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    print("| Labels | polars and SHA-256, s | Start-up, s | certify beyond that, s | Ratio |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
+        small_file(folder, 2 * arguments.repeats + 1)
+        if not arguments.rows:
+            return
+        print(
+            "\n| Labels | polars and SHA-256, s | Start-up, s | certify beyond that, s | Ratio |\n|---|---|---|---|---|"
+        )
         few, many = Path(folder, "few.parquet"), Path(folder, "many.parquet")
         for kind, labels in KINDS.items():
             write(few, labels, 1000)

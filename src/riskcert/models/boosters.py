@@ -227,11 +227,10 @@ class BoosterEstimatorCall(EstimatorCall):
 
 
 class CatBoostCall(EstimatorCall):
-    """CatBoost takes a frame's columns by position, and categories as they are."""
+    """CatBoost takes categories as they are. It would take a frame's columns by position, so they are put in order."""
 
     def __init__(self, model: Any, *, from_file: bool = False) -> None:
         super().__init__(model, from_file=from_file)
-        self.inputs = model.feature_names_
         if self.scorer is None and self.recorded.classes:  # the base class predicts raw scores
             self.recorded = replace(self.recorded, output="logits")
         elif self.scorer is None:

@@ -87,6 +87,7 @@ class EstimatorCall(Call):
         super().__init__(model, from_file=from_file)
         self.expression = f"{self.name}.predict(rows)"
         names = _attribute(model, "feature_names_in_")
+        names = _names_of_first_step(model) if names is None else names
         self.inputs = None if names is None else [str(name) for name in names]
         classes, kind = _attribute(model, "classes_"), _estimator_type(model)
         classes = (-1, 1) if kind == "outlier_detector" else classes
@@ -124,6 +125,15 @@ class EstimatorCall(Call):
 def _attribute(model: Any, name: str) -> Any:
     with contextlib.suppress(AttributeError, ValueError):  # a booster's estimator raises either
         return getattr(model, name)
+
+
+def _names_of_first_step(model: Any) -> Any:
+    """A pipeline or a search does not pass on the names that CatBoost records, nor those behind a "passthrough"."""
+    model = getattr(model, "best_estimator_", model)
+    steps = [step for _, step in getattr(model, "steps", ()) if step not in (None, "passthrough")]
+    if steps:
+        return _names_of_first_step(steps[0])
+    return _attribute(model, "feature_names_" if is_instance(model, "catboost.CatBoost") else "feature_names_in_")
 
 
 def _is_flat(classes: Iterable[Any]) -> bool:

@@ -1,7 +1,7 @@
 """Verifies the certificate of a finished model: it fills the table again by the same rules, and compares the claims."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from riskcert.models.scoring import shuffled
 from riskcert.protocol.checking import FAILED, NOT_CHECKED, NOT_NEEDED, NOT_REPEATED, NOT_REPRODUCED, PASSED, Level
 from riskcert.protocol.claim import Claim
 from riskcert.workflows.finished import check_is_one_predictor, request_for
-from riskcert.workflows.table import verify_table
+from riskcert.workflows.table import TableRequest, verify_table
 
 if TYPE_CHECKING:
     from riskcert.estimators.finished import Finished
@@ -49,8 +49,8 @@ def finished_levels(
         return verify_table(certificate, request, observed, lambda data: _outputs(model, rows(), data))
 
     if record.kind == FUNCTION and ANSWERS not in predictor.stored:
-        levels, found = verify_table(certificate, request, observed, _no_answers)
-        if levels["data"].ok:
+        levels, found = verify_table(certificate, _AsStated(**vars(request), stated=certificate.claims), observed, _none)
+        if levels["loss"].ok:
             levels["loss"] = Level("loss", NOT_REPEATED, "The file holds none of the function's answers.")
     else:
         levels, found = levels_on(lambda: given().written() if given().written else given().X)
@@ -71,8 +71,18 @@ def finished_levels(
     return [levels["data"], *middle, loss, levels["arithmetic"]], found, warnings
 
 
-def _no_answers(data: Observations) -> Outputs:
-    raise RiskcertError("There are no answers to score.")
+@dataclass(frozen=True)
+class _AsStated(TableRequest):
+    """Takes the claims on trust, so that δ, the assumptions and the class counts are still checked."""
+
+    stated: tuple[Claim, ...] = ()
+
+    def claims(self, data: Observations, outputs: Outputs) -> tuple[Claim, ...]:
+        return self.stated
+
+
+def _none(data: Observations) -> Outputs:
+    return Outputs(data.y[:0])
 
 
 def _outputs(model: "Finished", X: Any, data: Observations) -> Outputs:
