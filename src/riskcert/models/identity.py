@@ -16,6 +16,7 @@ import sys
 import warnings
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -128,6 +129,10 @@ class Digests:
             yield from (type(value), _object_state(value, own))
 
 
+# Opening an older archive sets the walk that its release made.
+WALK: ContextVar[type[Digests]] = ContextVar("walk", default=Digests)
+
+
 def _is_model(value: Any) -> bool:
     methods = ("predict", "transform", "get_params", "forward")
     called = callable(value) and not isinstance(value, type | FunctionType)
@@ -229,7 +234,9 @@ def _parsed(source: str) -> tuple[list[Any], set[CodeType]]:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
-            compiled = set(_codes(compile(tree, "", "exec", dont_inherit=True)))
+            # A notebook compiles each statement of a cell by itself, which can give other bytecode.
+            modules = [tree, *(ast.Module([statement], []) for statement in tree.body)]
+            compiled = {code for one in modules for code in _codes(compile(one, "", "exec", dont_inherit=True))}
     except (SyntaxError, ValueError):
         return [], set()
     kinds = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda

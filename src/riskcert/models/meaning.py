@@ -5,6 +5,7 @@ never depends on which answers are right, since choosing the reading that scores
 """
 
 import shlex
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from scipy.special import expit, logsumexp, softmax
 
 from riskcert.data.labels import label_key, positions_among
 from riskcert.data.results import Outputs
-from riskcert.errors import RiskcertError
+from riskcert.errors import RiskcertError, RiskcertWarning
 from riskcert.models.answers import Answers
 from riskcert.models.calls import Recorded
 
@@ -401,6 +402,13 @@ def _labels_of(found: Sequence[Any], classes: Sequence[Any], seen: list[Any], de
             f"{declared.subject} predicts {strange[:5]!s:.200}, which are not labels of the target: those are "
             f"{list(found[:5])}. Spell them the same way, with --label-map OLD NEW for each; or list the label that "
             f"each stands for, in their sorted order, with {declared.flag}."
+        )
+    if strange and never_predicted:
+        warnings.warn(
+            f"The model predicts {strange[:5]!s:.200}, which counts as wrong, and never predicts some of the labels "
+            f"{list(found[:5])}. If it only spells one otherwise, give --label-map OLD NEW.",
+            RiskcertWarning,
+            stacklevel=6,
         )
     return tuple(sorted(labels))
 

@@ -15,6 +15,7 @@ class Rules:
 
     # The learners.
     stored_models: bool = True  # a predictor is kept as arrays, and not refitted from rows
+    source_digests: bool = True  # a user's function is known by its source text, not by an outline of its bytecode
     made_up_probes: bool = True  # a predictor built from no rows is told from others on made-up rows, not real ones
     portable_arithmetic: bool = True  # kernels give the same bits on every processor
     blend_from_picks: bool = True  # without prior rows, the default regressor blends a forest in

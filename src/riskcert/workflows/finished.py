@@ -332,7 +332,7 @@ def _asked_once(
             return ask(call, X, order, batch_size), []
         except ModelError as error:
             raise ModelError(f"{error} With journal=FILE, no answer is lost.") from error.__cause__
-    from riskcert.io.archive.old_formats.finished_models import journal_digest
+    from riskcert.io.archive.old_formats.code_digests import journal_digest
     from riskcert.models.journal import ask_with_journal
 
     answers, reused = ask_with_journal(call, X, order, batch_size, journal, journal_digest)

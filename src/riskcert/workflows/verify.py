@@ -22,6 +22,7 @@ from riskcert.io.archive import Archive, read_archive, recipe_estimator, stored_
 from riskcert.io.archive.container import is_archive
 from riskcert.io.archive.finished_models import from_archive, read_recipe
 from riskcert.io.archive.loading import restored
+from riskcert.io.archive.old_formats.code_digests import with_its_digests
 from riskcert.io.archive.recipe_cost import check_recipe_cost
 from riskcert.io.archive.saving import archive_of
 from riskcert.io.sources import check_reading_size
@@ -235,6 +236,7 @@ def verify_with_surrogate(
     return replace(outer, levels=(*outer.levels, level), warnings=(*outer.warnings, *own.warnings))
 
 
+@with_its_digests
 def verify_archive(
     archive: Archive, data: Callable[[], CertifiedRows], *, limits: bool, code: Mapping[str, Any]
 ) -> Verification:

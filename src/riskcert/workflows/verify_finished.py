@@ -49,7 +49,9 @@ def finished_levels(
         return verify_table(certificate, request, observed, lambda data: _outputs(model, rows(), data))
 
     if record.kind == FUNCTION and ANSWERS not in predictor.stored:
-        levels, found = verify_table(certificate, _AsStated(**vars(request), stated=certificate.claims), observed, _none)
+        levels, found = verify_table(
+            certificate, _AsStated(**vars(request), stated=certificate.claims), observed, _none
+        )
         if levels["loss"].ok:
             levels["loss"] = Level("loss", NOT_REPEATED, "The file holds none of the function's answers.")
     else:

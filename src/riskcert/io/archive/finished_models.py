@@ -29,6 +29,7 @@ from riskcert.estimators.finished_recipe import (
 from riskcert.io.archive import stored_rows
 from riskcert.io.archive.contents import Archive
 from riskcert.io.archive.loading import built_parameters
+from riskcert.io.archive.old_formats import code_digests
 from riskcert.io.archive.old_formats import finished_models as old
 from riskcert.io.model_files import check_storable, open_model_file
 from riskcert.learners import stored
@@ -83,7 +84,7 @@ def from_archive(archive: Archive, code: Mapping[str, Any]) -> Finished:
             raise ArchiveError("The model in the archive is not the one that its certificate names. Get the original.")
         call: Call | None = None
         if given := [code[name] for name in _MODEL if name in code]:
-            call = _attached(record, given[0], old.model_digest if is_old else model_digest)
+            call = _attached(record, given[0], code_digests.model_digest if is_old else model_digest)
         elif file is not None:
             call = file.open(check_storable)
         elif own and record.kind == LEARNT:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from riskcert.errors import ArchiveError, CodeNeededError, NotReproducibleError, RiskcertError, malformed
 from riskcert.estimators.finished_recipe import PREDICTIONS, is_finished
 from riskcert.io.archive.contents import Archive, read_archive
+from riskcert.io.archive.old_formats.code_digests import with_its_digests
 from riskcert.io.archive.recipe_cost import check_recipe_cost
 from riskcert.methods.fingerprint import probe_outputs
 from riskcert.methods.issuing import Shipped, model_of
@@ -52,6 +53,7 @@ def load(path: str | os.PathLike[str], *, limits: bool = True, **code: Any) -> A
     return restored(read_archive(path), limits=limits, code=code)
 
 
+@with_its_digests
 def restored(archive: Archive, *, limits: bool = True, code: Mapping[str, Any] | None = None) -> Any:
     from riskcert.estimators import designs
     from riskcert.estimators.versions import changed_versions

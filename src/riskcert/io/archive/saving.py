@@ -14,6 +14,7 @@ from riskcert.errors import RevealsRowsWarning, RiskcertError
 from riskcert.estimators.finished_recipe import is_finished
 from riskcert.io.archive import stored_rows
 from riskcert.io.archive.contents import Archive, read_archive
+from riskcert.io.archive.old_formats.code_digests import with_its_digests
 from riskcert.methods.fingerprint import probe_outputs
 from riskcert.methods.issuing import Shipped
 from riskcert.protocol.certificate import Certificate
@@ -93,6 +94,7 @@ def archive_of(model: Any, *, rows: bool | None = None, certificate_only: bool =
     return archive.certificate_only() if certificate_only else archive
 
 
+@with_its_digests
 def _of_estimator(certificate: Certificate, shipped: Shipped, rows: bool | None) -> Archive:
     count, reveals = len(shipped.kept.data_rows), _revealed_by_model(shipped)
     if rows and shipped.kept.setup.kept_summary is not None:

@@ -34,18 +34,6 @@ def translated(recipe: Mapping[str, Any]) -> Mapping[str, Any]:
     return {**parameters, "estimator": {"parameters": model}}
 
 
-def model_digest(model: Any) -> str:
-    from riskcert.learners.pinning import state_digest
-
-    return state_digest(model)
-
-
-def journal_digest(function: Any) -> str:
-    from riskcert.learners.pinning import local_digest
-
-    return local_digest(function)
-
-
 def names_its_model(archive: Any) -> bool:
     """The predictor's digest also covered the stored arrays, which a file with the certificate alone lacks."""
     certificate = archive.certificate
