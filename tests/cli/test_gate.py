@@ -93,7 +93,7 @@ def test_labels_in_another_spelling_or_code(run):
     pd.DataFrame(columns | {"code": Y}).to_csv("n.csv", index=False)
     line = "certify n.csv --target y --predictions"
     assert "predicts 'YES', where the data have 'yes'" in run(f"{line} shouted")[1]
-    assert "No row is labelled ['si']" in run(f"{line} other")[1]
+    assert "predicts ['si'], which counts as wrong" in run(f"{line} other")[1]
     assert [run(f"{line} guess --against {old}")[0] for old in ("shouted", "other")] == [2, 2]
     assert run(f"{line} code --model-classes no yes --require 0.01 --out c.riskcert")[0] == 0
     assert run("verify c.riskcert --data n.csv")[0] == 0

@@ -44,7 +44,10 @@ class Job:
 def job_options(arguments: argparse.Namespace, data: TrainingData) -> tuple[dict[str, Any], str | None]:
     """The arguments that `fit` and `certify` share, and how the certificate names any old model."""
     flags = vars(arguments)
-    old = NamedOldModel.named(flags.get("against"), flags.get("against_classes"))
+    is_itself = flags.get("against") == flags.get("model")  # another model may number its classes otherwise
+    old = NamedOldModel.named(
+        flags.get("against"), flags.get("against_classes") or (flags.get("model_classes") if is_itself else None)
+    )
     unlabelled = arguments.data if flags.get("surrogate") else flags.get("unlabelled")
     # The files' names are for the report's verify command.
     reading = data.reading and data.reading | ({"unlabelled_file": Path(unlabelled).name} if unlabelled else {})

@@ -99,12 +99,6 @@ class NamedOldModel:
                 and call.recorded.classes == tuple(range(len(labels)))
             ):
                 old = replace(old, classes=list(labels))  # an earlier release took them in sorted order
-            elif (
-                call.recorded.classes
-                and sorted(map(str, call.recorded.classes)) == sorted(self.classes)
-                and isinstance(call.recorded.classes[0], str)
-            ):
-                old = replace(old, classes=None)  # the model's own labels stand
             options = replace(options, cells=cells, drop=() if call.names_its_inputs else dropped)
             return replace(old, model=call, rows=read_for_call(call, path, options).X)
         model = load(self.name)

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import replace
+from pathlib import Path
 
 from riskcert.cli import certify, fit, values
 from riskcert.cli.gate import requirements_of
@@ -102,12 +103,20 @@ def _of_certify(planned: argparse.Namespace, archive: Archive) -> dict[str, bool
     settings, record = read_recipe(certificate, {})
     if is_old := old_recipe(certificate.recipe):  # the release cleaned cells, and asked nothing
         planned = argparse.Namespace(**vars(planned) | {"cells": CLEANED, "independent": True, "against_is_weak": True})
+        if planned.against and Path(planned.against).is_file() and certificate.task.classes:
+            planned.against_classes = (
+                planned.against_classes or planned.model_classes or list(map(str, certificate.task.classes))
+            )
     table = certify.prepare(planned)
     plan, data, own = table.plan(), table.data, table.predictor.record
     seeded = replace(table.settings, **({"random_state": settings.random_state} if planned.seed == "fresh" else {}))
     recorded = {name: (certificate.reading or {}).get(name) for name in ("cells", "against_cells", "missing_text")}
     if is_old:  # its recipe left out the claims that follow from other settings, and `verify` has checked its rows
-        settings = replace(settings.resolved(data.y, ()), surrogate=settings.surrogate and seeded.surrogate)
+        settings = replace(
+            settings.resolved(data.y, ()),
+            surrogate=settings.surrogate and seeded.surrogate,
+            old_model=settings.old_model and seeded.old_model,
+        )
         same_model = (own.digest, own.meaning.classes) == (record.digest, record.meaning.classes)
     else:
         same_model = replace(own, name=record.name) == record  # a file is known by its contents

@@ -321,6 +321,8 @@ def _declared_classes(
         raise RiskcertError(
             f"The scores are named {list(names)}, in another order than {declared.flag}. Leave that out."
         )
+    if own != numbers and set(own) == set(listed):  # the model names these very labels, in an order of its own
+        return tuple(_in_the_datas_spelling(own, found)), ()
     if max(positions_among(listed, found)) < 0 and _are_among(found, numbers):
         # The data number the classes, and the list gives the model's word for each number.
         in_order = own or listed

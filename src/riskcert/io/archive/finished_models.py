@@ -122,6 +122,8 @@ def _no_rows(certificate: Certificate) -> KeptRows:
 def read_recipe(certificate: Certificate, code: Mapping[str, Any]) -> tuple[Settings, ModelRecord]:
     """`code` stands for the parameters that an archive cannot hold, such as a `CustomLoss`."""
     with malformed("recipe"):
+        if old.is_old(certificate.recipe) and certificate.rules.source_digests:
+            raise ValueError("it is in the form of an earlier release, and the certificate is not")
         described = old.translated(certificate.recipe)
         given = built_parameters({name: one for name, one in described.items() if name in SETTINGS}, code)
         settings = Settings(**given | {name: listed(given.get(name)) for name in ("also", "claims", "by")})
