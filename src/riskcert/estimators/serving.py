@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +16,7 @@ from riskcert.methods.issuing import Shipped
 from riskcert.methods.sample import CHUNK_ROWS
 from riskcert.methods.scoring import decided_outputs
 from riskcert.protocol.certificate import Certificate
-from riskcert.protocol.learner import Outputs, Predictor
+from riskcert.protocol.learner import Outputs, Predictor, Runtime
 
 
 class ServedModel(BaseEstimator):
@@ -123,11 +122,14 @@ class ServedModel(BaseEstimator):
     def _prepared_chunks(self, X: Any) -> Iterator[Iterator[Any]]:
         check_is_fitted(self, "certificate_")
         X = self._served(X)
-        cut = partial(take, self.certificate_.task.layout.conform(X, type(self).__name__))
-        runtime, rows = self.fitted_.runtime, count_rows(X)
+        layout, runtime, rows = self.certificate_.task.layout, self.fitted_.runtime, count_rows(X)
+        # Rebuilding and copying a frame takes several times as long as the default model needs for a few rows.
+        reads_directly = self.predictor_.reads_plain_columns and type(runtime).prepare is Runtime.prepare
+        as_given = reads_directly and layout.keeps_plain_columns(X)
+        X = X if as_given else layout.conform(X, type(self).__name__)
         spans = (np.arange(start, min(rows, start + CHUNK_ROWS)) for start in range(0, rows, CHUNK_ROWS))
         with runtime.session(self.certificate_.environment):
-            yield (runtime.prepare(cut(span)) for span in spans)
+            yield (X if as_given and rows <= CHUNK_ROWS else runtime.prepare(take(X, span)) for span in spans)
 
 
 class ServedClassifier(ClassifierMixin, ServedModel):

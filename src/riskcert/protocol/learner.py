@@ -49,6 +49,7 @@ class Predictor(ABC):
 
     probabilistic = False  # whether the scores are probabilities
     exact = False  # whether a row's outputs are the same to the bit in any batch
+    reads_plain_columns = False  # whether it reads a frame through `plain_column` alone, and never writes to it
     fallback: str | None = None  # why this is a constant and not the user's model, if it is
     failure: Exception | None = None  # what the model raised, if that is why
     nbytes = 0  # roughly the memory that keeping it takes

@@ -64,7 +64,7 @@ class Lesson:
 
 @dataclass(frozen=True, eq=False)
 class Machine(Predictor):
-    exact = True
+    exact = reads_plain_columns = True
 
     base: Base
     lesson: Lesson
