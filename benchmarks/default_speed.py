@@ -64,8 +64,8 @@ def timed(function, *arguments):
 
 
 def predicting_seconds(model, X):
-    calls = 20 if len(X) == 1 else 1
-    return min(timeit.repeat(lambda: model.predict(X), timer=time.process_time, number=calls, repeat=3)) / calls
+    calls, repeat = (10, 30) if len(X) == 1 else (1, 3)
+    return min(timeit.repeat(lambda: model.predict(X), timer=time.process_time, number=calls, repeat=repeat)) / calls
 
 
 def command_seconds(*arguments):
