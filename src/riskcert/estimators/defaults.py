@@ -14,7 +14,7 @@ _MANY_ROWS = 80_000
 def default_estimator(task: Task) -> Any:
     shape = task.layout.shape
     is_image = len(shape) in (2, 3) and sorted(shape)[-2] >= _SMALLEST_IMAGE_SIDE
-    return ImageKernelLearner() if is_image else BlendLearner(economical=True)
+    return ImageKernelLearner() if is_image else BlendLearner()
 
 
 def for_picks_alone(estimator: Any) -> Any:

@@ -19,6 +19,7 @@ class Rules:
     made_up_probes: bool = True  # a predictor built from no rows is told from others on made-up rows, not real ones
     portable_arithmetic: bool = True  # kernels give the same bits on every processor
     blend_from_picks: bool = True  # without prior rows, the default regressor blends a forest in
+    economical_blend: bool = True  # a blend ranks categories, and spends no time on what would add little to it
     keeps_fitted_parts: bool = True  # a finished model inside an estimator is kept, and not cloned afresh
     repeatable_boosters: bool = True  # XGBoost and LightGBM are set to train the same way each time
 

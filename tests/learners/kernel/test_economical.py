@@ -15,7 +15,7 @@ GENERATOR = np.random.default_rng(0)
 NUMBERS, TOWNS = GENERATOR.uniform(-1, 1, (2500, 2)), GENERATOR.integers(12, size=2500)
 X = pl.DataFrame({"a": NUMBERS[:, 0], "b": NUMBERS[:, 1], "town": [f"town {town}" for town in TOWNS]})
 STEPS = np.floor(NUMBERS[:, 0] * 4) % 2 + TOWNS % 3
-LEARNER = BlendLearner(kernel="rbf", gamma=3.0, max_centres=200, economical=True)
+LEARNER = BlendLearner(kernel="rbf", gamma=3.0, max_centres=200)
 
 
 @pytest.fixture(autouse=True)

@@ -147,7 +147,7 @@ class KernelLearner(_MachineLearner):
     [False, True]
     """
 
-    _blends_trees = economical = False
+    _blends_trees = False
     _grid: tuple[tuple[float, ...], tuple[float, ...]] = GAMMAS, RIDGES
 
     def __init__(
@@ -170,7 +170,7 @@ class KernelLearner(_MachineLearner):
 
     def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.PriorFit:
         search = self._search(setup, SHAPES if self.kernel == "auto" else (self.kernel,), *self._grid)
-        search = replace(search, trees=trees and self._blends_trees, economical=bool(self.economical))
+        search = replace(search, trees=trees and self._blends_trees, economical=setup.rules.economical_blend)
         return prior.fit_table(rows, _count_classes(setup.task), search, derive_seed(setup.seed, "kernel"))
 
     def _blank(self, picked: Rows, classes: int, arithmetic: Arithmetic) -> tuple[Base, Lesson]:
@@ -197,10 +197,6 @@ class BlendLearner(KernelLearner):
     ----------
     kernel, gamma, ridge, max_centres
         As for `KernelLearner`.
-    economical : bool, default=False
-        On more than 4,500 prior rows, save time where it buys little accuracy. Boosting gets one ordered column for
-        each text column, the kernel gets few centres where more would not help, and a kernel or forest that adds
-        little to the blend is left out. `P2LClassifier()` and `P2LRegressor()` turn this on.
 
     Examples
     --------
@@ -212,18 +208,6 @@ class BlendLearner(KernelLearner):
     """
 
     _blends_trees = True
-
-    def __init__(
-        self,
-        *,
-        kernel: str = "auto",
-        gamma: float | None = None,
-        ridge: float | None = None,
-        max_centres: int = 3000,
-        economical: bool = False,
-    ) -> None:
-        super().__init__(kernel=kernel, gamma=gamma, ridge=ridge, max_centres=max_centres)
-        self.economical = economical
 
 
 class ImageKernelLearner(_MachineLearner):

@@ -32,7 +32,7 @@ class Settings:
     ridges: tuple[float, ...]
     most_centres: int
     trees: bool = False
-    economical: bool = False  # see `BlendLearner`
+    economical: bool = False  # whether to rank categories, and to leave out centres and members that would add little
 
     @property
     def arithmetic(self) -> Arithmetic:

@@ -10,7 +10,7 @@ from riskcert.protocol.remarks import Remark, remark
 from riskcert.protocol.rules import CURRENT, Rules
 
 FORMAT_2 = replace(
-    CURRENT, made_up_probes=False, source_digests=False,
+    CURRENT, made_up_probes=False, economical_blend=False, source_digests=False,
     checks_sample=False, needs_fallback_share=False, exact_mean_bound=False, balanced_as_strata=False,
     target_theorem=False, shared_events=False, plain_means=False, bounded_intervals=False,
 )  # fmt: skip
