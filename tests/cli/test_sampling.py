@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from riskcert.cli.main import main
@@ -126,3 +127,14 @@ def test_a_few_wild_predictions_fail_a_requirement_on_the_mean(run):
     status, out, _ = run(f"certify t.csv {SCORED} --target-range 0 100 --require mae=3")
     assert (status, "counted up to 100" in out) == (1, True)
     assert "with no cap on a row's loss, the mean absolute error is 80" in out
+
+
+def test_rows_on_disk_get_the_same_checks(run):
+    x, rows = RANDOM.normal(size=300), np.tile(np.arange(300), 2)
+    table = pl.DataFrame({"id": np.arange(600), "x": x[rows], "y": (x[rows] > 0).astype(int)})
+    table.write_parquet("t.parquet")
+    _, found, _ = run(f"fit t.parquet {FIT} --out-of-core --out m.riskcert --json")
+    assert (found["features"], found["sampling"]) == (["x"], {"distinct_rows": 300})
+    assert run("verify m.riskcert --data t.parquet")[0] == 0
+    table.with_columns(user_id=pl.col("id") // 2).write_parquet("t.parquet")
+    assert "--group user_id" in run(f"fit t.parquet {FIT} --out-of-core")[2]

@@ -128,6 +128,7 @@ def test_copies_count_once(form, path):
     [
         P2LClassifier(LogisticRegression(), prior_fraction=0.3, max_steps=2, select="final"),
         riskcert.GibbsClassifier("stumps"),
+        riskcert.GibbsClassifier("stumps", prediction="vote"),
         riskcert.CompressedTreeClassifier(),
     ],
 )

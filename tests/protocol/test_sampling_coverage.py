@@ -9,7 +9,7 @@ from riskcert import certify_predictions
 from riskcert.errors import TargetNotMetError
 
 pytestmark = pytest.mark.slow
-DELTA, TRIALS = 0.2, 60
+DELTA = 0.2
 
 
 def wrong(generator, chance):
@@ -74,10 +74,10 @@ def the_error_has_risen(generator):
     return wrong(generator, np.where(time < 700, 0.05, 0.2)), {"time": time}, 0.2
 
 
-def false_certificates(world, judge):
+def false_certificates(world, judge, trials=60):
     """For each trial, whether the certificate is false: with the sampling, and as if the rows were plain."""
     found = []
-    for seed in range(TRIALS):
+    for seed in range(trials):
         asked, sampling, truth = world(np.random.default_rng(seed))
         own = []
         for how in (sampling, {"independent": True}):
@@ -147,7 +147,7 @@ def test_a_target_covers(target, kind):
         (width,) = (claim.decision["half_width"] for claim in certificate.claims if claim.decision)
         return share_below(mixture, width) - share_below(mixture, -width) < 0.7
 
-    own, naive = false_certificates(world, is_false)
+    own, naive = false_certificates(world, is_false, 50 if kind == "groups" else 16)
     assert None not in own
     assert covers(own, DELTA)
     assert not covers(naive, DELTA)

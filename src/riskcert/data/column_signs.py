@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from riskcert.data.columns import column_names, plain_column
-from riskcert.data.copies import as_numbers, column_hashes, count_distinct, spread_out
+from riskcert.data.copies import as_numbers, column_hashes, count_distinct, parts_of, spread_out
 from riskcert.data.layout import Layout
-from riskcert.data.rows import RowSource, count_rows, is_pandas, is_polars, take
+from riskcert.data.rows import count_rows, is_pandas, is_polars, take
 
 FEWEST_ROWS = 20  # in a shorter table, any column may look like anything
 _SAMPLE_ROWS = 2_000
-_WIDEST_ARRAY = 1_000
+_WIDEST_ARRAY = 200  # a wider one holds pixels or embeddings
 _MANY_VALUES = 20
 
 
@@ -96,10 +96,8 @@ class ColumnSummary:
 
     @cached_property
     def hashes(self) -> np.ndarray:
-        """One for each row that counts. Of rows that stay on disk, only the sample is looked at."""
-        if isinstance(self.table, RowSource):
-            return column_hashes(self.sample, self.position)
-        hashes = column_hashes(self.table, self.position)
+        """One for each row that counts."""
+        hashes = np.concatenate([column_hashes(part, self.position) for part in parts_of(self.table)])
         return hashes if self.rows is None else hashes[self.rows]
 
     @cached_property

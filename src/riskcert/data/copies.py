@@ -6,7 +6,7 @@ part by part, since a row's hash depends on that row alone.
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -58,6 +58,14 @@ def _spelt(cell: Any) -> str:
     return f"\0{cell.tolist() if isinstance(cell, np.ndarray) else cell!r}"
 
 
+def parts_of(X: Any) -> Iterator[Any]:
+    """The table itself, or its rows a slice at a time if they are read on demand."""
+    if not isinstance(X, RowSource):
+        return iter([X])
+    stride = max(1, 8 * _CELLS_PER_SLICE // max(1, Layout.of(X).width))
+    return (X.take(np.arange(start, min(len(X), start + stride))) for start in range(0, len(X), stride))
+
+
 def column_hashes(X: Any, position: int) -> np.ndarray:
     if is_polars(X) and not (series := X.to_series(position)).dtype.is_object():
         return np.asarray(series.hash().to_numpy())
@@ -76,10 +84,9 @@ def feature_hashes(X: Any, columns: Sequence[int] | None = None) -> np.ndarray:
         X = X if X.has_canonical_format else X.tocoo().tocsr()
         cells = _mixed(_cell_hashes(X.data) + _salts(X.indices)) * (X.data != 0)
         return np.diff(np.append(np.uint64(0), np.cumsum(cells))[X.indptr])
-    stride = max(1, _CELLS_PER_SLICE // max(1, Layout.of(X).width))
     if isinstance(X, RowSource):
-        spans = (np.arange(start, min(rows, start + 64 * stride)) for start in range(0, rows, 64 * stride))
-        return np.concatenate([feature_hashes(X.take(span), columns) for span in spans])
+        return np.concatenate([feature_hashes(part, columns) for part in parts_of(X)])
+    stride = max(1, _CELLS_PER_SLICE // max(1, Layout.of(X).width))
     if X.dtype.kind not in "biuf":
         cells = _cell_hashes(X.ravel().astype(object)).reshape(rows, -1)
         return _array_hashes(cells)
@@ -221,7 +228,7 @@ class _Table:
         if not coarse:
             return independent
         salted = [_mixed(one + salt) for one, salt in zip(self.cells, _salts(np.arange(len(own))), strict=True)]
-        rows = np.sum(salted, axis=0, dtype=np.uint64)
+        rows = np.asarray(np.sum(salted, axis=0, dtype=np.uint64))
         near = sum(_agreement(rows - salted[at]) for at in coarse) - len(coarse) * _agreement(rows)
         return max(independent, _ROOM_IF_RELATED * near / sum((1 - own[at]) / own[at] for at in coarse))
 

@@ -134,7 +134,7 @@ class Layout:
 
 class _ConformedSource(RowSource):
     def __init__(self, source: RowSource, layout: Layout) -> None:
-        self.source, self.layout = source, layout
+        self.source, self.layout, self.stays_on_disk = source, layout, source.stays_on_disk
 
     def __len__(self) -> int:
         return count_rows(self.source)

@@ -184,7 +184,7 @@ def observe(
         _ask(data, X, others, own, given, columns)
     listed = ", ".join(repr(one.name) if layout.columns else f"column {one.name}" for one in identifiers)
     data = replace(data, notes=(remark("identifiers", columns=listed),) * bool(identifiers))
-    return data.with_safe_key(like and like.sampling.fresh_key) if trains else data
+    return data.with_safe_key(None if like is None else like.sampling.fresh_key) if trains else data
 
 
 def observe_again(

@@ -10,7 +10,6 @@ from riskcert.data import times
 from riskcert.data.results import TIME, Outputs
 from riskcert.errors import TargetNotMetError
 from riskcert.methods.sample import Chunk, Sample
-from riskcert.methods.scoring import checked_outputs
 from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Claim, Scale
 from riskcert.protocol.claiming import Tallier, allowing_for_copies, without_empty_classes
@@ -19,6 +18,7 @@ from riskcert.protocol.goal import Criteria, most_loss
 from riskcert.protocol.learner import Predictor
 from riskcert.protocol.losses import classification_loss
 from riskcert.protocol.metrics import Metric
+from riskcert.protocol.tally import Tally
 
 OutputsOf = Callable[[Chunk], Outputs]  # with the decision that the recipe fixes already applied
 
@@ -88,13 +88,20 @@ def _with_copies(
 
 
 def posterior_with_copies(claims: tuple[Claim, ...], sample: Sample, predictor: Predictor) -> tuple[Claim, ...]:
-    """The same precaution for a randomised predictor or a vote, by the errors of the predictor that ships."""
-    if not sample.sampling.distinct_rows or claims[0].method not in _POSTERIOR_BOUNDS:
+    """The same precaution for the first claim about a posterior: the error of a randomised predictor, or of a vote."""
+    first = claims[0]
+    if not sample.sampling.distinct_rows or first.method not in _POSTERIOR_BOUNDS:
         return claims
-    first, metric = claims[0], Metric.of(classification_loss("zero_one"), Budget.of(claims[0].delta))
+    is_vote, (chunks, distinct) = first.method == "tandem" or first.scale != Scale(), sample.spare_copies()
+    copies = Tally()
+    for chunk in chunks:
+        # Its outputs are drawn afresh, which no verifier could repeat. Its fingerprint is each class's probability.
+        chances = predictor.fingerprint(chunk.features())
+        right = chances.argmax(axis=1) == chunk.y if is_vote else chances[np.arange(len(chunk.y)), chunk.y]
+        copies += Tally.of_losses(np.clip(1.0 - right, 0.0, 1.0))
+    metric = Metric.of(classification_loss("zero_one"), Budget.of(first.delta))
     plain = replace(first, value=min(first.bound, 1.0), scale=Scale())
-    (loosened,) = _loosened([plain], [metric], sample, lambda chunk: checked_outputs(predictor, chunk.features()))
-    if loosened is plain:
+    if (loosened := allowing_for_copies(plain, metric, copies, sample.sampling, distinct)) is plain:
         return claims
     value = loosened.value / first.scale.width
     return replace(first, value=value, bound=first.scale.limit(value), details=loosened.details), *claims[1:]

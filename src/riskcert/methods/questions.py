@@ -46,8 +46,6 @@ def ask(columns: Sequence[ColumnSummary], sampling: Sampling, groups: np.ndarray
 def _spans_groups(column: ColumnSummary, groups: np.ndarray) -> bool:
     """Whether the declared groups are only parts of this column's subjects, as a patient's visits are."""
     own = groups if column.rows is None else groups[column.rows]
-    if len(own) != len(column.hashes):
-        return False
     return column.distinct < count_distinct(own) == count_distinct(joined_hashes(column.hashes, own))
 
 

@@ -96,7 +96,7 @@ def plot_over_time(certificate: "Certificate") -> "Plot | None":
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: amount(value, claim.is_rate)))
     axes.set_ylabel(phrases.quantity(claim).partition(" (")[0].capitalize(), parse_math=False)
     if isinstance(sampling.since, str):
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
     axes.set_xlabel("Time")
     axes.legend(frameon=False)
     plain_frame(axes)

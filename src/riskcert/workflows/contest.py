@@ -69,6 +69,7 @@ class Contest:
         self.X = inputs.as_features(X)
         self.y = inputs.as_targets(y, self.X, classification=classification)
         self.subgroups = None if subgroups is None else _columns(subgroups, len(self.y))
+        self.groups: np.ndarray | None = None
         layout = self._take_in(model, {**sampling, "groups": groups})
         # One seed for every entry, also where the model would draw a fresh one at each fit.
         self.model = with_parameters(model, {"random_state": self._resolved(model).random_state, "independent": True})
