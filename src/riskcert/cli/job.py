@@ -60,7 +60,7 @@ def job_options(arguments: argparse.Namespace, data: TrainingData) -> tuple[dict
         options["against"] = old.opened(arguments.data, reading, labels, data.side, arguments, flags.get("cells"))
     elif old is not None:
         raise RiskcertError("Unlabelled rows cannot compare two models' losses. Leave out --against.")
-    return options, old and old.label
+    return options, None if old is None else old.label
 
 
 def read_with_side_columns(arguments: argparse.Namespace, **options: Any) -> TrainingData:

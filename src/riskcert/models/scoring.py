@@ -121,7 +121,7 @@ def check_row_by_row(
 def _with_missing_values(rows: Any, positions: np.ndarray) -> np.ndarray:
     """Some rows with missing values, which are what a batch's statistics most often fill in."""
     batch = take_as_given(rows, positions)
-    missing = np.zeros(len(positions), dtype=bool)
+    missing: Any = np.zeros(len(positions), dtype=bool)
     if is_frame(batch):
         for cells in (plain_column(batch, at) for at in range(batch.shape[1])):
             missing |= np.isnan(cells) if cells.dtype.kind == "f" else np.array([cell is None for cell in cells])

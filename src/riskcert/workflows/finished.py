@@ -198,7 +198,7 @@ def request_for(settings: Settings, predictor: FinishedPredictor) -> TableReques
         return request
     stated = settings.stated_surrogate()
     inherited = [remark("for_surrogate", assumption=sentence) for sentence in stated["assumptions"]]
-    changes = {
+    changes: dict[str, Any] = {
         "delta": _total(settings.delta, stated["delta"]),
         "assumptions": [remark("unlabelled_rows"), *inherited, *assumptions],
     }
@@ -283,7 +283,7 @@ def model_table(
     kind = FILE if call.file else FUNCTION if type(call) is Call else getattr(call, "kind", OBJECT)
     settings, order = asked.settings(y, classification), shuffled(X, y)
     record = ModelRecord(
-        kind, call.name, file_format=call.file and call.file.format, call=call.expression_for(X, order)
+        kind, call.name, file_format=call.file.format if call.file else None, call=call.expression_for(X, order)
     )
 
     # Calls may cost money, so whatever is wrong with the request is found before any is made. The answers may yet bring

@@ -36,7 +36,7 @@ _ABOUT_THE_MODEL = {
 
 def finished_levels(
     model: "Finished", observations: Callable[[], Observations], given: Callable[[], Any]
-) -> tuple[list[Level], tuple[Claim, ...], list[str]]:
+) -> tuple[tuple[Level, ...], tuple[Claim, ...], list[str]]:
     """All levels but the archive's, the claims as found here, and any warnings.
 
     `given` gives the user's `CertifiedRows`. Where an earlier release cleaned their cells, the model is first tried on
@@ -70,7 +70,7 @@ def finished_levels(
     middle = [Level("picks", NOT_NEEDED, "No bound depends on how picks were found."), Level("predictor", *about)]
     if not levels["data"].ok:
         middle = [Level(level.name, NOT_CHECKED, "It needs the right data.") for level in middle]
-    return [levels["data"], *middle, loss, levels["arithmetic"]], found, warnings
+    return (levels["data"], *middle, loss, levels["arithmetic"]), found, warnings
 
 
 @dataclass(frozen=True)

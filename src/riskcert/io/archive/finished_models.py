@@ -126,13 +126,13 @@ def read_recipe(certificate: Certificate, code: Mapping[str, Any]) -> tuple[Sett
             raise ValueError("it is in the form of an earlier release, and the certificate is not")
         described = old.translated(certificate.recipe)
         given = built_parameters({name: one for name, one in described.items() if name in SETTINGS}, code)
-        settings = Settings(**given | {name: listed(given.get(name)) for name in ("also", "claims", "by")})
+        given |= {name: listed(given.get(name)) for name in ("also", "claims", "by")}
         model = built_parameters(described["estimator"]["parameters"], {})
         read = {one.name: model.pop(one.name) for one in fields(Meaning)}
-        meaning = Meaning(**{name: tuple(one) if isinstance(one, list) else one for name, one in read.items()})
+        read |= {name: tuple(one) for name, one in read.items() if isinstance(one, list)}
         if model["kind"] not in (OBJECT, FILE, FUNCTION, PREDICTIONS, LEARNT):
             raise ValueError("it names no kind of model")
-        return settings, ModelRecord(**model, meaning=meaning)
+        return Settings(**given), ModelRecord(**model, meaning=Meaning(**read))
 
 
 def _attached(record: ModelRecord, given: Any, digest_of: Callable[[Any], str]) -> Call:

@@ -9,7 +9,8 @@ from typing import Any, ParamSpec, TypeVar
 from riskcert.models import references
 from riskcert.models.identity import WALK, Digests, file_or_text, local_packages
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 class _ByOutline(Digests):
