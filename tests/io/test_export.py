@@ -10,6 +10,7 @@ from sklearn.svm import SVC
 from riskcert import P2LClassifier, RiskcertError, load, save, verify
 from riskcert.cli.main import main
 from riskcert.estimators.presets import FOR_PICK_TO_LEARN, LEARNERS
+from riskcert.protocol.learner import Learner, Outputs, Predictor
 
 X, Y = blobs(120, noise=0.05)
 FOR_TABLES = [name for name in LEARNERS if name not in ("image", "image-kernel", "cnn", "text", "transformer")]
@@ -61,3 +62,26 @@ def test_no_row_is_left_and_a_changed_model_is_caught(tmp_path):
 def test_a_model_that_is_rebuilt_from_rows_is_not_exported(tmp_path):
     with pytest.raises(RiskcertError, match="rebuilt from its training rows"):
         save(P2LClassifier(Nearest()).fit(X, Y), tmp_path / "e.riskcert", rows=False)
+
+
+class Picky(Predictor):
+    def outputs(self, X, memo=None):
+        if np.abs(X).max() > 20:
+            raise IndexError("out of range")
+        return Outputs((X[:, 0] > 0) * 1)
+
+    def arrays(self):
+        return {"threshold": np.zeros(1)}
+
+
+class PickyLearner(Learner):
+    def start(self, *arguments):
+        return Picky()
+
+    update = restore = start
+
+
+def test_a_model_that_refuses_the_made_up_rows_is_saved_without_real_ones(tmp_path):
+    save(P2LClassifier(PickyLearner(), max_steps=0).fit(X, Y), path := tmp_path / "m.riskcert")
+    assert not len(load(path, estimator=PickyLearner()).fitted_.kept.data_rows)
+    assert verify(path, X, Y, estimator=PickyLearner()).ok

@@ -8,7 +8,7 @@ import numpy as np
 from riskcert.data.columns import plain_column
 from riskcert.data.digest import digest_arrays, digest_json
 from riskcert.data.rows import join
-from riskcert.errors import CodeNeededError, RiskcertError
+from riskcert.errors import CodeNeededError, MissingExtraError
 from riskcert.methods.sample import KeptRows
 from riskcert.protocol.learner import Predictor, Runtime
 from riskcert.protocol.rules import Rules
@@ -55,7 +55,7 @@ class Fingerprint:
             return bool(np.allclose(mine, theirs, rtol=1e-7, atol=1e-9, equal_nan=True))
         # Networks work in float32, where a near tie may even change the class, so only the scores are compared.
         scores = slice(1 if mine.shape[1] > 1 else 0, None)
-        slack = 1e-3 * np.abs(mine[:, scores]).max(initial=0.0)
+        slack = 1e-3 * np.abs(mine[:, scores]).max(initial=0.0, where=np.isfinite(mine[:, scores]))
         return bool(np.allclose(mine[:, scores], theirs[:, scores], rtol=0, atol=slack, equal_nan=True))
 
 
@@ -67,8 +67,8 @@ def probe_outputs(predictor: Predictor, runtime: Runtime, kept: KeptRows, has_we
             if probe is None
             else runtime.probe(predictor, probe, None if kept.probe is None else kept.probe.positions)
         )
-    except RiskcertError as error:
-        if not kept.probe_is_made_up or isinstance(error, CodeNeededError):
+    except Exception as error:
+        if not kept.probe_is_made_up or isinstance(error, CodeNeededError | MissingExtraError):
             raise
         return np.empty((0, 0))  # a model may refuse made-up rows; its weights or its recipe still pin it
 
