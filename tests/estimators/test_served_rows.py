@@ -32,7 +32,10 @@ def write(name, cells, separator=","):
 
 def fit_by_command(flags=""):
     assert (
-        main(f"fit rows.csv --target y --learner tree --prior 0.5 --max-steps 0 --out m.riskcert {flags}".split()) == 0
+        main(
+            f"fit rows.csv --target y --learner tree --prior 0.5 --max-steps 0 --independent --out m.riskcert {flags}".split()
+        )
+        == 0
     )
     return load("m.riskcert")
 

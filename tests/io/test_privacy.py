@@ -19,7 +19,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from riskcert import (
     P2LClassifier,
@@ -89,6 +89,14 @@ NOTES_AS_CATEGORIES = make_pipeline(make_column_transformer((OneHotEncoder(), ["
         (P2LClassifier(KNeighborsClassifier(), max_steps=0), NUMBERS, Y, "neighbours"),
         (P2LClassifier(Nearest(), max_steps=0), NUMBERS.to_numpy(), Y, "rebuilt from them"),
         (P2LClassifier(NOTES_AS_CATEGORIES, max_steps=0), TABLE, Y, "values of the column 'note'"),
+        (
+            P2LClassifier(
+                make_pipeline(TableEncoder(), DecisionTreeClassifier()), prior_fraction=0, max_steps=3, select="final"
+            ),
+            TABLE,
+            Y,
+            "'note'",
+        ),
         (P2LRegressor(DecisionTreeRegressor(), max_steps=0), TABLE[["age"]], SALARY, "target of a single row"),
     ],
 )
@@ -139,6 +147,7 @@ def test_a_report_that_shows_rows_is_private():
     assert mode("rows.html") == PRIVATE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["format-1/default", "format-1/scm", "format-2/default", "format-2/exported"])
 def test_an_older_model_is_saved_and_exported_again(name):
     old = FIXTURES / f"{name}.riskcert"
@@ -192,6 +201,7 @@ def test_a_model_of_all_rows_and_its_surrogate_are_trained_again():
     assert not verify(forged, unlabelled, labelled=labelled).ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pickle", "skops", "surrogate", "all-rows"])
 def test_an_older_archive_of_a_finished_model_is_exported_without_its_rows(name, tmp_path, monkeypatch, capsys):
     record = read_record(FIXTURES / "format-2" / "command" / f"{name}.json")

@@ -31,6 +31,7 @@ class TextColumn:
     words: tuple[str, ...] = ()  # values of the column that elsewhere mark a missing value, such as "NA" for Namibia
     codes: bool = False  # whether it has values such as "007", which a number cannot stand for
     blank: bool = False  # whether its missing values were all written as ""
+    varied: bool = False  # whether most rows have a value of their own, as with names or addresses
 
     def read(self, cell: str | None, markers: Collection[str]) -> str | None:
         text = cell if cell is None or self.cells == AS_WRITTEN else tidy(cell)
@@ -67,8 +68,10 @@ def text_columns_of(X: Any, layout: Layout, markers: Iterable[str] = ()) -> tupl
         else:
             texts = {cell for cell in set(cells) if isinstance(cell, str)}
             kind = TIDY if all(text == tidy(text) for text in texts) else AS_WRITTEN
+            filled = len(X) - (X.to_series(at).null_count() if is_polars(X) else cells.count(None))
+            varied = 2 * len(texts) > filled
             words, blank = tuple(sorted(texts & special)), "" in texts and None not in cells
-            found.append(TextColumn(column.name, kind, words, any(map(_is_code, texts)), blank))
+            found.append(TextColumn(column.name, kind, words, any(map(_is_code, texts)), blank, varied))
     return tuple(found)
 
 

@@ -3,13 +3,13 @@
 import json
 import os
 import warnings
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from riskcert.data.columns import plain_column
+from riskcert.data.task import Task
 from riskcert.errors import RevealsRowsWarning, RiskcertError
 from riskcert.estimators.finished_recipe import is_finished
 from riskcert.io.archive import stored_rows
@@ -20,8 +20,7 @@ from riskcert.methods.issuing import Shipped
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.learner import Revealing
 
-# A text counts as one row's own if it is this long, and the column has this many rows of which most are unlike.
-_OWN_TEXT_LENGTH, _OWN_TEXT_ROWS, _TEXTS_SOUGHT = 5, 8, 64
+_SHORTEST_TEXT, _TEXTS_SOUGHT = 4, 256  # a shorter text turns up among the bytes by chance
 
 
 def save(model: Any, path: str | os.PathLike[str], *, rows: bool | None = None, certificate_only: bool = False) -> None:
@@ -96,7 +95,7 @@ def archive_of(model: Any, *, rows: bool | None = None, certificate_only: bool =
 
 @with_its_digests
 def _of_estimator(certificate: Certificate, shipped: Shipped, rows: bool | None) -> Archive:
-    count, reveals = len(shipped.kept.data_rows), _revealed_by_model(shipped)
+    count, reveals = len(shipped.kept.data_rows), _revealed_by_model(certificate, shipped)
     if rows and shipped.kept.setup.kept_summary is not None:
         raise RiskcertError("This model was saved without its rows, so it has none to keep. Fit it again to keep them.")
     if count and not rows and (bare := _without_rows(certificate, shipped)) is not None:
@@ -127,26 +126,30 @@ def _without_rows(certificate: Certificate, shipped: Shipped) -> Shipped | None:
     return replace(shipped, kept=bare, fingerprint=replace(stored, outputs=outputs)) if same else None
 
 
-def _revealed_by_model(shipped: Shipped) -> tuple[str, ...]:
+def _revealed_by_model(certificate: Certificate, shipped: Shipped) -> tuple[str, ...]:
     if not shipped.fingerprint.weights:
         return ()
     stated = [str(phrase) for phrase in shipped.predictor.derived_from_rows() if isinstance(phrase, Revealing)]
-    return tuple(dict.fromkeys([*stated, *_own_texts(shipped), *shipped.reveals]))
+    return tuple(dict.fromkeys([*stated, *_own_texts(certificate.task, shipped), *shipped.reveals]))
 
 
-def _own_texts(shipped: Shipped) -> list[str]:
+def _own_texts(task: Task, shipped: Shipped) -> list[str]:
     """Any encoder may have made categories of names or addresses, so look for such texts in the stored bytes."""
-    rows, layout = shipped.kept.data_rows, shipped.kept.setup.task.layout
-    if len(rows) < _OWN_TEXT_ROWS or not (layout.columns or layout.dtype == "object"):
+    rows, columns = shipped.kept.data_rows, task.layout.columns
+    if not len(rows) or not (columns or task.layout.dtype == "object"):
         return []
     stored = b"".join(array.tobytes() for array in shipped.fingerprint.weights.values() if array.dtype == np.uint8)
-    X, found = rows.X if layout.columns else rows.X.reshape(len(rows), -1), []
-    for at in range(X.shape[1]):
-        if layout.columns and layout.columns[at].kind != "text":
-            continue
-        counts = Counter(cell for cell in plain_column(X, at).tolist() if isinstance(cell, str))
-        own = [text for text, count in counts.items() if count == 1 and len(text) >= _OWN_TEXT_LENGTH]
-        spelled = (json.dumps(text)[1:-1].encode() for text in own[:_TEXTS_SOUGHT])
-        if 2 * len(counts) > len(rows) and any(text in stored for text in spelled):
-            found.append(f"single rows' values of the column {layout.columns[at].name if layout.columns else at!r}")
+    X, found = rows.X if columns else rows.X.reshape(len(rows), -1), []
+    # A few picks all differ in any column. The task knows in which ones the whole data did, unless X was an array.
+    varied = {one.name: one.varied for one in task.text_columns or ()}
+    for at, name in enumerate([column.name for column in columns] or range(X.shape[1])):
+        texts = (
+            {cell for cell in plain_column(X, at).tolist() if isinstance(cell, str)}
+            if varied.get(name, True)
+            else set()
+        )
+        sought = sorted(text for text in texts if len(text) >= _SHORTEST_TEXT)[:_TEXTS_SOUGHT]
+        is_varied = name in varied or 2 * len(texts) > len(rows)
+        if is_varied and any(json.dumps(text)[1:-1].encode() in stored for text in sought):
+            found.append(f"single rows' values of the column {name!r}")
     return found
