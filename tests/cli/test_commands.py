@@ -1,4 +1,7 @@
+import argparse
+import importlib
 import json
+import re
 import subprocess
 import sys
 
@@ -160,6 +163,17 @@ def test_help_imports_nothing_heavy():
     )
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (finished.returncode, finished.stdout.count("usage:")) == (0, len(COMMANDS) + 1)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_examples_in_the_help_parse(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    examples = re.findall(rf"^  riskcert {command}(.*)", capsys.readouterr().out, re.MULTILINE)
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    importlib.import_module(f"riskcert.cli.{command}").configure(parser)
+    assert examples
+    assert [parser.parse_known_args(example.split())[1] for example in examples] == [[]] * len(examples)
 
 
 def test_demo(run):

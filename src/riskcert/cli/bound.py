@@ -9,48 +9,51 @@ from collections.abc import Callable, Iterable
 from decimal import ROUND_CEILING, Context, Decimal
 from typing import TYPE_CHECKING, Any
 
+from riskcert.cli.flags import JSON, Flag, Purpose, add_flags, flag, spelt, under
 from riskcert.cli.output import say
 from riskcert.errors import RiskcertError
 
 if TYPE_CHECKING:
     from riskcert.bounds import ClaimRows
 
-_NUMBERS = {
-    "n": "certified rows, the picked ones included",
-    "k": "picked rows; for p2l, picked rows plus errors left",
-    "errors": "errors on the unpicked rows",
-    "mean_loss": "mean loss on the unpicked rows; for u_statistic, 1 - AUC",
-    "delta": "probability that the bound fails (default 0.01)",
-    "message_nats": "length of the message, in nats",
-    "c": "the parameter of catoni and gibbs_catoni",
-    "sigma": "sub-Gaussian scale of the loss",
-    "lam": "sub_gaussian's parameter",
-    "gibbs_risk": "empirical risk of the Gibbs classifier",
-    "kl_divergence": "divergence of the posterior from the prior",
-    "mean_size": "mean size of the voters' compression sets",
-    "log_prior_mass": "logarithm of the voters' prior mass",
-    "draws": "Monte Carlo draws",
-    "delta_draws": "probability that the Monte Carlo estimate fails",
-    "tandem_loss": "how often two voters err together",
-    "max_weight": "for gaffke and stratified: the largest weight that a row could have (default 1)",
-    "found": "for the bound named target: picked rows plus errors left",
-    "risk": "for the bound named target: the error rate to certify, fixed before the rows were seen",
-    "target": "for rows: the limit to certify, in the claim's own terms (a recall's is its lower limit)",
-    "error_rate": "for rows: the error rate you expect (default 0)",
-    "expected": "for rows: the value you expect, in the claim's own terms (default: no errors)",
-    "power": "for rows: the chance of certifying the target that you want, such as 0.8",
-    "sd": "for rows --claim mean or gain: the standard deviation of the values, or of their paired differences",
-    "prevalence": "for rows: the share of rows that are labelled positive",
-    "share": "for rows: the share of all rows that the claim is about, such as a subgroup or the predicted positives",
-    "claims": "for rows: how many claims share delta equally (default 1)",
-    "disagreement": "for rows --claim difference: the share of rows on which just one model errs (default 1)",
+_EVIDENCE = {
+    "--n X": "the number of certified rows, the picked ones included",
+    "--k X": "the number of picked rows; for p2l, add the errors that are left",
+    "--errors X": "the number of errors on the rows that were not picked",
+    "--delta X": "the chance that the bound is false (default 0.01)",
+    "--mean-loss X": "the mean loss on the rows that were not picked; for u_statistic, 1 - AUC",
+    "--losses X...": "for gaffke, stratified, betting and stable: the losses of the rows that were not picked",
+    "--counts X...": "how many rows have each of the losses (default: one each)",
+    "--row-weights X...": "for gaffke and stratified: the weight of the rows that have each loss (default 1)",
+    "--found X": "for the bound named target: the picked rows plus the errors that are left",
+    "--message-nats X": "the length of the message that is sent with the picked rows, in nats",
+    "--gibbs-risk X": "the Gibbs classifier's loss on the certified rows",
+    "--kl-divergence X": "the KL divergence of the posterior from the prior",
+    "--mean-size X": "the mean size of the voters' compression sets",
+    "--log-prior-mass X": "the logarithm of the voters' prior mass",
+    "--tandem-loss X": "how often two voters err together",
 }
-_LISTS = {
-    "losses": "for gaffke, stratified, betting and stable: the unpicked rows' losses",
-    "counts": "how many rows have each of the losses (default: one each)",
-    "row_weights": "for gaffke and stratified: the weight of the rows that have each loss (default 1)",
-    "stakes": "for stable: stakes between 0 and 1, fixed before the rows were seen (default: those of betting)",
-    "weights": "for stable: a weight for each stake, which sum to at most 1 (default: equal)",
+_PARAMETERS = {
+    "--max-weight X": "for gaffke and stratified: the largest weight that a row could have (default 1)",
+    "--risk X": "for the bound named target: the error rate to certify, fixed before the rows were seen",
+    "--stakes X...": "for stable: stakes between 0 and 1, fixed before the rows were seen (default: those of betting)",
+    "--weights X...": "for stable: a weight for each stake, which sum to at most 1 (default: equal)",
+    "--c X": "for catoni and gibbs_catoni: the parameter C, fixed before the rows were seen",
+    "--sigma X": "for sub_gaussian: the scale of the loss",
+    "--lam X": "for sub_gaussian: the parameter λ, fixed before the rows were seen",
+    "--draws X": "the number of Monte Carlo draws that estimated the Gibbs risk",
+    "--delta-draws X": "the chance that the Monte Carlo estimate is too low",
+}
+_PLANNING = {
+    "--target X": "for rows: the limit that you want to certify (for a recall, its lower limit)",
+    "--error-rate X": "for rows: the error rate that you expect (default 0)",
+    "--power X": "for rows: the chance that you want of reaching the target, such as 0.8",
+    "--expected X": "the value of the metric that you expect (default: that of a model with no errors)",
+    "--prevalence X": "the share of rows that are labelled positive",
+    "--share X": "the share of all rows that the claim is about, such as a subgroup or the predicted positives",
+    "--claims X": "how many claims share delta equally (default 1)",
+    "--disagreement X": "for --claim difference: the share of rows on which just one model errs (default 1)",
+    "--sd X": "for --claim mean or gain: the standard deviation of the values, or of their paired differences",
 }
 # What a comparison must say of the bounds that would be false for most predictors.
 _CAVEATS = {
@@ -63,48 +66,49 @@ _CAVEATS = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "name",
-        nargs="?",
-        help="a bound, such as p2l, holdout, binomial_tail or kl; 'rows' to plan; nothing to compare all that apply",
+    add_flags(
+        parser,
+        flag(
+            "name NAME",
+            "a bound, such as holdout, p2l or kl; rows, to find the rows that a target needs; or nothing, to "
+            "compare all bounds that apply",
+            nargs="?",
+        ),
+        *under(Purpose.EVIDENCE, *_numbers(_EVIDENCE)),
+        *under(Purpose.PARAMETERS, *_numbers(_PARAMETERS)),
+        *under(Purpose.PLANNING, *_numbers(_PLANNING)),
+        *under(
+            Purpose.PARAMETERS,
+            flag("--two-sided", "for p2l: the looser, two-sided form; for rows: plan for an interval", default=None),
+        ),
+        *under(
+            Purpose.PLANNING,
+            flag(
+                "--claim NAME",
+                "the metric: error (the default), accuracy, recall, false_alarms, specificity, precision, npv, f1, "
+                "balanced_error, auc, coverage, difference, mean or gain",
+            ),
+            flag(
+                "--range LO HI",
+                "for --claim mean or gain: the range of the values (default 0 1)",
+                dest="value_range",
+                type=number,
+            ),
+            flag("--lower-is-better", "for --claim mean: the target is an upper limit", default=None),
+            flag("--method NAME", "the bound to plan for (default: the one that a certificate uses)"),
+        ),
+        JSON,
+        first=("--n", "--errors", "--k", "--delta", "--target", "--error-rate", "--power"),
     )
-    for name, meaning in _NUMBERS.items():
-        parser.add_argument(_flags([name]), type=number, metavar="X", help=meaning)
-    for name, meaning in _LISTS.items():
-        parser.add_argument(_flags([name]), type=number, nargs="+", metavar="X", help=meaning)
-    parser.add_argument(
-        "--two-sided",
-        action="store_true",
-        default=None,
-        help="for p2l: the looser, two-sided form; for rows: an interval, which takes two shares of delta",
-    )
-    parser.add_argument(
-        "--claim",
-        metavar="NAME",
-        help="for rows: error (the default), accuracy, recall, false_alarms, specificity, precision, npv, f1, "
-        "balanced_error, auc, coverage, difference, mean or gain",
-    )
-    parser.add_argument(
-        "--range",
-        dest="value_range",
-        type=number,
-        nargs=2,
-        metavar=("LO", "HI"),
-        help="for rows --claim mean or gain: the range of the values (default 0 1)",
-    )
-    parser.add_argument(
-        "--lower-is-better",
-        action="store_true",
-        default=None,
-        help="for rows --claim mean: the target is an upper limit",
-    )
-    parser.add_argument("--method", help="for rows: the bound to plan for (default: the one that a certificate uses)")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _numbers(meanings: dict[str, str]) -> list[Flag]:
+    return [flag(usage, meaning, type=number, action="store") for usage, meaning in meanings.items()]
 
 
 def run(arguments: argparse.Namespace) -> int:
-    names = [*_NUMBERS, *_LISTS, "two_sided", "method", "claim", "value_range", "lower_is_better"]
-    given = {name: getattr(arguments, name) for name in names if getattr(arguments, name) is not None}
+    others = ("name", "json", "command", "version")
+    given = {name: value for name, value in vars(arguments).items() if name not in others and value is not None}
     given.setdefault("delta", 0.01)
     if arguments.name is None:
         record, text = _compare(given)
@@ -162,8 +166,8 @@ def _plan_text(claim: str, need: "ClaimRows", given: dict[str, Any]) -> str:
         f"by {need.method} at delta {given['delta']}{outcome}"
     ]
     if need.rows is None:
-        flag = "--share" if claim in ("precision", "npv") else "--prevalence"
-        lines.append(f"Give {flag} to learn how many rows that is in all.")
+        lacking = "--share" if claim in ("precision", "npv") else "--prevalence"
+        lines.append(f"Give {lacking} to learn how many rows that is in all.")
     elif need.kind != "rows":
         lines.append(f"{need.rows} rows in all hold that many, on average.")
     if need.delta != given["delta"]:
@@ -186,7 +190,7 @@ def _compare(given: dict[str, Any]) -> tuple[dict[str, Any], str]:
     for name in sorted(BOUNDS, key=lambda name: name == "p2l"):
         takes, needs = _parameters(BOUNDS[name])
         if needs <= given.keys() and _applies(name, takes, given):
-            chosen = {flag: given[flag] for flag in takes if flag in given}
+            chosen = {key: given[key] for key in takes if key in given}
             used |= chosen.keys()
             if name == "p2l":
                 chosen["k"] += given.get("errors", 0)
@@ -221,15 +225,15 @@ def _parameters(function: Callable[..., Any]) -> tuple[list[str], set[str]]:
 
 def _check_flags(name: str, function: Callable[..., Any], given: dict[str, Any]) -> None:
     takes, needs = _parameters(function)
-    if extra := [flag for flag in given if flag not in takes]:
+    if extra := [key for key in given if key not in takes]:
         hint = " Add the errors left to --k." if name == "p2l" and "errors" in extra else ""
         raise RiskcertError(f"{name} does not take {_flags(extra)}. It takes {_flags(takes)}.{hint}")
-    if missing := [flag for flag in takes if flag in needs and flag not in given]:
+    if missing := [key for key in takes if key in needs and key not in given]:
         raise RiskcertError(f"{name} needs {_flags(missing)}.")
 
 
 def _flags(names: Iterable[str]) -> str:
-    return ", ".join("--" + name.removeprefix("value_").replace("_", "-") for name in names)
+    return ", ".join(spelt(name.removeprefix("value_")) for name in names)
 
 
 def _rounded_up(value: float) -> str:

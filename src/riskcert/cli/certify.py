@@ -5,9 +5,16 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from riskcert.cli import values
-from riskcert.cli.claims import add_claim_arguments, add_loss_arguments, claim_parameters, spelt_as
-from riskcert.cli.gate import add_result_arguments, check_requirement
-from riskcert.cli.reading import add_reading_arguments, read_options
+from riskcert.cli.claims import CLAIM_FLAGS, LOSS_FLAGS, claim_parameters, spelt_as
+from riskcert.cli.flags import (
+    ALLOW_PICKLE,
+    Purpose,
+    add_flags,
+    flag,
+    under,
+)
+from riskcert.cli.gate import RESULT_FLAGS, check_requirement
+from riskcert.cli.reading import FIRST_READING_FLAGS, read_options
 from riskcert.errors import RiskcertError
 
 if TYPE_CHECKING:
@@ -16,30 +23,39 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("data", metavar="DATA", help="labelled rows that the model has never seen; with --surrogate, unlabelled ones")
-    add("--model", metavar="FILE", help="an XGBoost, LightGBM, CatBoost, ONNX or skops file, or an MLflow folder")
-    add("--predictions", metavar="COL", help="a column of predictions, in place of a model")
-    add(
-        "--scores",
-        metavar="COL",
-        nargs="+",
-        action="extend",
-        help="the positive class's score, or a column for each class",
+    add_flags(
+        parser,
+        flag("data DATA", "labelled rows that the model has never seen, a table of values, or an evaluation log"),
+        flag("--out FILE", "where to save the certificate, with the model unless that holds code"),
+        *under(
+            Purpose.MODEL,
+            flag("--model FILE", "an XGBoost, LightGBM, CatBoost, ONNX or skops file, or an MLflow folder"),
+            flag("--predictions COL", "a column that holds the model's predictions, in place of --model"),
+            flag("--scores COL...", "a column with the positive class's score, or one column for each class"),
+            flag(
+                "--output",
+                "what the numbers from the model or in --scores are, if that is unclear",
+                choices=["labels", "probabilities", "logits", "margins"],
+            ),
+            flag(
+                "--model-classes LABEL...",
+                "the labels that the model's class numbers or scores stand for (default: in sorted order)",
+                action="store",
+            ),
+            flag(
+                "--surrogate ARCHIVE",
+                "a certified model of the same task, by which to certify --model on unlabelled DATA",
+            ),
+        ),
+        *values.VALUE_FLAGS,
+        *FIRST_READING_FLAGS,
+        *LOSS_FLAGS,
+        *CLAIM_FLAGS,
+        *RESULT_FLAGS,
+        *under(Purpose.OUTPUT, flag("--keep-rows", "has no effect, since a finished model's archive never holds rows")),
+        ALLOW_PICKLE,
+        first=("--target", "--model", "--predictions", "--value", "--group", "--delta", "--require"),
     )
-    add("--output", choices=["labels", "probabilities", "logits", "margins"], help="what the model or --scores gives")
-    add("--model-classes", metavar="LABEL", nargs="+", help="the label of each class number or score (default: sorted)")
-    add("--allow-pickle", action="store_true", help="open a model that holds a pickle or code, and run that code")
-    add("--surrogate", metavar="ARCHIVE", help="a certified model of the same task, to certify --model without labels")
-    add("--out", metavar="FILE", help="where to save the certificate, with the model unless that holds code")
-    add(
-        "--keep-rows", action="store_true", help="accepted as for fit; a finished model needs no rows, so none are kept"
-    )
-    values.add_value_arguments(parser)
-    add_result_arguments(parser)
-    add_loss_arguments(parser)
-    add_claim_arguments(parser)
-    add_reading_arguments(parser, task=True)
 
 
 def run(arguments: argparse.Namespace) -> int:

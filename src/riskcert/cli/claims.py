@@ -3,6 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
+from riskcert.cli.flags import Purpose, flag, spelt, under
 from riskcert.cli.gate import named_number
 from riskcert.cli.output import note
 from riskcert.errors import RiskcertError
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 LOSSES = ("zero_one", "cross_entropy", "brier", "mae", "mse", "rmse", "tolerance")
 DECLARATIONS = {
     "issuer": "who issues the certificate",
-    "date": "its date",
+    "date": "the date of the certificate",
     "model_name": "the model's name",
     "model_version": "the model's version",
     "dataset": "the data set's name",
@@ -37,54 +38,6 @@ class _Once(argparse.Action):
         setattr(namespace, self.dest, values)
 
 
-def add_loss_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group(
-        "the loss and the confidence", "Choose them before looking at the data."
-    ).add_argument
-    add("--delta", metavar="D", type=float, help="the chance that the certificate is false (default 0.01)")
-    add("--seed", metavar="S", type=_seed, help="with the data, it fixes the split and the model (default 0); or fresh")
-    add("--task", choices=["classification", "regression"], help="found from the target unless given")
-    add("--loss", metavar="L", type=_name, choices=LOSSES, help=", ".join(LOSSES))
-    add(
-        "--target-range", metavar=("LO", "HI"), type=float, nargs=2, help="the range of a real target, known beforehand"
-    )
-    add("--tolerance", metavar="T", type=float, help="the largest miss that counts as right, for --loss tolerance")
-    add("--per-class", action="store_const", const=True, help="also certify the error rate on each class")
-    add("--grid-size", metavar="N", type=int, help="how many recipes you are trying in all; they share δ")
-
-
-def add_claim_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("the claims", "All of them hold together, so each takes a share of δ.").add_argument
-    metrics = (
-        "error, accuracy, recall, false_alarms, specificity, precision, npv, f1, balanced_error, auc, selection_rate, "
-        "calibration, or a loss"
-    )
-    add("--claim", metavar="NAME", type=_name, nargs="+", action="extend", help=metrics)
-    add("--by", metavar="COL", nargs="+", action="extend", help="repeat the claims for each value of these columns")
-    add("--gap", action="store_const", const=True, help="with --by: limit the largest difference between subgroups")
-    add("--positive", metavar="LABEL", help="the class that recall, precision and a threshold are about")
-    add("--two-sided", action="store_const", const=True, help="give an interval for each metric, with the counts")
-    add(
-        "--threshold",
-        metavar="[METRIC=]X",
-        type=named_number,
-        action=_Once,
-        help="a score such as 0.25, or a target such as recall=0.9",
-    )
-    add("--abstain", metavar="RATE", type=float, help="decline rows so that at most this share of the rest is wrong")
-    add("--sets", metavar="P", type=float, help="give sets of classes that hold the label in this share of new cases")
-    add("--interval", metavar="P", type=float, help="give intervals that cover this share of new targets")
-    add("--against", metavar="FILE_OR_COL", help="an old model or its predictions: bound the new loss minus the old")
-    add("--against-classes", metavar="LABEL", nargs="+", help="the label of each of the old model's class numbers")
-    add("--against-is-weak", action="store_true", help="the old model really does worse than a constant")
-    add("--plan", metavar="FILE", help="a TOML file that holds the flags; see `riskcert plan`")
-    add = parser.add_argument_group(
-        "declarations", "Shown in the report as declared; nothing checks them."
-    ).add_argument
-    for name, meaning in DECLARATIONS.items():
-        add(f"--{name.replace('_', '-')}", metavar="TEXT", help=meaning)
-
-
 def _name(text: str) -> str:
     return text.lower().replace("-", "_")
 
@@ -96,13 +49,71 @@ def _seed(text: str) -> int | str:
         raise argparse.ArgumentTypeError(f"{text!r} is neither a whole number nor fresh") from None
 
 
+_METRICS = (
+    "error, accuracy, recall, false_alarms, specificity, precision, npv, f1, balanced_error, auc, selection_rate, "
+    "calibration, or a loss"
+)
+LOSS_FLAGS = under(
+    Purpose.CONFIDENCE,
+    flag("--delta D", "δ, the chance that the certificate is false (default 0.01, for 99% confidence)", type=float),
+    flag("--seed S", "the seed that fixes the split and the model (default 0), or fresh to draw one", type=_seed),
+    flag(
+        "--task", "say which this is, if the guess from the target is wrong", choices=["classification", "regression"]
+    ),
+    flag(
+        "--loss L",
+        f"how a mistake is measured: {', '.join(LOSSES)} "
+        "(default: zero_one, which is the error rate, or mae for amounts)",
+        type=_name,
+        choices=LOSSES,
+    ),
+    flag("--target-range LO HI", "for regression: the range of the target, known before seeing the data", type=float),
+    flag("--tolerance T", "for regression: a prediction within T of the target counts as right", type=float),
+    flag("--per-class", "also certify the error rate on each class", default=None),
+    flag("--grid-size N", "how many settings or models you are trying on these rows in all; they share δ", type=int),
+)
+CLAIM_FLAGS = [
+    *under(
+        Purpose.CLAIMS,
+        flag("--claim NAME...", f"the metrics to certify: {_METRICS}", type=_name),
+        flag("--positive LABEL", "the class that recall, precision and a threshold are about"),
+        flag("--by COL...", "repeat the claims for each subgroup, that is, for each value of these columns"),
+        flag("--gap", "with --by: also bound the largest difference between two subgroups", default=None),
+        flag("--two-sided", "give both a lower and an upper limit for each metric, with the counts", default=None),
+    ),
+    *under(
+        Purpose.DECISIONS,
+        flag(
+            "--threshold [METRIC=]X",
+            "predict the positive class from this score up, such as 0.25; "
+            "or choose the score for a target, such as recall=0.9",
+            type=named_number,
+            action=_Once,
+        ),
+        flag(
+            "--abstain RATE", "let the model decline rows, so that at most this share of the rest is wrong", type=float
+        ),
+        flag("--sets P", "predict sets of classes that hold the true label in this share of new rows", type=float),
+        flag("--interval P", "predict intervals that hold the true value in this share of new rows", type=float),
+    ),
+    *under(
+        Purpose.OLD_MODEL,
+        flag("--against FILE_OR_COL", "an old model or a column of its predictions; bound the new loss minus the old"),
+        flag("--against-classes LABEL...", "the labels that the old model's class numbers stand for", action="store"),
+        flag("--against-is-weak", "confirm that the old model really does worse than a constant prediction"),
+    ),
+    *under(Purpose.GATE, flag("--plan FILE", "take the flags from this pre-registered plan; see `riskcert plan`")),
+    *under(Purpose.DECLARATIONS, *(flag(f"{spelt(name)} TEXT", meaning) for name, meaning in DECLARATIONS.items())),
+]
+
+
 def claim_parameters(arguments: argparse.Namespace, task: "Task | None") -> dict[str, tuple[str, Any]]:
     """For each of these flags that was given, the estimator's parameter and its value."""
     import numpy as np
 
     from riskcert.io.sources import check_labels
 
-    given = {flag: value for flag in _PARAMETERS if (value := getattr(arguments, flag, None)) is not None}
+    given = {name: value for name in _PARAMETERS if (value := getattr(arguments, name, None)) is not None}
     if 0.5 < given.get("delta", 0) < 1:
         note("Warning: --delta is the chance that the certificate is false. For 95% confidence, use 0.05.")
     if "tolerance" in given and "loss" not in given:
@@ -120,7 +131,7 @@ def claim_parameters(arguments: argparse.Namespace, task: "Task | None") -> dict
     if given.get("seed") == "fresh":
         given["seed"] = None
     return {
-        flag: (_PARAMETERS[flag], tuple(value) if isinstance(value, list) else value) for flag, value in given.items()
+        name: (_PARAMETERS[name], tuple(value) if isinstance(value, list) else value) for name, value in given.items()
     }
 
 

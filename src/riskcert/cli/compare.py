@@ -3,25 +3,46 @@
 import argparse
 from pathlib import Path
 
+from riskcert.cli.flags import (
+    JSON,
+    TEST,
+    TRAINING_DATA,
+    Purpose,
+    add_flags,
+    flag,
+    under,
+)
 from riskcert.cli.output import note, print_json, say
-from riskcert.cli.reading import add_reading_arguments
-from riskcert.cli.recipe import add_recipe_arguments, estimator_for, request_for
+from riskcert.cli.reading import FIRST_READING_FLAGS
+from riskcert.cli.recipe import RECIPE_FLAGS, estimator_for, request_for
 from riskcert.errors import RiskcertError
 
 _PLOT_FORMATS = ("svg", "png", "pdf")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("data", metavar="DATA", help="a table, an npz file, or a folder of IDX files, images or Parquet parts")
-    add("--out", "--plot", metavar="FILE", help="plot bound against test loss, as .svg, .png or .pdf")
-    add("--test", metavar="DATA", help="other labelled rows on which to measure the loss")
-    add("--test-fraction", metavar="F", type=float, default=0.2, help="without a test set, the share to test on (0.2)")
-    leave_out = "leave out any of hindsight, final, no-prior, gibbs, uncertified"
-    add("--skip", metavar="ENTRY", nargs="+", action="extend", default=[], help=leave_out)
-    add("--json", action="store_true", help="print one JSON object")
-    add_reading_arguments(parser, task=True)
-    add_recipe_arguments(parser)
+    add_flags(
+        parser,
+        TRAINING_DATA,
+        flag("--out/--plot FILE", "draw each bound against its test loss, as .svg, .png or .pdf"),
+        TEST,
+        *under(
+            Purpose.TESTING,
+            flag(
+                "--test-fraction F",
+                "without --test: the share of rows to test on (default 0.2)",
+                type=float,
+                default=0.2,
+            ),
+            flag(
+                "--skip ENTRY...", "entries to leave out: hindsight, final, no-prior, gibbs or uncertified", default=[]
+            ),
+        ),
+        JSON,
+        *FIRST_READING_FLAGS,
+        *RECIPE_FLAGS,
+        first=("--target", "--drop", "--test"),
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from riskcert.cli.flags import given_flags
 from riskcert.cli.output import note
 from riskcert.cli.reading import read_options
-from riskcert.cli.sampling import observe_arguments, sampling_flags, with_recorded_columns, with_sampling_columns
+from riskcert.cli.sampling import NEED_A_COLUMN, observe_arguments, with_recorded_columns, with_sampling_columns
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.io.atomic import check_writable
@@ -52,7 +53,7 @@ def read_training_data(
     if out_of_core:
         if not arguments.target or arguments.classes or options.get("side"):
             raise RiskcertError("Out of core, --target must name a column; --classes, --by and --against do not apply.")
-        if refused := [flag for flag in sampling_flags(arguments) if flag not in ("--independent", "--prevalence")]:
+        if refused := given_flags(arguments, NEED_A_COLUMN):
             raise RiskcertError(f"{refused[0]} needs its column in memory. Leave out --out-of-core.")
         X = ParquetRows(arguments.data, arguments.target, arguments.drop or ())
         for sentence in X.notes:

@@ -4,11 +4,15 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from riskcert.cli.flags import (
+    add_flags,
+    flag,
+)
 from riskcert.cli.output import say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", metavar="S", type=int, default=0, help="the seed of the split (default 0)")
+    add_flags(parser, flag("--seed S", "the seed that splits the data (default 0)", type=int, default=0))
 
 
 def run(arguments: argparse.Namespace) -> int:

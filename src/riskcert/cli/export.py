@@ -2,15 +2,23 @@
 
 import argparse
 
+from riskcert.cli.flags import (
+    ARCHIVE,
+    NO_LIMITS,
+    add_flags,
+    flag,
+)
 from riskcert.cli.output import say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("file", metavar="FILE", help="the archive written by fit or certify")
-    add("--out", metavar="FILE", required=True, help="the archive to write; it verifies too")
-    add("--certificate-only", action="store_true", help="leave out the model too, for a file that anyone may see")
-    add("--no-limits", action="store_true", help="allow a very costly recipe, from a file that you trust")
+    add_flags(
+        parser,
+        ARCHIVE,
+        flag("--out FILE", "the new archive, which can be verified like the original", required=True),
+        flag("--certificate-only", "leave out the model too, for a file that anyone may see"),
+        NO_LIMITS,
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -4,10 +4,21 @@ import argparse
 import contextlib
 from typing import TYPE_CHECKING, Any
 
-from riskcert.cli.claims import add_claim_arguments
-from riskcert.cli.gate import add_result_arguments
-from riskcert.cli.reading import add_reading_arguments
-from riskcert.cli.recipe import add_recipe_arguments, estimator_for, request_for
+from riskcert.cli.claims import CLAIM_FLAGS
+from riskcert.cli.flags import (
+    KEEP_ROWS,
+    OUT_OF_CORE,
+    SCHEDULER,
+    TEST,
+    TRAINING_DATA,
+    Purpose,
+    add_flags,
+    flag,
+    under,
+)
+from riskcert.cli.gate import RESULT_FLAGS
+from riskcert.cli.reading import FIRST_READING_FLAGS
+from riskcert.cli.recipe import RECIPE_FLAGS, estimator_for, request_for
 from riskcert.errors import RiskcertError
 
 if TYPE_CHECKING:
@@ -15,29 +26,36 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("data", metavar="DATA", help="a table, an npz file, or a folder of IDX files, images or Parquet parts")
-    add("--out", metavar="FILE", help="where to save the model and its certificate")
-    add("--keep-rows", action="store_true", help="also save the prior rows and the picks, which a report then shows")
-    add("--test", metavar="DATA", help="other labelled rows on which to measure the loss")
-    add("--holdout", action="store_true", help="also train an 80/20 hold-out, and show it for comparison")
-    add("--journal", metavar="FILE", help="note each step here, and resume from it if it exists")
-    add(
-        "--interval-width",
-        choices=["constant", "varying"],
-        help="for --interval: one width, or one learnt for each row",
+    add_flags(
+        parser,
+        TRAINING_DATA,
+        flag("--out FILE", "where to save the model and its certificate"),
+        *FIRST_READING_FLAGS,
+        *RECIPE_FLAGS,
+        *CLAIM_FLAGS,
+        *RESULT_FLAGS,
+        *under(
+            Purpose.DECISIONS,
+            flag(
+                "--interval-width",
+                "with --interval: give all rows one width, or learn a width for each",
+                choices=["constant", "varying"],
+            ),
+        ),
+        *under(
+            Purpose.TRAINING,
+            flag("--unlabelled DATA", "train on every row, and certify by these other rows, which need no labels"),
+        ),
+        TEST,
+        *under(Purpose.TESTING, flag("--holdout", "also train on an 80/20 split, and show its bound for comparison")),
+        *under(
+            Purpose.RUNNING, flag("--journal FILE", "record each step in this file, and resume from it if it exists")
+        ),
+        KEEP_ROWS,
+        OUT_OF_CORE,
+        SCHEDULER,
+        first=("--target", "--drop", "--group", "--delta", "--require"),
     )
-    add(
-        "--unlabelled",
-        metavar="DATA",
-        help="ship a model of every row, certified by these other rows, which need no labels",
-    )
-    add("--out-of-core", action="store_true", help="keep Parquet data on disk")
-    add("--scheduler", metavar="ADDRESS", help="score on this Dask cluster")
-    add_result_arguments(parser)
-    add_recipe_arguments(parser)
-    add_claim_arguments(parser)
-    add_reading_arguments(parser, task=True)
 
 
 def prepare(arguments: argparse.Namespace) -> "Job":

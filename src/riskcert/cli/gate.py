@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from riskcert.cli.flags import JSON, Purpose, flag, under
 from riskcert.cli.output import note
 from riskcert.errors import RiskcertError
 
@@ -14,14 +15,6 @@ if TYPE_CHECKING:
 _PLAINER = ("over_rows", "uncapped", "bound_on_distinct_rows", "over_time", "test")
 _FIRST_CLAIM = "bound"  # as in protocol.plan, which --help should not have to import
 _COUNTS = ("unanswered", "set_sizes", "reliability")
-
-
-def add_result_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--require", metavar="[METRIC=]LIMIT", type=named_number, action="append",
-        help="exit with status 1 unless this is certified, such as 0.02 or recall=0.8; may be repeated",
-    )  # fmt: skip
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def named_number(text: str) -> tuple[str, float]:
@@ -34,6 +27,13 @@ def named_number(text: str) -> tuple[str, float]:
     raise argparse.ArgumentTypeError(
         f"{text!r} is not a number, or a name with one such as recall=0.8; write 2% as 0.02"
     )
+
+
+_REQUIRE = "exit with status 1 unless this is certified, such as 0.02 or recall=0.8; may be repeated"
+RESULT_FLAGS = [
+    *under(Purpose.GATE, flag("--require [METRIC=]LIMIT", _REQUIRE, type=named_number, action="append")),
+    JSON,
+]
 
 
 def requirements_of(arguments: argparse.Namespace) -> dict[str, float]:

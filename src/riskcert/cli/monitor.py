@@ -4,8 +4,20 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from riskcert.cli.flags import (
+    AGAINST_AGAIN,
+    ALLOW_PICKLE,
+    ARCHIVE,
+    JSON,
+    MODEL_AGAIN,
+    NO_LIMITS,
+    Purpose,
+    add_flags,
+    flag,
+    under,
+)
 from riskcert.cli.output import note, print_json, say
-from riskcert.cli.reading import add_reading_arguments, read_options
+from riskcert.cli.reading import READING_FLAGS, read_options
 from riskcert.errors import RiskcertError
 
 if TYPE_CHECKING:
@@ -15,21 +27,24 @@ _PLOT_FORMATS = (".svg", ".png", ".pdf")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("file", metavar="FILE", help="the archive written by fit or certify")
-    add("batches", metavar="BATCH", nargs="*", help="files of new labelled rows, oldest first; none shows the state")
-    add("--state", metavar="FILE", help="keep the record here between runs")
-    add("--alpha", metavar="A", type=float, help="the chance of ever raising a false alarm (the state's, or 0.01)")
-    add("--against", metavar="FILE_OR_COL", help="the old model, if the certificate compares with one")
-    add(
-        "--independent", action="store_true", help="a batch's rows are independent draws as they stand, copies included"
+    add_flags(
+        parser,
+        ARCHIVE,
+        flag("batches BATCH", "files of new labelled rows, oldest first; with none, the state is shown", nargs="*"),
+        flag("--state FILE", "keep the record in this file, so that evidence adds up over runs"),
+        flag("--alpha A", "the chance of ever raising a false alarm (default: the state's, or 0.01)", type=float),
+        flag("--plot FILE", "draw the record in this file, which ends in .svg, .png or .pdf"),
+        *under(
+            Purpose.SAMPLING,
+            flag("--independent", "a batch's rows are independent draws as they stand, so count copies too"),
+        ),
+        MODEL_AGAIN,
+        AGAINST_AGAIN,
+        JSON,
+        ALLOW_PICKLE,
+        NO_LIMITS,
+        *READING_FLAGS,
     )
-    add("--plot", metavar="FILE", help=f"draw the record, as {', '.join(_PLOT_FORMATS)}")
-    add("--json", action="store_true", help="print one JSON object")
-    add("--model", metavar="FILE", help="the certified model's file, if the archive does not hold it")
-    add("--allow-pickle", action="store_true", help="open a pickled model, which runs any code that the file holds")
-    add("--no-limits", action="store_true", help="allow a very costly recipe, from a file that you trust")
-    add_reading_arguments(parser, task=False)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -6,6 +6,11 @@ import tomllib
 from pathlib import Path
 from typing import Any, NoReturn
 
+from riskcert.cli.flags import (
+    JSON,
+    add_flags,
+    flag,
+)
 from riskcert.cli.output import print_json, say
 from riskcert.cli.values import OWN_FLAGS
 from riskcert.errors import RiskcertError
@@ -34,10 +39,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", metavar="PLAN", help='a TOML file with a line for each flag, such as claim = ["recall"]'
-    )
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_flags(parser, flag("file PLAN", 'a TOML file with a line for each flag, such as claim = ["recall"]'), JSON)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -70,7 +72,7 @@ def read_plan(path: str, command: str | None = None, files: argparse.Namespace |
         )
     parser = _Parser(prog=path, allow_abbrev=False, add_help=False)
     importlib.import_module(f"riskcert.cli.{stated}").configure(parser)
-    actions = {flag[2:].replace("-", "_"): action for action in parser._actions for flag in action.option_strings}
+    actions = {name[2:].replace("-", "_"): action for action in parser._actions for name in action.option_strings}
     planned = parser.parse_args(["DATA"])
     for name, value in settings.items():
         if (action := actions.get(name.replace("-", "_"))) is None or action.dest == "plan":
@@ -122,13 +124,13 @@ def with_plan(arguments: argparse.Namespace, parser: argparse.ArgumentParser) ->
 
 def _apply(parser: argparse.ArgumentParser, planned: argparse.Namespace, action: argparse.Action, value: Any) -> None:
     """Give one flag its value from the plan, through the parser's own checks."""
-    flag = action.option_strings[0]
+    key = action.option_strings[0][2:]
     if action.nargs == 0:
         if not isinstance(value, bool):
-            parser.error(f"{flag[2:]} is true or false, not {value!r}")
+            parser.error(f"{key} is true or false, not {value!r}")
         uses: list[list[Any]] = [[]] * value
     elif isinstance(value, dict):
-        uses = [[key, item] if action.nargs == 2 else [f"{key}={_word(item)}"] for key, item in value.items()]
+        uses = [[name, item] if action.nargs == 2 else [f"{name}={_word(item)}"] for name, item in value.items()]
     elif isinstance(value, list):
         uses = (
             value
@@ -140,10 +142,10 @@ def _apply(parser: argparse.ArgumentParser, planned: argparse.Namespace, action:
     else:
         uses = [[value]]
     if len(uses) > 1 and not isinstance(action, argparse._AppendAction):
-        parser.error(f"{flag[2:]} takes one value")
+        parser.error(f"{key} takes one value")
     for use in uses:
         if isinstance(action.nargs, int) and len(use) != action.nargs:
-            parser.error(f"{flag[2:]} takes {action.nargs} values")
+            parser.error(f"{key} takes {action.nargs} values")
         try:
             values = [parser._get_value(action, _word(item)) for item in use]
             for item in values:

@@ -5,26 +5,37 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from riskcert.cli.flags import (
+    ALLOW_PICKLE,
+    ARCHIVE,
+    MODEL_AGAIN,
+    NO_LIMITS,
+    Purpose,
+    add_flags,
+    flag,
+    under,
+)
 from riskcert.cli.output import note, print_data
-from riskcert.cli.reading import add_reading_arguments, read_options
+from riskcert.cli.reading import READING_FLAGS, read_options
 from riskcert.errors import RiskcertError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("file", metavar="FILE", help="the archive written by fit or certify")
-    add("data", metavar="DATA", help="the rows to predict; columns are matched by name")
-    add("--out", metavar="CSV", help="write here instead of to stdout")
-    add("--model", metavar="FILE", help="the certified model, if it is a pickle and so not in the archive")
-    add("--allow-pickle", action="store_true", help="open a pickled model, which runs any code that the file holds")
-    add("--probabilities", action="store_true", help="add a column for each class")
-    add(
-        "--no-escape",
-        action="store_true",
-        help="write labels such as =A1 without the apostrophe that guards spreadsheets",
+    add_flags(
+        parser,
+        ARCHIVE,
+        flag("data DATA", "the rows to predict, whose columns are matched by name"),
+        flag("--out CSV", "write the predictions to this file (default: standard output)"),
+        flag("--probabilities", "add a column with the probability of each class"),
+        *under(
+            Purpose.OUTPUT,
+            flag("--no-escape", "write a label such as =A1 without the apostrophe that stops spreadsheets running it"),
+        ),
+        MODEL_AGAIN,
+        ALLOW_PICKLE,
+        NO_LIMITS,
+        *READING_FLAGS,
     )
-    add("--no-limits", action="store_true", help="allow a very costly recipe, from a file that you trust")
-    add_reading_arguments(parser, task=False)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -4,50 +4,14 @@ import argparse
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
-from riskcert.cli.sampling import add_sampling_arguments
+from riskcert.cli.flags import Purpose, flag, under
+from riskcert.cli.sampling import SAMPLING_FLAGS
 
 if TYPE_CHECKING:
     from riskcert.io.sources import ReadOptions
 
 # The cells of a finished model have a flag, but it must not change how other columns are read.
 _WITHOUT_A_FLAG = ("cells", "side", "features", "label_features", "not_features", "keep_unused", "labelled", "rules")
-
-
-def add_reading_arguments(parser: argparse.ArgumentParser, *, task: bool) -> None:
-    """`task` adds the flags that define what is learned, which a saved model already records."""
-    add = parser.add_argument
-    add("--target", metavar="COL", help="the column to predict: a name, or a position (0 is the first, -1 the last)")
-    if task:
-        add("--drop", metavar="COL", nargs="+", action="extend", help="columns to leave out")
-        add("--classes", metavar="LABEL", nargs="+", action="extend", help="keep only the rows with these labels")
-        add_sampling_arguments(parser)
-
-    add = parser.add_argument_group(
-        "reading the file", "Found from the file; a message says when one is needed."
-    ).add_argument
-    add("--sheet", metavar="NAME", help="the sheet of a workbook: a name, or a number from 1")
-    add("--delimiter", metavar="CHAR", help="a character, tab or space")
-    add("--decimal", metavar="MARK", choices=[".", ","], help="the decimal mark: . or ,")
-    add("--encoding", metavar="NAME", help="such as utf-8, cp1251 or shift_jis")
-    add("--no-quotes", action="store_true", help="read quotes as ordinary characters")
-    add("--header", metavar="LINE", type=_header, help="the header's line number, or none")
-    add("--skip-rows", metavar="N", type=_count, help="leave out the first N lines")
-    add("--skip-lines", metavar="LINE", type=_count, nargs="+", action="extend", help="leave out these lines")
-    add(
-        "--missing", metavar="TEXT", nargs="+", action="extend", help="what marks a missing value, in place of ? and NA"
-    )
-    add("--date-format", metavar="FORMAT", help="day-first, month-first, year-first, serial, or such as %%d/%%m/%%Y")
-    add("--percent", choices=["fractions", "points"], help="whether 5%% is 0.05 or 5 where it is a plain number")
-    add(
-        "--cells",
-        choices=["as-written", "cleaned"],
-        help="whether a model file gets cells with their outer spaces and units, as pandas reads them, or without",
-    )
-    add("--label-map", metavar=("OLD", "NEW"), nargs=2, action="append", help="rename a label; may be repeated")
-    if task:
-        add("--text", metavar="COL", nargs="+", action="extend", help="read these columns as text or categories")
-        add("--number", metavar="COL", nargs="+", action="extend", help="read these columns as numbers")
-        add("--image-size", metavar=("WIDTH", "HEIGHT"), type=_count, nargs=2, help="scale every image to this size")
 
 
 def read_options(arguments: argparse.Namespace) -> "ReadOptions":
@@ -70,3 +34,39 @@ def _count(text: str) -> int:
 
 def _header(text: str) -> str | int:
     return text.lower() if text.lower() in ("auto", "none") else _count(text)
+
+
+READING_FLAGS = under(
+    Purpose.READING,
+    flag("--target COL", "the column of true labels or amounts: a name, or a position (0 is the first, -1 the last)"),
+    flag("--sheet NAME", "which sheet of a workbook to read: its name, or its number counted from 1"),
+    flag("--delimiter CHAR", "what separates the columns: a character, or the word tab or space"),
+    flag("--decimal MARK", "the decimal mark, which is . or ,", choices=[".", ","]),
+    flag("--encoding NAME", "the text encoding, such as utf-8, cp1251 or shift_jis"),
+    flag("--no-quotes", "read quotation marks as ordinary characters"),
+    flag("--header LINE", "the number of the line that holds the column names, or none", type=_header),
+    flag("--skip-rows N", "leave out the first N lines", type=_count),
+    flag("--skip-lines LINE...", "leave out the lines with these numbers", type=_count),
+    flag("--missing TEXT...", "the words that mark a missing value, in place of ? and NA"),
+    flag("--date-format FORMAT", "how dates are written: day-first, month-first, year-first, serial or like %d/%m/%Y"),
+    flag("--percent", "whether 5% is read as 0.05 or as 5 among plain numbers", choices=["fractions", "points"]),
+    flag(
+        "--cells",
+        "whether a model file gets cells as pandas reads them, or cleaned of outer spaces and units",
+        choices=["as-written", "cleaned"],
+    ),
+    flag("--label-map OLD NEW", "read the label OLD as NEW; may be repeated", action="append"),
+)
+# These also define what is learned, so a command that opens an archive finds them recorded there.
+FIRST_READING_FLAGS = [
+    *READING_FLAGS,
+    *SAMPLING_FLAGS,
+    *under(
+        Purpose.COLUMNS,
+        flag("--drop COL...", "columns that the model must not use, such as a customer's number"),
+        flag("--classes LABEL...", "keep only the rows with these labels"),
+        flag("--text COL...", "read these columns as text or categories"),
+        flag("--number COL...", "read these columns as numbers"),
+        flag("--image-size WIDTH HEIGHT", "scale every image to this size, in pixels", type=_count),
+    ),
+]

@@ -4,7 +4,8 @@ import argparse
 import json
 from typing import TYPE_CHECKING, Any
 
-from riskcert.cli.claims import add_loss_arguments, claim_parameters
+from riskcert.cli.claims import LOSS_FLAGS, claim_parameters
+from riskcert.cli.flags import Purpose, flag, given_flags, spelt, under
 from riskcert.cli.output import note
 from riskcert.errors import RiskcertError
 from riskcert.estimators.presets import LEARNERS, Request, preset
@@ -23,24 +24,27 @@ _PARAMETERS = {
 }
 _NAMED_CLAIMS = ("claim", "by", "positive", "two_sided", "threshold", "abstain", "interval", "sets", "gap")
 _REGRESSION_LOSSES = ("mae", "mse", "rmse", "tolerance")
+_RANKINGS = ("worst", "least_wrong", "tag", "diverse", "noisy_worst")
 _FEW_CLASSES, _MOST_CLASSES = 20, 2000
 
 
-def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("the recipe", "Choose it before looking at the data.").add_argument
-    add("--learner", metavar="NAME", default="auto", help=f"one of {', '.join(LEARNERS)}")
-    add("--prior", metavar="F", type=float, help="the share of rows set aside to train on freely; the papers use 0")
-    add("--select", choices=["tightest", "final"], help="the checkpoint to certify (default tightest)")
-    add("--vote", action="store_const", const="vote", help="with gibbs: predict by majority vote, and certify that")
-    add(
-        "--ranking",
-        choices=["worst", "least_wrong", "tag", "diverse", "noisy_worst"],
-        help="which wrong rows to pick first",
-    )
-    add("--max-steps", metavar="N", type=int, help="stop after this many steps")
-    add("--max-time", metavar="SECONDS", type=float, help="stop picking after this long")
-    add("--param", metavar="NAME=VALUE", action="append", default=[], help="any other parameter, such as C=10")
-    add_loss_arguments(parser)
+RECIPE_FLAGS = LOSS_FLAGS + under(
+    Purpose.TRAINING,
+    flag("--learner NAME", f"the kind of model to train: {', '.join(LEARNERS)} (default auto)", default="auto"),
+    flag("--prior F", "the share of rows to train on freely, which are not certified; the papers use 0", type=float),
+    flag(
+        "--select",
+        "certify the step with the tightest bound (the default), or the last one",
+        choices=["tightest", "final"],
+    ),
+    flag("--ranking RULE", f"which wrongly predicted rows to pick first: {', '.join(_RANKINGS)}", choices=_RANKINGS),
+    flag("--max-steps N", "stop picking rows after this many steps", type=int),
+    flag("--max-time SECONDS", "stop picking rows after this long", type=float),
+    flag(
+        "--vote", "with --learner gibbs: predict by majority vote, and certify that", action="store_const", const="vote"
+    ),
+    flag("--param NAME=VALUE", "set any other parameter, such as C=10; may be repeated", action="append", default=[]),
+)
 
 
 def wants_classes(arguments: argparse.Namespace, y: "np.ndarray", *, images: bool = False) -> bool:
@@ -48,8 +52,8 @@ def wants_classes(arguments: argparse.Namespace, y: "np.ndarray", *, images: boo
     import numpy as np
 
     losses = {arguments.loss, *(getattr(arguments, "claim", None) or ())}
-    real_flags = losses & set(_REGRESSION_LOSSES) or _any_given(arguments, "target_range", "tolerance", "interval")
-    class_flags = _any_given(arguments, "classes", "per_class", "positive", "threshold", "abstain", "sets") or (
+    real_flags = losses & set(_REGRESSION_LOSSES) or given_flags(arguments, ("target_range", "tolerance", "interval"))
+    class_flags = given_flags(arguments, ("classes", "per_class", "positive", "threshold", "abstain", "sets")) or (
         arguments.loss and not real_flags
     )
     if arguments.task == "regression" or (real_flags and not arguments.task):
@@ -77,10 +81,6 @@ def wants_classes(arguments: argparse.Namespace, y: "np.ndarray", *, images: boo
     return True
 
 
-def _any_given(arguments: argparse.Namespace, *flags: str) -> bool:
-    return any(getattr(arguments, flag, None) is not None for flag in flags)
-
-
 def request_for(arguments: argparse.Namespace, X: Any, y: "np.ndarray", *, images: bool) -> Request:
     from riskcert.data import inputs
 
@@ -95,9 +95,7 @@ def estimator_for(arguments: argparse.Namespace, request: Request, learner: str 
 
     learner = learner or arguments.learner
     estimator = preset(learner, request)
-    given = {
-        flag: (name, value) for flag, name in _PARAMETERS.items() if (value := getattr(arguments, flag)) is not None
-    }
+    given = {key: (name, value) for key, name in _PARAMETERS.items() if (value := getattr(arguments, key)) is not None}
     parameters = accepted(given | claim_parameters(arguments, request.task), estimator, request.task, learner)
     return with_parameters(estimator, parameters | dict(map(_parameter, arguments.param)))
 
@@ -105,13 +103,13 @@ def estimator_for(arguments: argparse.Namespace, request: Request, learner: str 
 def accepted(given: dict[str, tuple[str, Any]], estimator: Any, task: "Task", called: str) -> dict[str, Any]:
     """The parameters that these flags set. A flag that the estimator has no use for is an error."""
     known = estimator.get_params(deep=False)
-    for flag, (name, value) in given.items():
-        shown, kind = f"--{flag.replace('_', '-')}", "classification" if task.is_classification else "regression"
+    for key, (name, value) in given.items():
+        shown, kind = spelt(key), "classification" if task.is_classification else "regression"
         if name in known or value in ("zero_one", ("error",)):
             continue
-        if flag == "select":
+        if key == "select":
             note(f"--select is ignored: {called} has no checkpoints to choose from.")
-        elif flag in _NAMED_CLAIMS and not known.keys() & {"threshold", "interval"}:
+        elif key in _NAMED_CLAIMS and not known.keys() & {"threshold", "interval"}:
             raise RiskcertError(
                 f"{shown} needs a hold-out or stable picks, and no theorem covers it for {called}. "
                 "Use a Pick-to-Learn learner such as the default, or certify the model on fresh rows."

@@ -4,8 +4,15 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from riskcert.cli.flags import (
+    ARCHIVE,
+    Purpose,
+    add_flags,
+    flag,
+    under,
+)
 from riskcert.cli.output import note, print_data
-from riskcert.cli.reading import add_reading_arguments, read_options
+from riskcert.cli.reading import READING_FLAGS, read_options
 from riskcert.errors import RiskcertError, malformed
 
 if TYPE_CHECKING:
@@ -15,16 +22,26 @@ _RULE_MODELS = ("riskcert.SetCoveringMachine", "riskcert.CompressedTreeClassifie
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("file", metavar="FILE", help="the archive written by fit or certify")
-    add("--out", metavar="FILE", help="the file to write; without it, Markdown goes to stdout")
-    add("--format", choices=["html", "markdown"], help="a page, or a section for a model card (the default for .md)")
-    add("--data", metavar="NAME", help="the data file's name, for the command that verifies the certificate")
-    add("--against", metavar="NAME", help="the name of the old model's file, likewise")
-    add("--unlabelled", metavar="NAME", help="the name of the file of unlabelled rows, likewise")
-    add("--no-data", action="store_true", help="leave out the picked rows, images and rules")
-    add("--holdout", metavar="DATA", help="train an 80/20 hold-out on the same data, and show it for comparison")
-    add_reading_arguments(parser, task=False)
+    add_flags(
+        parser,
+        ARCHIVE,
+        flag("--out FILE", "the file to write; without it, Markdown goes to standard output"),
+        flag(
+            "--format", "a web page, or a section for a model card (the default for .md)", choices=["html", "markdown"]
+        ),
+        flag("--no-data", "leave out the training rows, images and rules that the page would show"),
+        *under(
+            Purpose.TESTING,
+            flag("--holdout DATA", "train on an 80/20 split of the same data, and show its bound for comparison"),
+        ),
+        *under(
+            Purpose.OUTPUT,
+            flag("--data NAME", "the data file's name, to show in the page's verify command"),
+            flag("--against NAME", "the name of the old model's file, to show in that command"),
+            flag("--unlabelled NAME", "the name of the file of unlabelled rows, to show in that command"),
+        ),
+        *READING_FLAGS,
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -4,26 +4,45 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
+from riskcert.cli.flags import (
+    JSON,
+    Purpose,
+    add_flags,
+    flag,
+    under,
+)
 from riskcert.cli.output import note, print_json, say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "--preset", choices=("reduced", "full"), default="reduced",
-        help="reduced (the default) has small grids and takes about two hours on one core; full has the paper's grids "
-        "and five seeds, and needs a GPU for days",
-    )  # fmt: skip
-    add("--tables", nargs="+", type=int, default=(), metavar="N", help="of 1, 2, 3, 6, 7, 8, 9 and 10; default: all")
-    add("--figures", nargs="+", type=int, default=(), metavar="N", help="of 1 and 2; default: both, with Table 1")
-    add("--datasets", nargs="+", default=(), metavar="NAME", help="such as mnist08, mnist or concrete")
-    add("--seeds", nargs="+", type=int, default=(), metavar="S", help="the paper's are 1 2 3 4 42")
-    add(
-        "--out", type=Path, default=Path("reproduction"), metavar="FOLDER",
-        help="keeps each finished run, the tables and the figures; run again to resume (default: %(default)s)",
-    )  # fmt: skip
-    add("--no-train", action="store_true", help="only report the runs that FOLDER holds")
-    add("--json", action="store_true", help="print one JSON object")
+    some = {"action": "store", "default": ()}
+    add_flags(
+        parser,
+        flag(
+            "--preset",
+            "reduced (the default) has small grids and takes about two hours on one core; full has the paper's grids "
+            "and five seeds, and needs a GPU for days",
+            choices=("reduced", "full"),
+            default="reduced",
+        ),
+        flag(
+            "--tables N...",
+            "which of the paper's tables 1, 2, 3, 6, 7, 8, 9 and 10 to run (default: all)",
+            type=int,
+            **some,
+        ),
+        flag("--figures N...", "which of its figures 1 and 2 to draw (default: both, with Table 1)", type=int, **some),
+        flag("--datasets NAME...", "run only these data sets, such as mnist08, mnist or concrete", **some),
+        flag("--seeds S...", "the seeds to run; the paper's are 1 2 3 4 42", type=int, **some),
+        flag(
+            "--out FOLDER",
+            "the folder for the runs, tables and figures; run again to resume (default: reproduction)",
+            type=Path,
+            default=Path("reproduction"),
+        ),
+        *under(Purpose.OUTPUT, flag("--no-train", "train nothing, and report the runs that FOLDER holds")),
+        JSON,
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -11,6 +11,7 @@ import argparse
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from riskcert.cli.flags import Purpose, flag, under
 from riskcert.errors import RiskcertError
 
 if TYPE_CHECKING:
@@ -22,25 +23,7 @@ if TYPE_CHECKING:
 
 _COLUMNS = {"weight": "weights", "strata": "strata", "time": "time"}  # flag: keyword
 _SETTINGS = ("max_group_size", "max_weight", "prevalence", "since", "independent")
-
-
-def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group(
-        "how the rows were drawn", "By default they are independent draws, and copies of a row count once."
-    ).add_argument
-    add("--group", metavar="COL", help="a column, such as a patient's number, whose rows are one unit")
-    add("--max-group-size", metavar="N", type=int, help="no group can be larger; the claims then pool all rows")
-    add("--weight", metavar="COL", help="each row was kept with a probability proportional to 1 / this column")
-    add("--max-weight", metavar="W", type=float, help="the largest weight that any row could have had")
-    add("--strata", metavar="COL", help="a set number of rows was drawn for each value of this column")
-    add(
-        "--stratum-share", metavar="VALUE=SHARE", type=_share, nargs="+", action="extend",
-        help="each stratum's share of the population",
-    )  # fmt: skip
-    add("--prevalence", metavar="P", type=float, help="the positive class's share of the population")
-    add("--time", metavar="COL", help="when each row was collected; only the latest rows are certified")
-    add("--since", metavar="VALUE", help="certify the rows from this time on (default: the latest fifth)")
-    add("--independent", action="store_true", help="the rows are independent draws as they stand, copies included")
+NEED_A_COLUMN = ("group", "stratum_share", *_COLUMNS, "max_group_size", "max_weight", "since")
 
 
 def _share(text: str) -> tuple[str, float]:
@@ -53,15 +36,23 @@ def _share(text: str) -> tuple[str, float]:
     raise argparse.ArgumentTypeError(f"{text!r} is not a stratum with its share, such as high=0.01")
 
 
-def sampling_flags(arguments: argparse.Namespace) -> list[str]:
-    """Those that were given, for a command that must refuse some."""
-    names = ("group", "stratum_share", *_COLUMNS, *_SETTINGS)
-    given = [name for name in names if (value := getattr(arguments, name, None)) is not None and value is not False]
-    return [f"--{name.replace('_', '-')}" for name in given]
+SAMPLING_FLAGS = under(
+    Purpose.SAMPLING,
+    flag("--group COL", "rows with the same value here, such as a patient's number, count as one unit"),
+    flag("--max-group-size N", "no group could have had more rows than this; the claims then pool all rows", type=int),
+    flag("--weight COL", "a sampling weight: each row was kept with a probability proportional to 1 / its weight"),
+    flag("--max-weight W", "the largest weight that any row could have had", type=float),
+    flag("--strata COL", "a set number of rows was drawn for each value of this column"),
+    flag("--stratum-share VALUE=SHARE...", "each stratum's share of the population, such as high=0.01", type=_share),
+    flag("--prevalence P", "the positive class's share of the population, if the rows were drawn by class", type=float),
+    flag("--time COL", "the column that says when each row was collected; only the latest rows are certified"),
+    flag("--since VALUE", "with --time: certify the rows from this time on (default: the latest fifth)"),
+    flag("--independent", "the rows are independent draws as they stand, so count copies of a row too"),
+)
 
 
 def _columns(arguments: argparse.Namespace) -> dict[str, str]:
-    return {keyword: name for flag, keyword in _COLUMNS.items() if (name := getattr(arguments, flag, None))}
+    return {keyword: name for key, keyword in _COLUMNS.items() if (name := getattr(arguments, key, None))}
 
 
 def with_sampling_columns(options: "ReadOptions", arguments: argparse.Namespace) -> "ReadOptions":

@@ -4,10 +4,17 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from riskcert.cli.gate import add_result_arguments, certificate_json, check_requirement, passes_gate, requirements_of
+from riskcert.cli.flags import (
+    OUT_OF_CORE,
+    SCHEDULER,
+    TRAINING_DATA,
+    add_flags,
+    flag,
+)
+from riskcert.cli.gate import RESULT_FLAGS, certificate_json, check_requirement, passes_gate, requirements_of
 from riskcert.cli.output import note, print_json, say
-from riskcert.cli.reading import add_reading_arguments
-from riskcert.cli.recipe import add_recipe_arguments, estimator_for, request_for
+from riskcert.cli.reading import FIRST_READING_FLAGS
+from riskcert.cli.recipe import RECIPE_FLAGS, estimator_for, request_for
 from riskcert.errors import RiskcertError
 
 if TYPE_CHECKING:
@@ -15,17 +22,20 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("grid", metavar="GRID", help='a TOML file: [grid], then lines such as learner = ["svm", "forest"]')
-    add("data", metavar="DATA", help="the data, as for fit")
-    add("--results", metavar="DIR", help="where runs are kept as they finish (default: GRID's name with -results)")
-    add("--out", metavar="FILE", help="also save the winner here")
-    add("--jobs", metavar="N", type=int, default=-1, help="how many runs at once (default: one for each core)")
-    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
-    add("--out-of-core", action="store_true", help="keep Parquet data on disk")
-    add_result_arguments(parser)
-    add_reading_arguments(parser, task=True)
-    add_recipe_arguments(parser)
+    add_flags(
+        parser,
+        flag("grid GRID", 'a TOML file with [grid], then lines such as learner = ["svm", "forest"]'),
+        TRAINING_DATA,
+        flag("--out FILE", "also save the run with the tightest bound here"),
+        flag("--results DIR", "the folder that keeps each finished run (default: GRID's name with -results)"),
+        flag("--jobs N", "how many runs to make at once (default: one for each core)", type=int, default=-1),
+        SCHEDULER,
+        OUT_OF_CORE,
+        *RESULT_FLAGS,
+        *FIRST_READING_FLAGS,
+        *RECIPE_FLAGS,
+        first=("--target",),
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from riskcert.cli import sampling
 from riskcert.cli.claims import declarations_of
+from riskcert.cli.flags import Purpose, flag, given_flags, under
 from riskcert.cli.gate import certificate_json, passes_gate, requirements_of
 from riskcert.cli.output import note, print_json, say
 from riskcert.cli.reading import read_options
@@ -33,31 +34,26 @@ _KEYWORDS = {"range": "value_range", "claim": "claims", "seed": "random_state"}
 _PASSED_ON = (*_KEYWORDS, "lower_is_better", "quantile", "delta", "grid_size", "gap", "two_sided")
 
 
-def add_value_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "more", metavar="LOG", nargs="*", default=[], help="if DATA is an evaluation log: other models' logs"
-    )
-    add = parser.add_argument_group("any value", "A number for each row, or an evaluation log as DATA.").add_argument
-    add("--value", metavar="COL", nargs="+", action="extend", help="a column for each model; in a log, the scorer")
-    add("--range", metavar=("LO", "HI"), type=float, nargs=2, help="the values' range, known beforehand (default 0 1)")
-    add("--lower-is-better", action="store_const", const=True, help="give an upper limit, as for a cost")
-    add("--quantile", metavar="P", type=float, help="limit this quantile, such as 0.95, in place of the mean")
-    add("--judge", metavar="COL", help="a judge's value for all rows, where --value has the true one for a random few")
-
-
-def _given(arguments: argparse.Namespace, names: tuple[str, ...]) -> list[str]:
-    return [f"--{name.replace('_', '-')}" for name in names if getattr(arguments, name, None) not in (None, [])]
+VALUE_FLAGS = under(
+    Purpose.VALUES,
+    flag("more LOG", "if DATA is an evaluation log: the logs of other models", nargs="*", default=[]),
+    flag("--value COL...", "certify the mean of this column (give one for each model), or of this scorer in a log"),
+    flag("--range LO HI", "the range of the values, known before seeing the data (default 0 1)", type=float),
+    flag("--lower-is-better", "certify an upper limit, as for a cost, in place of a lower one", default=None),
+    flag("--quantile P", "certify this quantile, such as 0.95, in place of the mean", type=float),
+    flag("--judge COL", "a judge's estimate for every row, where --value has the true value for a random few"),
+)
 
 
 def is_about_values(arguments: argparse.Namespace) -> bool:
     """Without a model, predictions or scores, DATA can only be values or a log."""
-    return bool(_given(arguments, OWN_FLAGS)) or not _given(
+    return bool(given_flags(arguments, OWN_FLAGS)) or not given_flags(
         arguments, ("model", "predictions", "scores", "surrogate", "target")
     )
 
 
 def check_flags(arguments: argparse.Namespace) -> None:
-    if refused := _given(arguments, _FOR_MODELS):
+    if refused := given_flags(arguments, _FOR_MODELS):
         raise RiskcertError(
             f"{refused[0]} is for a model or its predictions, in one file. It does not go with several files, --value, "
             "--range, --lower-is-better, --quantile, --judge or an evaluation log. Leave out one or the other."
@@ -155,7 +151,7 @@ def _of_logs(arguments: argparse.Namespace, logs: dict[str, "EvaluationLog"]) ->
     from riskcert.workflows import log_tables
     from riskcert.workflows.values import Source
 
-    if refused := _given(arguments, _FOR_TABLES):
+    if refused := given_flags(arguments, _FOR_TABLES):
         raise RiskcertError(
             f"{refused[0]} is for a table, and this is an evaluation log. Save its scores as a table first."
         )

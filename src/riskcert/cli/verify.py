@@ -7,10 +7,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from riskcert.cli import values
-from riskcert.cli.gate import add_result_arguments, certificate_json, check_requirement, passes_gate, requirements_of
+from riskcert.cli.flags import (
+    AGAINST_AGAIN,
+    ALLOW_PICKLE,
+    NO_LIMITS,
+    Purpose,
+    add_flags,
+    flag,
+    under,
+)
+from riskcert.cli.gate import RESULT_FLAGS, certificate_json, check_requirement, passes_gate, requirements_of
 from riskcert.cli.output import note, print_json, say
 from riskcert.cli.plan import read_plan
-from riskcert.cli.reading import add_reading_arguments, read_options
+from riskcert.cli.reading import READING_FLAGS, read_options
 from riskcert.cli.sampling import observe_again_arguments
 from riskcert.errors import RiskcertError
 
@@ -21,25 +30,38 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("file", metavar="FILE", nargs="?", help="the archive written by fit or certify")
-    add(
-        "--data", metavar="DATA", required=True, nargs="+", help="the rows that it was issued on, in order; or the logs"
+    add_flags(
+        parser,
+        flag("file FILE", "the archive that fit or certify saved", nargs="?"),
+        flag(
+            "--data DATA...",
+            "the rows that the certificate was issued on, in the same order; or the evaluation logs",
+            required=True,
+            action="store",
+        ),
+        *under(
+            Purpose.MODEL,
+            flag("--model FILE", "the certified model's file, or the archive that a certificate was exported from"),
+            flag(
+                "--unlabelled DATA",
+                "for a certificate by a surrogate: the unlabelled rows, while --data has the labelled ones",
+            ),
+        ),
+        AGAINST_AGAIN,
+        *RESULT_FLAGS,
+        *under(
+            Purpose.GATE,
+            flag(
+                "--plan FILE", "exit with status 1 unless the certificate follows this plan and meets its requirements"
+            ),
+            flag("--delta D", "exit with status 1 if the chance that the certificate is false is above D", type=float),
+            flag("--loss L", "exit with status 1 if the certificate is about another loss"),
+        ),
+        ALLOW_PICKLE,
+        NO_LIMITS,
+        *READING_FLAGS,
+        first=("--data", "--require"),
     )
-    add("--model", metavar="FILE", help="the certified model's file, or the archive that a certificate came from")
-    add("--against", metavar="FILE_OR_COL", help="the old model, if the certificate compares with one")
-    add(
-        "--unlabelled",
-        metavar="DATA",
-        help="for a certificate by a surrogate: the unlabelled rows; --data is the labelled ones",
-    )
-    add("--plan", metavar="FILE", help="fail unless the certificate is exactly this plan, and meets its requirements")
-    add("--allow-pickle", action="store_true", help="open a pickled model, which runs any code that the file holds")
-    add("--no-limits", action="store_true", help="allow a very costly recipe, from a file that you trust")
-    add("--delta", metavar="D", type=float, help="exit with status 1 if the certificate's δ is above this")
-    add("--loss", metavar="L", help="exit with status 1 if the certificate is about another loss")
-    add_result_arguments(parser)
-    add_reading_arguments(parser, task=False)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from riskcert.cli.reading import add_reading_arguments, read_options
+from riskcert.cli.flags import add_flags
+from riskcert.cli.reading import FIRST_READING_FLAGS, read_options
 from riskcert.errors import RiskcertError
 from riskcert.io.sources import ReadOptions, check_labels, read_like, reading_for_columns
 
@@ -156,7 +157,7 @@ def test_unknown_labels():
 
 def test_flags_become_options():
     parser = argparse.ArgumentParser()
-    add_reading_arguments(parser, task=True)
+    add_flags(parser, *FIRST_READING_FLAGS)
     assert read_options(parser.parse_args([])) == ReadOptions()
     arguments = parser.parse_args(
         ["--target", "-1", "--drop", "a", "b", "--drop", "c", "--header", "2", "--label-map", "<=5.", "<=5"]
