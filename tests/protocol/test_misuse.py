@@ -25,6 +25,7 @@ from riskcert import (
     P2LRegressor,
     RiskcertError,
     RiskcertWarning,
+    certify_predictions,
     load,
     machine,
     save,
@@ -258,3 +259,19 @@ def test_output_that_cannot_be_written_is_no_verdict(redirection):
     command = f"'{sys.executable}' -m riskcert bound holdout --n 10 --errors 0 {redirection}"
     finished = subprocess.run(command, shell=True, capture_output=True, text=True)
     assert (finished.returncode, "Traceback" in finished.stderr) == (2, False)
+
+
+def test_the_auc_is_refused_where_the_other_classes_are_several_strata():
+    # Class 0 outscores only class 1, which is most of the other rows and a ninth of the other people.
+    y = np.repeat([0, 1, 2], [200, 200, 20])
+    score = np.array([0.5, 0.1, 0.8])[y]
+    options = {"claims": ["auc"], "positive": 0, "strata": y, "stratum_shares": {0: 0.1, 1: 0.1, 2: 0.8}}
+    with pytest.raises(RiskcertError, match="two classes"):
+        certify_predictions(y, scores=np.column_stack([score, (1 - score) / 2, (1 - score) / 2]), **options)
+
+
+def test_an_unbounded_loss_has_no_limit_in_a_subgroup_without_certified_rows():
+    rng = np.random.default_rng(0)
+    model = P2LRegressor(Ridge(), sigma=100, prior_fraction=0.9, by=["site"], max_steps=0)
+    with pytest.raises(RiskcertError, match="no worst case"):
+        model.fit(rng.normal(size=(200, 1)), 100 * rng.normal(size=200), subgroups={"site": np.arange(200).clip(0, 5)})

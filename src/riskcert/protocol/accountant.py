@@ -92,6 +92,8 @@ class Accountant:
         """Refuse what no theorem covers. It reads no result, so it can be called before any work."""
         sampling, holdout = self.sampling, "Set prior rows aside, and leave select and max_steps at their defaults."
         unequal = sampling.is_weighted
+        # The AUC sets one class against the rest. If the rest are several strata, they are not mixed in their shares.
+        two_classes = sampling.strata_are_classes and len(sampling.stratum_shares) == 2
         for metric in metrics:
             if with_picks and sampling.grouped and (metric.is_conditional or metric.target or metric.parts):
                 raise RiskcertError(
@@ -102,10 +104,10 @@ class Accountant:
                 raise RiskcertError(
                     f"No theorem covers the AUC after picks, since it is a mean over pairs of rows. {holdout}"
                 )
-            if metric.name == "auc" and (sampling.grouped or (unequal and not sampling.strata_are_classes)):
+            if metric.name == "auc" and (sampling.grouped or (unequal and not two_classes)):
                 raise RiskcertError(
-                    "The AUC needs independent rows of equal weight within each class, so it has no theorem with "
-                    "groups, weights or strata other than the classes. Claim recall and false_alarms instead."
+                    "The AUC needs independent rows of equal weight on each side, so it has no theorem with groups, "
+                    "weights, or strata other than two classes. Claim recall and false_alarms instead."
                 )
             if (metric.name == "gap" or metric.judged) and unequal:
                 raise RiskcertError(
@@ -153,6 +155,11 @@ class Accountant:
         shares, k = self._shares(metric), self._picks(metric, tally, evidence)
         self._check_strata(metric, tally)
         if not tally.units + k or (metric.reads_prediction and not tally.units):
+            if metric.loss.sigma is not None:
+                raise RiskcertError(
+                    f"No certified row counts for the {metric.words} where {dict(metric.where)}, and a loss with no "
+                    "range has no worst case to state. Merge the small subgroups, or declare a range."
+                )
             return [(NO_ROWS, {})]
         if isinstance(evidence, StoppedEarly):
             return [self._stopped_early(metric, tally, evidence)]
