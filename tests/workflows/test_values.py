@@ -79,6 +79,13 @@ def test_a_requirement_holds_for_every_model():
     models = {"new": DICE, "old": OLD}
     assert not certify_values(models, plan=Plan({"mean": 0.7})).meets_requirements()
     assert certify_values(models, plan=Plan({"mean": 0.6})).meets_requirements()
+    site = PATIENTS % 2
+    assert not certify_values({"even": DICE, "uneven": site}, by=site, plan=Plan({"gap": 0.2})).meets_requirements()
+    assert certify_values(models, by=site, plan=Plan({"gap": 0.2})).meets_requirements()
+
+
+def test_a_masked_value_is_missing():
+    assert certify_values(np.ma.masked_where(DICE < 0.7, DICE)).bound == certify_values(DICE * (DICE >= 0.7)).bound
 
 
 def test_a_function_is_asked_only_until_the_requirement_is_met():

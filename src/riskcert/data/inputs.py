@@ -171,6 +171,9 @@ def as_array(values: Any, *, keep_text: bool = False) -> np.ndarray:
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         values = (values.float() if "bfloat16" in str(values.dtype) else values).numpy()
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():  # NumPy would give the values under the mask
+        missing: Any = np.nan if values.dtype.kind in "biuf" else None
+        values = np.where(values.mask, missing, values.data)
     try:
         array = np.asarray(values)
     except ValueError as error:

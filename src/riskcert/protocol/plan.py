@@ -75,11 +75,10 @@ def required_of(claims: Sequence[Claim], requirements: Mapping[str, float]) -> l
     """Each claim's limit. A metric's requirement holds for all of its claims, in every class and subgroup."""
     if (gap := requirements.get("gap", 0)) > 1 and any(one.metric == "gap" and one.is_rate for one in claims):
         raise RiskcertError(f"The requirement on gap is a fraction: write {gap:g}% as {gap / 100:g}.")
-    limits = []
+    # Several models' values are all held to it. A second predictor of one model, such as its vote, is not.
+    limits, of_values = [], any(one.metric in METRICS and METRICS[one.metric].task == VALUES for one in claims)
     for at, claim in enumerate(claims):
         natural = claim.side == next(one.side for one in claims if one.metric == claim.metric)  # not its other side
-        # Several models' values are all held to it. A second predictor of one model, such as its vote, is not.
-        of_values = claim.metric in METRICS and METRICS[claim.metric].task == VALUES
         names = [
             *([claim.metric] if natural and (of_values or claim.predictor == claims[0].predictor) else []),
             *([FIRST_CLAIM] * (not at)),
