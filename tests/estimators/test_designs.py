@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from archives import edited
 from scipy.optimize import linprog
 from scipy.stats import binom
 from sklearn.svm import OneClassSVM
@@ -357,3 +358,34 @@ def test_an_anomaly_detector_is_sent_to_pick_region():
     detector = OneClassSVM(nu=0.1)
     region = pick_region(POINTS, detector.fit, lambda svm, rows: -svm.decision_function(rows), coverage=0.9)
     assert region.losses(uniform(2000, 1)).mean() < 0.1
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [np.array, pd.DataFrame, pl.DataFrame, list, lambda x: x[:, 0].tolist(), lambda x: pd.Series(x[:, 0]),
+     lambda x: [{"wind": one} for one in x]],
+)  # fmt: skip
+def test_copied_examples_do_not_pass_for_draws(wrap):
+    code = {"fit": len, "violation": lambda _, some: np.zeros(len(some))}
+    resampled = wrap(POINTS[np.random.default_rng(0).integers(50, size=500)])
+    with pytest.raises(RiskcertError, match="Only 50 of the 500"):
+        pick_to_learn(resampled, **code)
+    with pytest.raises(RiskcertError, match="independent=True"):
+        pick_region(resampled, *code.values())
+    declared = pick_to_learn(resampled, **code, independent=True).certificate
+    assert "declared_independent" in [one.code for one in declared.assumption_codes]
+    assert pick_to_learn(wrap(POINTS[[*range(100), 0]]), **code).certificate.rows == 101
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda document: document["sampling"].update(max_weight=3.0),
+        lambda document: document.update(groups=10),
+        lambda document: document["message"].update(better_than=[["a", "b"]]),
+        lambda document: document["assumption_codes"].pop(),
+    ],
+)
+def test_an_edited_design_does_not_verify(edit, tmp_path):
+    save(RUNS["plain"](), tmp_path / "d")
+    assert not verify(edited(tmp_path / "d", edit), POINTS, fit=corner, violation=beyond)

@@ -17,6 +17,10 @@ from riskcert.data.columns import plain_column
 from riskcert.data.layout import Layout
 from riskcert.data.rows import RowSource, count_rows, is_pandas, is_polars, is_sparse, take
 
+# A few examples come up twice by chance, as when sums are drawn at random. Where the average one is there more often
+# than this, they were repeated on purpose.
+REPEATS_BY_CHANCE = 1.1
+
 _CELLS_PER_SLICE = 1 << 17
 _SAMPLE_ROWS, _SAMPLE_CELLS = 5_000, 1 << 21
 _MOST_COLUMNS_JUDGED = 2_000

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data.copies import REPEATS_BY_CHANCE, find_copies
 from riskcert.data.rows import count_rows, is_pandas, is_polars, is_sparse, private_copy
 from riskcert.errors import RiskcertError
 
@@ -55,6 +56,25 @@ class Examples:
                 return some
         # A frame keeps its index, since the user's functions may read it.
         return private_copy(getattr(self.items, "iloc", self.items)[positions])
+
+    def check_not_copied(self) -> None:
+        """Copies would pass for further draws, so ten of each example would make a bound ten times too small."""
+        rows = self.items
+        if not (is_pandas(rows) or is_polars(rows) or is_sparse(rows)):
+            if all(isinstance(item, numbers.Real) for item in rows):
+                rows = np.array(rows, dtype=float)
+            elif not self.digest_is_whole:  # what cannot be read cannot be compared
+                return
+            elif not (isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"):
+                rows = np.array([digest.hex() for digest in map(_Hasher().of, rows)], dtype=object)
+            rows = rows.reshape(len(rows), -1)
+        copies = find_copies(rows, None, None, None)
+        if copies is not None and np.bincount(copies)[copies].mean() > REPEATS_BY_CHANCE:
+            raise RiskcertError(
+                f"Only {copies.max() + 1:,} of the {len(self):,} examples are distinct, which chance does not explain. "
+                "If they were copied or resampled, give each one once. If equal examples are separate draws, as "
+                "rounded measurements can be, say so with independent=True."
+            )
 
     @property
     def can_key_a_shuffle(self) -> bool:

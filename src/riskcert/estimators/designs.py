@@ -6,7 +6,7 @@ import platform
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,10 +21,8 @@ from riskcert.protocol.budget import Budget
 from riskcert.protocol.certificate import Certificate, Step
 from riskcert.protocol.parameters import check_between, check_choice, check_whole
 from riskcert.protocol.remarks import Remark, remark
+from riskcert.protocol.sampling import PLAIN
 from riskcert.protocol.seeds import run_key
-
-if TYPE_CHECKING:
-    from riskcert.io.archive import Archive
 
 DESIGN, REGION = "riskcert.pick_to_learn", "riskcert.pick_region"
 _MEASURES = {DESIGN: "violation", REGION: "score"}
@@ -61,14 +59,6 @@ class Design:
         """For each new example, 1 if the design violates it or the region misses it, and otherwise 0."""
         return (self.values(examples) > self.level).astype(np.float64)
 
-    def to_archive(self, rows: bool | None) -> "Archive":
-        """What `save` writes: the certificate alone, with no example and no model."""
-        from riskcert.io.archive import Archive
-
-        if rows:
-            raise RiskcertError("The archive of a design never holds examples. Leave out rows=.")
-        return Archive(self.certificate)
-
     def __str__(self) -> str:
         return str(self.certificate)
 
@@ -82,6 +72,7 @@ def pick_to_learn(
     prior_fraction: float | str = "auto",
     target_risk: float | None = None,
     exact_solver: bool = False,
+    independent: bool = False,
     grid_size: int = 1,
     random_state: int | None = 0,
     progress: Callable[[Step], None] | None = None,
@@ -106,6 +97,8 @@ def pick_to_learn(
     exact_solver : bool
         Your word that `fit` returns the one best solution, by a fixed objective, among those that satisfy its
         examples. Picks that turn out to be redundant are then dropped.
+    independent : bool
+        Your word that equal examples are separate draws. Without it, more copies than chance explains are an error.
     grid_size : int
         How many attempts are being made on these examples in all. Each gets an equal share of δ.
     random_state : int or None
@@ -135,7 +128,7 @@ def pick_to_learn(
     if isinstance(prior_fraction, str) and prior_fraction == "auto":
         prior_fraction = 0.0 if exact_solver else 0.2
     own = {"target_risk": target_risk, "exact_solver": exact_solver, "prior_fraction": prior_fraction}
-    common = {"delta": delta, "grid_size": grid_size, "random_state": random_state}
+    common = {"delta": delta, "independent": independent, "grid_size": grid_size, "random_state": random_state}
     return _issue(DESIGN, own | common, examples, {"fit": fit, "violation": violation}, progress)
 
 
@@ -149,6 +142,7 @@ def pick_region(
     prior_fraction: float = 0.1,
     batch_size: int = 1,
     max_picks: int | None = None,
+    independent: bool = False,
     grid_size: int = 1,
     random_state: int | None = 0,
     progress: Callable[[Step], None] | None = None,
@@ -157,7 +151,7 @@ def pick_region(
 
     Parameters
     ----------
-    examples, fit, delta, grid_size, random_state, progress
+    examples, fit, delta, independent, grid_size, random_state, progress
         As for `pick_to_learn`.
     score : callable
         `score(model, examples)` returns a number for each example, which is higher the further out it lies.
@@ -189,7 +183,7 @@ def pick_region(
     ['With 99% confidence, the coverage of the region on new data is at least 95%.']
     """
     own = {"coverage": coverage, "prior_fraction": prior_fraction, "batch_size": batch_size, "max_picks": max_picks}
-    common = {"delta": delta, "grid_size": grid_size, "random_state": random_state}
+    common = {"delta": delta, "independent": independent, "grid_size": grid_size, "random_state": random_state}
     return _issue(REGION, own | common, examples, {"fit": fit, "score": score}, progress)
 
 
@@ -242,6 +236,9 @@ def solver_of(recipe: Mapping[str, Any], examples: Examples, code: Mapping[str, 
     check_choice("exact_solver", exact := parameters.get("exact_solver", False), (False, True))
     check_whole("batch_size", batch_size := parameters.get("batch_size", 1), 1)
     check_whole("max_picks", max_picks := parameters.get("max_picks"), 0, optional=True)
+    check_choice("independent", parameters["independent"], (False, True))
+    if not parameters["independent"]:
+        examples.check_not_copied()
     aim = "coverage" if recipe["class"] == REGION else "target_risk"
     if parameters[aim] is not None or aim == "coverage":
         check_between(aim, parameters[aim], 0, 1, with_low=False)
@@ -263,6 +260,7 @@ def assumptions_of(recipe: Mapping[str, Any], key: str | None) -> tuple[Remark, 
         remark("recipe_fixed") if count == 1 else remark("one_of_recipes", count=count),
         remark("functions_fixed", name=_MEASURES[recipe["class"]]),
         *[remark("exact_solver")] * bool(parameters.get("exact_solver")),
+        *[remark("declared_independent")] * parameters["independent"],
         *[remark("fresh_key")] * (key is not None),
     )
 
@@ -287,6 +285,8 @@ def solver_for(certificate: Certificate, raw: Any, code: Mapping[str, Any]) -> S
     examples = Examples(raw)
     if (examples.digest, len(examples)) != (certificate.data_digest, certificate.rows):
         raise RiskcertError("The digest differs: a value, a type or the order of the examples is not as certified.")
+    if (certificate.sampling, certificate.groups, certificate.task) != (PLAIN, None, TASK):
+        raise RiskcertError("A design is certified on plain independent examples, but this one says otherwise.")
     if (certificate.message["key"] is None) != examples.can_key_a_shuffle:
         raise RiskcertError("The key behind the split is not of the kind that these examples need.")
     return solver_of(certificate.recipe, examples, code, certificate.message["key"])

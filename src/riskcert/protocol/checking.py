@@ -36,6 +36,8 @@ def check_claims(
     """The other arguments are what the recipe and the data give here."""
     if certificate.delta != delta or len(found) != len(certificate.claims):
         raise RiskcertError("The certificate's δ or its list of claims is not that of its recipe.")
+    if "better_than" in certificate.message and not certificate.is_about_values:
+        raise RiskcertError("The certificate ranks models, which its recipe does not do.")
     if any(one not in certificate.assumption_codes for one in assumptions):
         raise RiskcertError("The certificate leaves out an assumption that its recipe makes.")
     for own, stated in zip(found, certificate.claims, strict=True):

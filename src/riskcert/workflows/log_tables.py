@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data.copies import REPEATS_BY_CHANCE
 from riskcert.errors import RiskcertError
 from riskcert.io.logs import Answer, EvaluationLog
 from riskcert.io.sources.wording import listed
 from riskcert.protocol.remarks import Remark, remark
-
-# A few questions come up twice by chance, as when sums are drawn at random. Past this mean number of ids for an id's
-# question, the data set was repeated on purpose.
-_REPEATS_BY_CHANCE = 1.1
 
 Questions = dict[str, list[Answer]]
 
@@ -112,7 +109,7 @@ def _units(answers: Sequence[Answer], group: str | None, *, independent: bool) -
     """Each answer's group, or None if each is a unit by itself; and a note if ids were merged."""
     keys, notes = [answer.question for answer in answers], []
     ids = Counter({answer.question: answer.content for answer in answers}.values())
-    if not independent and sum(count**2 for count in ids.values()) > _REPEATS_BY_CHANCE * ids.total():
+    if not independent and sum(count**2 for count in ids.values()) > REPEATS_BY_CHANCE * ids.total():
         keys = [answer.content for answer in answers]
         notes = [remark("repeated_questions", ids=f"{ids.total():,}", distinct=f"{len(ids):,}")]
     if group is None:

@@ -29,10 +29,7 @@ FORMAT, FORMAT_VERSION = "riskcert", 3
 
 @dataclass(frozen=True, eq=False)
 class Archive:
-    """A certificate, with whatever else its subject needs. `Archive(certificate)` is a whole archive.
-
-    `save` writes any object whose method `to_archive(rows)` gives one of these, where `rows` is as for `save`.
-    """
+    """A certificate, with whatever else its subject needs. `Archive(certificate)` is a whole archive."""
 
     certificate: Certificate
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)  # a stored model, a model's file, or answers
