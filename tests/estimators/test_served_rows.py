@@ -31,12 +31,8 @@ def write(name, cells, separator=","):
 
 
 def fit_by_command(flags=""):
-    assert (
-        main(
-            f"fit rows.csv --target y --learner tree --prior 0.5 --max-steps 0 --independent --out m.riskcert {flags}".split()
-        )
-        == 0
-    )
+    line = f"fit rows.csv --target y --learner tree --prior 0.5 --max-steps 0 --independent --out m.riskcert {flags}"
+    assert main(line.split()) == 0
     return load("m.riskcert")
 
 
