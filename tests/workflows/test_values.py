@@ -3,8 +3,10 @@ from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
+from archives import edited
 from scipy import stats
 
 from riskcert import Plan, RiskcertError, RiskcertWarning, bounds, certify_values, save, verify
@@ -17,6 +19,12 @@ RIGHT = dict(zip(QUESTIONS, RNG.random(2000) < 0.9, strict=True))
 
 def grade(batch):
     return [RIGHT[question] for question in batch]
+
+
+@pytest.fixture(autouse=True)
+def seeded_fresh_keys(monkeypatch):
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr("secrets.token_hex", lambda size: rng.bytes(size).hex())
 
 
 def test_limits_are_in_the_values_own_units():
@@ -137,6 +145,45 @@ def test_an_interrupted_function_goes_on_from_its_journal(tmp_path):
     assert sorted(asked) == sorted(QUESTIONS[:200])
     with pytest.raises(RiskcertError, match="another function"):
         certify_values(grade, **options)
+
+
+def test_a_journal_never_gives_one_example_the_answer_of_another(tmp_path):
+    values, asked = 1.0 * (np.arange(400) < 200), []
+
+    def lookup(batch):
+        asked.extend(batch)
+        return values[batch]
+
+    options = {"examples": range(400), "time": np.arange(400), "batch_size": 20, "journal": tmp_path / "timed"}
+    certify_values(lookup, since=0, **options)
+    with pytest.raises(RiskcertError, match="not the journal of this run"):
+        certify_values(lookup, since=200, **options)
+
+    options = {"examples": range(400), "stop_early": True, "plan": Plan({"mean": 0.2}), "journal": tmp_path / "early"}
+    first, count = certify_values(lookup, **options), len(asked)
+    assert certify_values(lookup, **options).sampling == first.sampling and len(asked) == count
+
+
+def test_examples_that_only_point_to_the_data_are_asked_in_a_fresh_order(tmp_path):
+    options = {"examples": range(300), "stop_early": True, "plan": Plan({"mean": 0.5})}
+    first, second = (certify_values(lambda batch: DICE[batch], **options) for _ in range(2))
+    assert first.message["values"] != second.message["values"]
+    save(first, tmp_path / "c")
+    assert verify(tmp_path / "c", range(300), function=lambda batch: DICE[batch]).ok
+    for edit in (lambda one: one["sampling"].pop("fresh_key"), lambda one: one["assumption_codes"].pop()):
+        assert not verify(edited(tmp_path / "c", edit), range(300)).ok
+
+
+def test_columns_that_were_sorted_apart_are_not_paired():
+    new, old = pd.Series(DICE).sort_values(), pd.Series(OLD).sort_values()
+    for values, options in [
+        ({"a": new, "b": old}, {}),
+        (new, {"against": old}),
+        (new, {"groups": pd.Series(PATIENTS)}),
+    ]:
+        with pytest.raises(RiskcertError, match="sort_index"):
+            certify_values(values, **options)
+    assert certify_values(new.sort_index(), against=old.sort_index()).claims == certify_values(DICE, against=OLD).claims
 
 
 LABELS = np.where(np.arange(300) % 5, np.nan, DICE)

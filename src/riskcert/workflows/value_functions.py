@@ -53,22 +53,25 @@ def ask(
     examples: Any,
     request: ValueRequest,
     data: Observations,
-    until: Mapping[str, float] | None,
-    batch_size: int,
-    journal: str | os.PathLike[str] | None,
-) -> Answers:
-    """It stops after the first batch at which the requirements `until` are met. A batch holds whole groups."""
-    if until:
+    until: Mapping[str, float],
+    journal: str | os.PathLike[str] | None = None,
+) -> tuple[Observations, Answers]:
+    """The answers, and the data with the key of the order that they follow, which may be the journal's.
+
+    If it may stop early, it does so after the first batch that meets the requirements `until`. A batch holds whole
+    groups.
+    """
+    if request.stop_early:
         request.check_may_stop(data)
         if unknown := until.keys() - {FIRST_CLAIM, *request.goal.names()}:
             raise RiskcertError(f"No claim is about {unknown.pop()}, so that could never be met. Require mean or gain.")
-    sample, order, answers = request.sample(data), request.order(data), Answers()
     examples, values = examples if _is_table(examples) else list(examples), np.full(len(data.y), np.nan)
     tallier = Tallier.of(request.criteria(data), data.sampling)
-    tallies = tallier.total([])
-    with _journal(journal, function, digest_json([data.digest, request.seed, batch_size])) as (kept, record):
-        for number, start in enumerate(range(0, len(order), batch_size)):
-            positions = sample.positions_of(units := order[start : start + batch_size])
+    tallies, answers, size = tallier.total([]), Answers(), request.batch_size
+    with _journal(journal, function, request, data) as (data, kept, record):
+        sample, order = request.sample(data), request.order(data)
+        for number, start in enumerate(range(0, len(order), size)):
+            positions = sample.positions_of(units := order[start : start + size])
             batch = take_as_given(examples, positions) if _is_table(examples) else [examples[at] for at in positions]
             found = request.checked(kept[number] if number < len(kept) else function(batch), "the function's answer")
             if len(found) != len(positions):
@@ -79,14 +82,14 @@ def ask(
             answers += [None if math.isnan(value) else value for value in found.tolist()]
             if number >= len(kept):
                 record(answers[-len(found) :])
-            if until:
+            if request.stop_early:
                 tallies = tallier.total([tallies, request.tallies(data, values, units)])
                 # The running tallies are quick. The claims as they will be stated, which allow for copies, decide.
                 if _met(request.early_claims(data, tallies), until):
                     table = Outputs(table_of(request, data, answers))
                     if _met(replace(request, asked=len(answers)).claims(data, table), until):
                         break
-    return answers
+    return data, answers
 
 
 def _met(claims: Sequence[Claim], requirements: Mapping[str, float]) -> bool:
@@ -110,19 +113,27 @@ def table_of(request: ValueRequest, data: Observations, answers: Answers) -> np.
 
 @contextlib.contextmanager
 def _journal(
-    path: str | os.PathLike[str] | None, function: Any, run: str
-) -> Iterator[tuple[list[Answers], Callable[[Answers], None]]]:
-    """The batches of an earlier run, and a way to add one. Between them stand the function's digests."""
+    path: str | os.PathLike[str] | None, function: Any, request: ValueRequest, data: Observations
+) -> Iterator[tuple[Observations, list[Answers], Callable[[Answers], None]]]:
+    """The data with an earlier run's key, that run's batches, and a way to add one.
+
+    The key is the first record, and between the batches stand the function's digests. A batch does not name its
+    examples, so all else that shapes their order names the run.
+    """
     if path is None:
-        yield [], lambda batch: None
+        yield data, [], lambda batch: None
         return
+    key = data.sampling.fresh_key
+    sampling = replace(data.sampling, fresh_key=key and "drawn").to_json()
+    run = digest_json([data.digest, data.side_digest, sampling, request.seed, request.batch_size])
     with JournalFile(path, run) as journal:
-        records = journal.records()
+        if not (records := journal.records()):
+            journal.record(key)
         batches = [record for record in records if isinstance(record, list)]
         if batches and model_digest(function) not in records[records.index(batches[0]) - 1 :]:
             raise RiskcertError(f"{path} holds the answers of another function. Name another journal.")
         journal.record(model_digest(function))
         try:
-            yield batches, journal.record
+            yield request.keyed(data, records[0] if records else key), batches, journal.record
         finally:  # being asked may have changed what the function holds
             journal.record(model_digest(function))

@@ -1,5 +1,6 @@
 """From a recipe and its columns of values to claims. Issuing and verifying both come through here."""
 
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
@@ -11,7 +12,7 @@ from riskcert.data.columns import plain_values
 from riskcert.data.inputs import as_array
 from riskcert.data.results import AGAINST, Outputs, Results
 from riskcert.errors import RiskcertError
-from riskcert.methods.intake import Observations
+from riskcert.methods.intake import FEATURES, RESULTS, Observations
 from riskcert.methods.sample import Sample
 from riskcert.protocol import claiming, ranks
 from riskcert.protocol.budget import Budget
@@ -32,7 +33,9 @@ class ValueRequest(TableRequest):
     names: Sequence[str] = ()
     are_models: bool = True  # or else the columns are several scores of one model, which are not compared
     of_function: bool = False
-    asked: int | None = None  # of a function that could stop early: how many rows of the shuffled order have values
+    stop_early: bool = False
+    batch_size: int = 1
+    asked: int | None = None  # of a function: how many rows of the shuffled order have values
 
     @classmethod
     def of(cls, settings: Mapping[str, Any], assumptions: Sequence[Remark] = ()) -> Self:
@@ -41,7 +44,22 @@ class ValueRequest(TableRequest):
         return cls(
             goal, settings["delta"], settings["grid_size"], settings["random_state"], assumed,
             names=settings["names"], are_models=settings["are_models"], of_function=bool(settings["function"]),
+            stop_early=bool(settings["function"] and settings["stop_early"]), batch_size=settings["batch_size"] or 1,
         )  # fmt: skip
+
+    @property
+    def role(self) -> str:
+        return FEATURES if self.of_function else RESULTS
+
+    def keyed(self, data: Observations, recorded: str | None = None) -> Observations:
+        """A function's examples, with a fresh key if a limit rests on their shuffle.
+
+        Their digest cannot stand in for one, since it does not cover the values. Examples such as running numbers or
+        file names would be asked in the same order whatever they point to, and that may be sorted.
+        """
+        if not self.stop_early and not any(metric.name == "gap" for metric in self.criteria(data).metrics):
+            return data
+        return replace(data, sampling=replace(data.sampling, fresh_key=recorded or secrets.token_hex(16)))
 
     @property
     def has_ranks(self) -> bool:
@@ -77,7 +95,7 @@ class ValueRequest(TableRequest):
         return values.ravel()
 
     def claims(self, data: Observations, outputs: Outputs) -> tuple[Claim, ...]:
-        if self.asked is not None:
+        if self.stop_early:
             return self._of_prefix(data, outputs.prediction[:, 0])
         # The ranks take half of δ, and the columns share the rest.
         shares, claims = self.grid_size * len(self.names) * (1 + self.has_ranks), list[Claim]()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from riskcert.data.results import AGAINST, JUDGE, Outputs
 from riskcert.data.rows import is_pandas, is_polars
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError, RiskcertWarning, malformed
-from riskcert.methods.intake import FEATURES, RESULTS, Observations, observe, observe_again, observe_batch
+from riskcert.methods.intake import Observations, observe, observe_again, observe_batch
 from riskcert.methods.verifier import archive_level
 from riskcert.protocol.certificate import VALUES_RECIPE, Certificate
 from riskcert.protocol.losses import finite_range
@@ -158,21 +159,23 @@ def certify_values(
     }
     request = ValueRequest.of(settings, source.assumptions)
     settings |= {"grid_size": int(request.grid_size), "random_state": int(request.seed)}
-    X, side = _rows(request, value_functions.described(examples) if function else columns, against, judge)
-    subgroups = _subgroups(by, sampling.pop("subgroups", None))
-    sampling |= {"by": list(subgroups), "subgroups": subgroups, "role": FEATURES if function else RESULTS}
-    data = observe(Task(Layout.of(X)), X, np.zeros(len(X)), **sampling)
-    data = replace(data, side={**data.side, **side})
+
+    def observed(X: Any, y: np.ndarray, **rest: Any) -> Observations:
+        return observe(Task(Layout.of(X)), X, y, by=list(rest["subgroups"]), role=request.role, **rest)
+
+    rows = examples if function else columns
+    data = _observed(request, observed, rows, against=against, judge=judge, by=by, **sampling)
     request.criteria(data)
     _check_quantile_side(request)
     message: dict[str, Any]
     if function:
-        data, until = data.with_safe_key(), plan.requirements if stop_early else None
-        answers = value_functions.ask(function, examples, request, data, until, batch_size, journal)
+        data, answers = value_functions.ask(
+            function, examples, request, request.keyed(data), plan.requirements, journal
+        )
         table, message = value_functions.table_of(request, data, answers), {"asked": len(answers), "values": answers}
-        request, columns = replace(request, asked=len(answers) if stop_early else None), {"value": answers}
+        request, columns = replace(request, asked=len(answers)), {"value": answers}
     else:
-        table = X[:, : len(columns)]
+        table = data.X[:, : len(columns)]
         message = {"better_than": request.better_than(data, table)} if request.has_ranks else {}
     if judge is not None:
         _check_labelled_at_random(data, ~np.isnan(table[:, 0]))
@@ -197,23 +200,21 @@ def verify_values(
     if settings["function"] and stored is None and function is None:
         raise RiskcertError("This file lacks the function's values. Pass function= to ask it again.")
     with malformed("recipe"):
-        request = ValueRequest.of(settings, assumptions)
-        request = replace(request, asked=certificate.message["asked"] if settings["stop_early"] else None)
+        request = replace(ValueRequest.of(settings, assumptions), asked=certificate.message.get("asked"))
 
     def data() -> Observations:
-        rows = value_functions.described(rest.pop("values")) if settings["function"] else _columns(rest.pop("values"))
-        role = FEATURES if settings["function"] else RESULTS
-        return _observed(request, rows, partial(observe_again, certificate, role=role), **rest)
+        rows, key = rest.pop("values"), certificate.sampling.fresh_key
+        if not request.of_function:
+            return _observed(request, partial(observe_again, certificate), _columns(rows), **rest)
+        unkeyed = replace(certificate, sampling=replace(certificate.sampling, fresh_key=None))
+        return request.keyed(_observed(request, partial(observe_again, unkeyed, role=request.role), rows, **rest), key)
 
     def outputs(rows: Observations) -> Outputs:
-        if settings["function"]:
+        if request.of_function:
             answers = stored
             if function is not None:
-                until = certificate.requirements if settings["stop_early"] else None
-                answers = value_functions.ask(
-                    function, given["values"], request, rows, until, settings["batch_size"], None
-                )
-            if answers is None or len(answers) != certificate.message["asked"]:
+                answers = value_functions.ask(function, given["values"], request, rows, certificate.requirements)[1]
+            if answers is None or len(answers) != request.asked:
                 raise RiskcertError("The function's values are not as many as the certificate says.")
             table = value_functions.table_of(request, rows, answers)
         else:
@@ -241,7 +242,7 @@ def observe_values(certificate: Certificate, values: Any, **given: Any) -> Obser
     request, columns = ValueRequest.of(certificate.recipe["parameters"]), _columns(values)
     if len(columns) != len(request.names) or (len(columns) > 1 and set(columns) != set(request.names)):
         raise RiskcertError(f"Give one column of values for each of {list(request.names)}, under those names.")
-    data = _observed(request, columns, observed, **given)
+    data = _observed(replace(request, of_function=False), observed, columns, **given)
     if request.goal.judged:
         _check_labelled_at_random(data, labelled := ~np.isnan(data.X[:, 0]))
         if data.groups is not None and np.any(np.bincount(data.groups, labelled) % np.bincount(data.groups)):
@@ -249,13 +250,38 @@ def observe_values(certificate: Certificate, values: Any, **given: Any) -> Obser
     return data
 
 
-def _observed(request: ValueRequest, rows: Any, intake: Callable[..., Observations], **rest: Any) -> Observations:
-    if isinstance(rows, dict) and set(rows) == set(request.names):
-        rows = {name: rows[name] for name in request.names}
-    X, side = _rows(request, rows, rest.pop("against", None), rest.pop("judge", None))
-    subgroups = _subgroups(rest.pop("by", None), rest.pop("subgroups", None))
-    found = intake(X, np.zeros(len(X)), subgroups=subgroups, **rest)
+def _observed(
+    request: ValueRequest, intake: Callable[..., Observations], rows: Any, *, against: Any = None, judge: Any = None,
+    by: Any = None, subgroups: Any = None, **drawn: Any,
+) -> Observations:  # fmt: skip
+    """`rows` are a function's examples, or else the columns of values. They are what the data's digest covers."""
+    if (against is None, judge is None) != ("gain" not in request.goal.names(), not request.goal.judged):
+        raise RiskcertError("Give against and judge as they were given when the certificate was issued.")
+    subgroups, given = _subgroups(by, subgroups), [rows] if request.of_function else list(rows.values())
+    _check_same_order([*given, against, judge, *subgroups.values(), *drawn.values()])
+    side = {name: request.checked(own, name) for name, own in ((AGAINST, against), (JUDGE, judge)) if own is not None}
+    if request.of_function:
+        own = [value_functions.described(rows)]
+    else:
+        own = [request.checked(rows[name], name) for name in (request.names if {*rows} == {*request.names} else rows)]
+    if len({len(column) for column in (*own, *side.values())}) > 1:
+        lengths = ", ".join(f"{len(column):,}" for column in (*own, *side.values()))
+        raise RiskcertError(f"Every column needs one value for each example, but their lengths are {lengths}.")
+    X = own[0] if request.of_function else np.column_stack([*own, *side.values()])
+    side |= {AGAINST: request.goal.at_their_best(side[AGAINST])} if AGAINST in side else {}
+    found = intake(X, np.zeros(len(X)), subgroups=subgroups, **drawn)
     return replace(found, side={**found.side, **side})
+
+
+def _check_same_order(columns: Sequence[Any]) -> None:
+    """Two columns that were each sorted by their own values would seem to differ alike on every example."""
+    indexes = [column.index for column in columns if hasattr(column, "iloc")]
+    for one, other in combinations(indexes, 2):
+        if len(one) == len(other) and not one.equals(other) and set(one) == set(other):
+            raise RiskcertError(
+                "Two pandas columns have the same index in different orders, and values are paired by position. To "
+                "pair them by the index, call sort_index() on each. If the positions are right, call to_numpy()."
+            )
 
 
 def _digest(table: np.ndarray) -> str:
@@ -283,19 +309,6 @@ def _subgroups(by: Any, subgroups: Any) -> dict[str, Any]:
     if given or isinstance(by, str):
         return {name: given.get(name) for name in ([by] if isinstance(by, str) else by)}
     return _named(by) or {str(getattr(by, "name", None) or "subgroup"): by}
-
-
-def _rows(request: ValueRequest, rows: Any, against: Any, judge: Any) -> tuple[Any, dict[str, np.ndarray]]:
-    """What the data's digest covers, which is the examples or the columns of values; and the side columns."""
-    if (against is None, judge is None) != ("gain" not in request.goal.names(), not request.goal.judged):
-        raise RiskcertError("Give against and judge as they were given when the certificate was issued.")
-    side = {name: request.checked(own, name) for name, own in ((AGAINST, against), (JUDGE, judge)) if own is not None}
-    own = [request.checked(column, name) for name, column in rows.items()] if isinstance(rows, dict) else [rows]
-    if len({len(column) for column in (*own, *side.values())}) > 1:
-        lengths = ", ".join(f"{len(column):,}" for column in (*own, *side.values()))
-        raise RiskcertError(f"Every column needs one value for each example, but their lengths are {lengths}.")
-    X = np.column_stack([*own, *side.values()]) if isinstance(rows, dict) else rows
-    return X, side | ({AGAINST: request.goal.at_their_best(side[AGAINST])} if AGAINST in side else {})
 
 
 def _missing(request: ValueRequest, columns: Mapping[str, Any], against: Any) -> list[Remark]:
