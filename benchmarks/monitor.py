@@ -1,6 +1,6 @@
 """Rows until an alarm, beside MAPIE's RiskMonitoring with the same limit, α and batches; and a batch's cost.
 
-python benchmarks/monitor.py [RUNS]
+python benchmarks/monitor.py [RUNS]      with 0 runs, only the cost is measured
 """
 
 import sys
@@ -73,7 +73,7 @@ def main(runs: int) -> None:
     certificate = certify_predictions(y, y ^ (np.arange(2000) < GOOD_RATE * 2000))
     print(f"Limit {up(certificate.bound, '.4f')}; median rows after the change (quartiles), over {runs} runs")
     print("| Good rows first | New error rate | riskcert | MAPIE | Runs won, tied, lost |\n" + "|---" * 5 + "|")
-    for good, rate in CHANGES:
+    for good, rate in CHANGES * bool(runs):
         streams = [stream(good, rate, seed) for seed in range(runs)]
         delays = [np.array([run(certificate, *rows, good) for rows in streams]) for run in (ours, theirs)]
         assert min(map(min, delays)) > 0, "an alarm came before the change"

@@ -264,6 +264,15 @@ def test_a_batch_is_checked_as_certify_checks_it(model):
     assert watch.update(**refused, independent=True).rows == 1000
 
 
+def test_an_older_certificates_curve_shows_that_its_scores_were_probabilities():
+    X, y = rows(1000, 1)
+    scores = 1 / (1 + np.exp(-X[:, 0]))
+    certificate = certify_predictions(y, scores=scores, threshold={"recall": 0.8})
+    certificate.recipe["parameters"]["estimator"]["parameters"]["bounded"] = False
+    with pytest.raises(RiskcertError, match="on the same scale"):
+        monitor(certificate).update(100 * scores, y)
+
+
 def test_copies_count_once(model):
     X, y = rows(200, 2, flips=0.15)
     with pytest.warns(RiskcertWarning, match="copies of rows, so only 200 of its 4,000"):

@@ -22,6 +22,8 @@ from riskcert.models.calls import Recorded
 SCORE_KINDS = ("probabilities", "logits", "margins")
 OUTPUTS = ("auto", "labels", *SCORE_KINDS)
 _HUGE, _ROUNDING = 1e30, 1e-6
+_SAY_WHICH = "Say what they are with output='logits' or 'margins' (--output), or give a threshold."
+_AS_CERTIFIED = "The certified scores were. Give these on the same scale, from 0 to 1."
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,15 @@ class Meaning:
         missing = np.isnan(own.reshape(len(own), -1)).any(axis=1)
         own = np.nan_to_num(own, nan=0.0, posinf=_HUGE, neginf=-_HUGE)
         if self.bounded:
-            _check_range(own)
+            _check_range(own, _AS_CERTIFIED)
         scores, ranking = self._class_scores(own, order)
         # As in the libraries, the first class of the model's own order wins a tie.
         best = self._predictions(answers, order) if self.output == "labels" else order[scores[:, order].argmax(axis=1)]
         return Outputs(np.where(missing, -1, best), scores, ranking=ranking)
 
     def check(self, answers: Answers) -> None:
-        """Refuse later predictions whose labels would have been refused when the meaning was worked out."""
+        """Refuse later answers that would have been refused when the meaning was worked out."""
+        self.outputs(answers)
         if self.labels is not None and self.output == "labels" and answers.values.ndim == 1:
             seen = [one for one in answers.distinct[0] if one is not None]
             _labels_of(self.codes or self.labels, (), seen, Declared())
@@ -146,11 +149,11 @@ def _are_probabilities(scores: np.ndarray) -> bool:
     return not ((scores < -_ROUNDING) | (scores > 1 + _ROUNDING)).any()
 
 
-def _check_range(scores: np.ndarray) -> None:
+def _check_range(scores: np.ndarray, remedy: str = _SAY_WHICH) -> None:
     if not _are_probabilities(scores):
         raise RiskcertError(
             f"The scores run from {np.nanmin(scores):g} to {np.nanmax(scores):g}, so they are no probabilities. "
-            "Say what they are with output='logits' or 'margins' (--output), or give a threshold."
+            f"{remedy}"
         )
 
 

@@ -47,14 +47,6 @@ class WatchedClaim:
         The units and the metric of the last batch, topped up to 30 units, and whether that is beyond the limit.
     nearness : float
         How near the alarm is, from 0 to 1: `log_evidence` over the logarithm of the alarm level.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_digits
-    >>> from riskcert import P2LClassifier
-    >>> X, y = load_digits(n_class=2, return_X_y=True)
-    >>> monitor(P2LClassifier().fit(X[:300], y[:300])).update(X[300:], y[300:]).claims[0].units
-    60
     """
 
     claim: Claim
@@ -83,15 +75,6 @@ class Monitor:
         How many were counted.
     alarm_level : float
         The evidence at which a claim alarms: the number of watched claims over `alpha`.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_digits
-    >>> from riskcert import P2LClassifier
-    >>> X, y = load_digits(n_class=2, return_X_y=True)
-    >>> watch = Monitor(P2LClassifier().fit(X[:300], y[:300]), alpha=0.05)
-    >>> watch.batches, watch.alarm_level
-    (0, 20.0)
     """
 
     def __init__(self, model: Any, alpha: float = 0.01, *, state: str | os.PathLike[str] | None = None) -> None:
@@ -145,8 +128,8 @@ class Monitor:
         # Of a gap's pairs or a calibration's signs, the worst is the claim's measure.
         total = max(([one.units, one.weight, one.loss] for one in account.wagers), key=mean)
         recent, evidence = max((one.recent for one in account.wagers), key=mean), account.log_evidence
-        gains = np.diff([[0, 0], *(point[1:3] for point in account.points)], axis=0).tolist()
-        record = tuple((int(at[0]), measured(gain), at[3]) for at, gain in zip(account.points, gains, strict=True))
+        points, gains = account.points.tolist(), np.diff(account.points[:, 1:3], axis=0, prepend=0).tolist()
+        record = tuple((int(at[0]), measured(gain), at[3]) for at, gain in zip(points, gains, strict=True))
         nearness = 1.0 if account.alarm_at else max(evidence / math.log(self.alarm_level), 0.0)
         return WatchedClaim(
             watch.claim, round(total[0]), measured(total), evidence, account.alarm_at, record, round(recent[0]),
@@ -178,14 +161,6 @@ class Monitor:
         ------
         RiskcertError
             If `certify` would refuse the batch, its new rows cannot be told from old ones, or the state is unwritable.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_digits
-        >>> from riskcert import P2LClassifier
-        >>> X, y = load_digits(n_class=2, return_X_y=True)
-        >>> monitor(P2LClassifier().fit(X[:300], y[:300])).update(X[300:], 1 - y[300:]).alarm
-        True
         """
         batch = self._subject.batch(X, y, **{key: value for key, value in columns.items() if value is not None})
         with self._turn():

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -167,7 +167,11 @@ def _metrics_of_trained(model: Any) -> Sequence[Metric]:
 def _batch_of_rows(model: Any, soft: bool, X: Any, y: Any, against: Any = None, **columns: Any) -> Batch:
     certificate, served = model.certificate_, model._served(X)
     if is_column := isinstance(model, Finished) and model.predictor_.record.kind == PREDICTIONS:
-        model.predictor_.record.meaning.check(given_answers(X, model.predictor_.record.meaning))
+        # An older certificate does not record that its scores lay between 0 and 1, but its claims can show it.
+        meaning, curves = model.predictor_.record.meaning, (one.details.get("curve") for one in certificate.claims)
+        shown = soft or any(curve and curve[0][0] >= 0 and curve[-1][0] <= 1 for curve in curves)
+        meaning = replace(meaning, bounded=meaning.bounded or (shown and meaning.score_kind == "probabilities"))
+        meaning.check(given_answers(X, meaning))
     y = inputs.as_targets(y, served, classification=certificate.task.is_classification)
     data = observe_batch(certificate, served, y, role=RESULTS if is_column else FEATURES, **columns)
 

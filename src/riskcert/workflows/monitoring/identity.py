@@ -26,7 +26,7 @@ class Ledger:
     """The batches given so far. `units` below are a hash for each row or group, and `rows` one for each row."""
 
     batches: int = 0
-    known_by: str = ""  # " key:number" for each batch. One text is far quicker to read and write than many
+    known_by: str = ""  # " key:number" for each batch
     lookalikes: str = ""  # the same, where the rows alone prove nothing
     chance: float = 0.0  # at least the probability that a new batch has one of the keys in `known_by`
     last: tuple[int, str, float] = (0, "", 0.0)  # the last batch's rows, their key, and the chance of their order
@@ -53,7 +53,7 @@ class Ledger:
         A value that occurs twice by nature has both in the new batch, both before it, or one in each, at known odds.
         Units are taken for old ones only if far more values have one in each than those odds allow.
         """
-        old, order = np.sort(_unpacked(*self.recent)), np.argsort(units, kind="stable")
+        old, order = np.sort(unpacked(*self.recent)), np.argsort(units, kind="stable")
         own = units[order]
         before, rank = _occurrences(own, old), np.arange(len(own)) - np.searchsorted(own, own)
         twice = np.count_nonzero(np.unique(np.append(old, own), return_counts=True)[1] == 2)
@@ -85,8 +85,8 @@ class Ledger:
         self.known_by += "".join(f" {key}:{self.batches}" for key in keys)
         self.last = len(rows), short_hash(rows.tobytes()).hex(), of_order
         # A log holds the batches before it, which must not stand twice among the recent units.
-        kept = [one for one in self.recent if len(new) == len(units) or not np.isin(_unpacked(one), units).any()]
-        self.recent = [*kept[1 - _MOST_SKETCHES :], base64.b64encode(units[-_MOST_KEPT:].astype("<u8")).decode()]
+        kept = [one for one in self.recent if len(new) == len(units) or not np.isin(unpacked(one), units).any()]
+        self.recent = [*kept[1 - _MOST_SKETCHES :], packed(units[-_MOST_KEPT:])]
         while len(self.recent) > 1 and sum(map(len, self.recent)) > _RECENT_CHARACTERS:
             del self.recent[0]
         if hardly_repeat(new):
@@ -94,8 +94,13 @@ class Ledger:
             self.sketches = [*self.sketches[1 - _MOST_SKETCHES :], (self.batches, sketch)]
 
 
-def _unpacked(*texts: str) -> np.ndarray:
-    return np.frombuffer(b"".join(map(base64.b64decode, texts)), "<u8")
+def packed(numbers: np.ndarray, dtype: str = "<u8") -> str:
+    """As one text, which is far quicker to read and write than a list."""
+    return base64.b64encode(numbers.astype(dtype).tobytes()).decode()
+
+
+def unpacked(*texts: str, dtype: str = "<u8") -> np.ndarray:
+    return np.frombuffer(b"".join(map(base64.b64decode, texts)), dtype)
 
 
 def _occurrences(wanted: np.ndarray, ordered: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from riskcert.data.digest import digest_json
 from riskcert.errors import RiskcertError
 from riskcert.io.atomic import check_writable, write_text
-from riskcert.workflows.monitoring.identity import Ledger
+from riskcert.workflows.monitoring.identity import Ledger, packed, unpacked
 from riskcert.workflows.monitoring.wager import DRAWN, GROWTH, LOSS, WEIGHT, Wager, bet_sums
 from riskcert.workflows.monitoring.watches import Watch
 
@@ -29,7 +29,12 @@ class Account:
 
     wagers: list[Wager]
     alarm_at: int | None = None  # the batch that raised the alarm
-    points: list[list[float]] = field(default_factory=list)  # batch, weight and loss so far, and log evidence
+    record: str = ""  # `points`, packed
+
+    @property
+    def points(self) -> np.ndarray:
+        """For some batches: the number, the weight and the loss so far, and the logarithm of the evidence."""
+        return unpacked(self.record, dtype="<f8").reshape(-1, 4)
 
     @property
     def log_evidence(self) -> float:
@@ -50,11 +55,11 @@ class Account:
             wager.add(bet, fee)
             bets.append(bet[[WEIGHT, LOSS]])
         # Earlier points are thinned out evenly, so that the file stays small.
-        worst = max(bets, key=lambda bet: bet[1] / (bet[0] or 1))
-        figures = (*(worst + (self.points[-1][1:3] if self.points else 0)), self.log_evidence)
+        worst, points = max(bets, key=lambda bet: bet[1] / (bet[0] or 1)), self.points
+        point = [batch, *(worst + points[-1:, 1:3].sum(axis=0)), self.log_evidence]
         stride = 1 << ((batch - 1) // _MOST_POINTS).bit_length()
-        kept = [point for point in self.points if point[0] % stride == 0 or point[0] == self.alarm_at]
-        self.points = [*kept, [batch, *(float(f"{figure:.12g}") for figure in figures)]]
+        kept = points[(points[:, 0] % stride == 0) | (points[:, 0] == (self.alarm_at or 0))]
+        self.record = packed(np.append(kept, point), "<f8")
 
 
 @dataclass
@@ -88,8 +93,9 @@ def read_state(path: Path) -> State | None:
 def _from_format_1(body: dict[str, Any]) -> dict[str, Any]:
     """There, a claim had one wager on units of equal weight, and a waiting class had its errors and its rows."""
     for account in body["accounts"]:
-        wager, counts = account.pop("wager"), account.pop("waiting")
-        limit, ends = wager.pop("limit"), np.array([[0.0] * 4] * 2 + account["points"])[-2:]
+        wager, counts, points = (account.pop(name) for name in ("wager", "waiting", "points"))
+        account["record"] = packed(np.array(points), "<f8")
+        limit, ends = wager.pop("limit"), np.array([[0.0] * 4] * 2 + points)[-2:]
         waiting = [bet_sums(limit, np.arange(2.0), np.array([rows - wrong, wrong])).tolist() for wrong, rows in counts]
         figures = {"weight": wager["units"], "loss": account.pop("total_loss"), "waiting": waiting}
         account["wagers"] = [wager | figures | {"recent": (ends[1] - ends[0])[[1, 1, 2]].tolist()}]
