@@ -1,6 +1,7 @@
 import json
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -267,10 +268,11 @@ def test_a_batch_is_checked_as_certify_checks_it(model):
 def test_an_older_certificates_curve_shows_that_its_scores_were_probabilities():
     X, y = rows(1000, 1)
     scores = 1 / (1 + np.exp(-X[:, 0]))
-    certificate = certify_predictions(y, scores=scores, threshold={"recall": 0.8})
-    certificate.recipe["parameters"]["estimator"]["parameters"]["bounded"] = False
+    watch = monitor(certify_predictions(y, scores=scores, threshold={"recall": 0.8}))
+    record = watch.model.predictor_.record
+    watch.model.predictor_.record = replace(record, meaning=replace(record.meaning, bounded=False))
     with pytest.raises(RiskcertError, match="on the same scale"):
-        monitor(certificate).update(100 * scores, y)
+        watch.update(100 * scores, y)
 
 
 def test_copies_count_once(model):
