@@ -38,7 +38,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 def test_a_plan_is_lodged_run_and_verified(run):
     digest = json.loads(run("plan plan.toml --json")[1])["plan_digest"]
-    status, out, _ = run("fit t.csv --plan plan.toml --out m.riskcert --json")
+    status, out, _ = run("fit t.csv --plan plan.toml --out m.riskcert --json --keep-rows")
     result = json.loads(out)
     assert (status, result["plan_digest"], result["declarations"]["date"]) == (0, digest, "2026-01-05")
     assert [claim.get("met") for claim in result["claims"]] == [True, None] * 3

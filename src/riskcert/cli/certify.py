@@ -59,19 +59,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if values.is_about_values(arguments):
-        return values.run(arguments)
     from riskcert.cli.data import check_output
     from riskcert.cli.job import conclude, keep
+
+    inputs = (arguments.data, *arguments.more, arguments.model, arguments.surrogate, arguments.plan, arguments.against)
+    check_output(arguments.out, *inputs)
+    result = values.issue(arguments) if values.is_about_values(arguments) else _certified(arguments)
+    keep(arguments, result)
+    return conclude(arguments, result, {}, [])
+
+
+def _certified(arguments: argparse.Namespace) -> Any:
     from riskcert.protocol.catalogue import METRICS
 
-    check_output(arguments.out, arguments.data, arguments.model, arguments.surrogate, arguments.plan, arguments.against)
     table = prepare(arguments)
     first = METRICS.get(table.settings.claims[0])
     check_requirement(table.plan().requirements, is_rate=first is not None and first.is_rate)
-    result = table.certified() if arguments.model else table.certificate()
-    keep(arguments, result)
-    return conclude(arguments, result, {}, [])
+    return table.certified() if arguments.model else table.certificate()
 
 
 def prepare(arguments: argparse.Namespace) -> "Table":

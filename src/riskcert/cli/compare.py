@@ -1,7 +1,6 @@
 """`riskcert compare`: a certificate beside a plain hold-out and its other alternatives, on the same rows."""
 
 import argparse
-from pathlib import Path
 
 from riskcert.cli.flags import (
     JSON,
@@ -15,9 +14,6 @@ from riskcert.cli.flags import (
 from riskcert.cli.output import note, print_json, say
 from riskcert.cli.reading import FIRST_READING_FLAGS
 from riskcert.cli.recipe import RECIPE_FLAGS, estimator_for, request_for
-from riskcert.errors import RiskcertError
-
-_PLOT_FORMATS = ("svg", "png", "pdf")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,15 +42,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from riskcert.cli.data import check_output, read_test_set, read_training_data
-    from riskcert.io.atomic import replacing
+    from riskcert.cli.data import check_plot, read_test_set, read_training_data, save_plot
     from riskcert.report.comparison import comparison_table, plot_comparison
     from riskcert.workflows.compare import compare
 
-    check_output(arguments.out, arguments.data, arguments.test)
-    kind = Path(arguments.out or "").suffix[1:].lower()
-    if arguments.out and kind not in _PLOT_FORMATS:
-        raise RiskcertError(f"--out {arguments.out} is no picture. End its name in .svg, .png or .pdf.")
+    check_plot(arguments.out, arguments.data, arguments.test, flag="--out")
     data = read_training_data(arguments)
     request = request_for(arguments, data.X, data.y, images=data.images)
     model = estimator_for(arguments, request)
@@ -70,9 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
         progress=lambda label: note(f"Training: {label}"),
     )
     if arguments.out:
-        with replacing(arguments.out) as file:
-            plot_comparison(comparison).savefig(file, format=kind)
-        note(f"Saved {arguments.out}.")
+        save_plot(plot_comparison(comparison), arguments.out)
     if arguments.json:
         print_json(comparison.to_json())
     else:

@@ -12,7 +12,7 @@ from riskcert.cli.reading import read_options
 from riskcert.cli.sampling import NEED_A_COLUMN, observe_arguments, with_recorded_columns, with_sampling_columns
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
-from riskcert.io.atomic import check_writable
+from riskcert.io.atomic import check_writable, replacing
 from riskcert.io.parquet_rows import ParquetRows
 from riskcert.io.sources import (
     Dataset,
@@ -157,13 +157,25 @@ def certified_rows(path: str, certificate: Certificate, options: ReadOptions) ->
     return with_cells_as_fitted(dataset, path, texts, options, labelled=True)
 
 
-def check_output(path: str | None, *inputs: str | None) -> None:
+def check_output(path: str | None, *inputs: str | None, flag: str = "--out") -> None:
     """Refuse, before any work, an output that cannot be written or that would replace an input."""
     if path is None:
         return
     if any(Path(source).resolve() == Path(path).resolve() for source in inputs if source):
-        raise RiskcertError(f"--out {path} would overwrite an input file. Name another file.")
+        raise RiskcertError(f"{flag} {path} would overwrite an input file. Name another file.")
     check_writable(path)
+
+
+def check_plot(path: str | None, *inputs: str | None, flag: str) -> None:
+    if path and Path(path).suffix.lower() not in (".svg", ".png", ".pdf"):
+        raise RiskcertError(f"{flag} {path} is no picture. End its name in .svg, .png or .pdf.")
+    check_output(path, *inputs, flag=flag)
+
+
+def save_plot(figure: Any, path: str) -> None:
+    with replacing(path) as file:
+        figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=150)
+    note(f"Saved {path}.")
 
 
 def _read_for_learner(arguments: argparse.Namespace, options: ReadOptions) -> Dataset:

@@ -75,12 +75,9 @@ def read_with_side_columns(arguments: argparse.Namespace, **options: Any) -> Tra
 
 def keep(arguments: argparse.Namespace, model: Any) -> None:
     if arguments.out:
-        save(model, arguments.out, rows=vars(arguments).get("keep_rows") or None)
-    note(
-        f"Saved {arguments.out}."
-        if arguments.out
-        else "Nothing is saved; --out FILE keeps the model and its certificate."
-    )
+        save(model, arguments.out, rows=arguments.keep_rows or None)
+    kept = "the certificate" if isinstance(model, Certificate) else "the model and its certificate"
+    note(f"Saved {arguments.out}." if arguments.out else f"Nothing is saved; --out FILE keeps {kept}.")
 
 
 def conclude(

@@ -23,8 +23,6 @@ from riskcert.errors import RiskcertError
 if TYPE_CHECKING:
     from riskcert.workflows.monitor import Monitor
 
-_PLOT_FORMATS = (".svg", ".png", ".pdf")
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(
@@ -48,11 +46,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from riskcert.cli.data import check_plot, save_plot
     from riskcert.report.monitoring import monitor_json, monitor_summary
     from riskcert.workflows.monitor import monitor
     from riskcert.workflows.monitoring.state import read_state
 
-    _check_outputs(arguments)
+    check_plot(arguments.plot, arguments.file, arguments.state, *arguments.batches, flag="--plot")
     stored = read_state(Path(arguments.state)) if arguments.state else None
     if not arguments.batches and stored is None:
         raise RiskcertError("There is nothing to show. Give a file of labelled rows, or a --state that exists.")
@@ -68,27 +67,12 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         say(monitor_summary(watch))
     if arguments.plot:
-        from riskcert.io.atomic import replacing
         from riskcert.report.monitor_plot import plot_monitor
 
-        with replacing(arguments.plot) as file:
-            plot_monitor(watch).savefig(file, format=Path(arguments.plot).suffix[1:].lower(), dpi=150)
+        save_plot(plot_monitor(watch), arguments.plot)
     if not arguments.state:
         note("This run's record is not kept. Give --state FILE, so that α holds over all runs and evidence adds up.")
     return int(watch.alarm)
-
-
-def _check_outputs(arguments: argparse.Namespace) -> None:
-    from riskcert.io.atomic import check_writable
-
-    if not arguments.plot:
-        return
-    if Path(arguments.plot).suffix.lower() not in _PLOT_FORMATS:
-        raise RiskcertError(f"Cannot tell the format of {arguments.plot}. End it in {', '.join(_PLOT_FORMATS)}.")
-    others = [Path(path).resolve() for path in (arguments.file, arguments.state, *arguments.batches) if path]
-    if Path(arguments.plot).resolve() in others:
-        raise RiskcertError(f"--plot {arguments.plot} would overwrite an input file. Name another file.")
-    check_writable(arguments.plot)
 
 
 def _model(arguments: argparse.Namespace) -> Any:

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import json
 import tomllib
 from pathlib import Path
 from typing import Any, NoReturn
@@ -17,18 +18,8 @@ from riskcert.errors import RiskcertError
 
 # These say where things are kept and shown, and cannot change a certificate.
 _INCIDENTAL = (
-    "data",
-    "more",
-    "out",
-    "json",
-    "journal",
-    "test",
-    "holdout",
-    "scheduler",
-    "plan",
-    "allow_pickle",
-    "batch_size",
-)
+    "data", "more", "out", "json", "keep_rows", "journal", "test", "holdout", "scheduler", "plan", "allow_pickle",
+)  # fmt: skip
 _FILES = ("model", "against", "surrogate")
 _MOST_BYTES = 1 << 20
 
@@ -53,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
         print_json({"plan_digest": digest, "plan": planned.lodged})
     else:
         lines = [f"{name} = {value!r}" for name, value in planned.lodged.items()]
-        say("\n".join([*lines, "", f"Plan digest: {digest}", "Lodge it with the auditor before anyone sees the data."]))
+        say("\n".join([*lines, "", f"Plan digest: {digest}", "Give it to the auditor before anyone sees the data."]))
     return 0
 
 
@@ -96,7 +87,8 @@ def read_plan(path: str, command: str | None = None, files: argparse.Namespace |
             raise RiskcertError(f"The plan {path} pins the {name} by its contents, but there is no file {file}.")
     if "require" in lodged:
         lodged["require"] = sorted(lodged["require"])
-    planned.command, planned.lodged = stated, _plain({"command": stated, **dict(sorted(lodged.items()))})
+    planned.command = stated
+    planned.lodged = json.loads(json.dumps({"command": stated, **dict(sorted(lodged.items()))}))  # as an archive has it
     return planned
 
 
@@ -157,12 +149,6 @@ def _apply(parser: argparse.ArgumentParser, planned: argparse.Namespace, action:
 
 def _word(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _toml(path: Path) -> dict[str, Any]:

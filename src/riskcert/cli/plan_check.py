@@ -3,6 +3,7 @@
 import argparse
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from riskcert.cli import certify, fit, values
 from riskcert.cli.gate import requirements_of
@@ -14,10 +15,13 @@ from riskcert.io.archive.finished_models import read_recipe
 from riskcert.io.archive.old_formats.finished_models import is_old as old_recipe
 from riskcert.io.sources.dataset import CLEANED
 from riskcert.protocol.catalogue import METRICS, metric_name
+from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.checking import FAILED, PASSED, Level
 from riskcert.protocol.goal import Goal
 from riskcert.protocol.parameters import check_between, check_choice, check_whole
 from riskcert.report.scope import scope_sentences
+
+_NAMED_BY_FILES = ("names", "old_model", "source")  # an auditor's copies of the logs may have other names
 
 
 def check_without_data(planned: argparse.Namespace) -> None:
@@ -51,10 +55,9 @@ def plan_level(planned: argparse.Namespace, archive: Archive) -> Level:
         )
         cause = f"another plan, which differs in {', '.join(keys)}" if recorded else "no plan file"
         return Level("plan", FAILED, f"The certificate was issued under {cause}.")
-    if certificate.is_about_values:
-        return values.plan_level(planned, certificate)
+    compared = _of_values if certificate.is_about_values else _of_certify if planned.command == "certify" else _of_fit
     try:
-        same = (_of_certify if planned.command == "certify" else _of_fit)(planned, archive)
+        same = compared(planned, archive)
     except RiskcertError as error:
         return Level("plan", FAILED, f"The plan cannot be run on these data: {error}")
     if differing := [name for name, equal in same.items() if not equal]:
@@ -94,6 +97,22 @@ def _of_fit(planned: argparse.Namespace, archive: Archive) -> dict[str, bool]:
         "task": data.task == trained.task,
         "scope": scope_sentences(data.task, plan.reading) == certificate.scope(),
     }
+
+
+def _of_values(planned: argparse.Namespace, archive: Archive) -> dict[str, bool]:
+    def fixed(one: Certificate) -> dict[str, Any]:
+        return {
+            "recipe": {name: value for name, value in one.recipe["parameters"].items() if name not in _NAMED_BY_FILES},
+            "requirements": one.requirements,
+            "declarations": one.declarations,
+            "rows": (one.data_digest, one.side_digest),
+            "sampling": replace(one.sampling, fresh_key=None),
+            "scope": one.scope(),
+        }
+
+    seed = archive.certificate.recipe["parameters"]["random_state"] if planned.seed == "fresh" else planned.seed
+    own = fixed(values.issue(argparse.Namespace(**vars(planned) | {"seed": seed})))
+    return {name: own[name] == value for name, value in fixed(archive.certificate).items()}
 
 
 def _of_certify(planned: argparse.Namespace, archive: Archive) -> dict[str, bool]:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from riskcert.cli import sampling
 from riskcert.cli.claims import declarations_of
 from riskcert.cli.flags import Purpose, flag, given_flags, under
-from riskcert.cli.gate import certificate_json, passes_gate, requirements_of
-from riskcert.cli.output import note, print_json, say
+from riskcert.cli.gate import requirements_of
+from riskcert.cli.output import note
 from riskcert.cli.reading import read_options
 from riskcert.errors import RiskcertError
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from riskcert.io.logs import EvaluationLog
     from riskcert.io.sources import Dataset
     from riskcert.protocol.certificate import Certificate
-    from riskcert.protocol.checking import Level
     from riskcert.workflows.verify import Verification
 
 OWN_FLAGS = ("value", "range", "lower_is_better", "judge", "quantile", "more")
@@ -29,7 +28,6 @@ _FOR_MODELS = (
     "threshold", "abstain", "interval", "sets", "label_map",
 )  # fmt: skip
 _FOR_TABLES = ("judge", "weight", "strata", "time", "since", "skip_rows", "skip_lines")
-_NAMED_BY_FILES = ("names", "old_model", "source")  # an auditor's copies of the logs may have other names
 _KEYWORDS = {"range": "value_range", "claim": "claims", "seed": "random_state"}
 _PASSED_ON = (*_KEYWORDS, "lower_is_better", "quantile", "delta", "grid_size", "gap", "two_sided")
 
@@ -58,24 +56,6 @@ def check_flags(arguments: argparse.Namespace) -> None:
             f"{refused[0]} is for a model or its predictions, in one file. It does not go with several files, --value, "
             "--range, --lower-is-better, --quantile, --judge or an evaluation log. Leave out one or the other."
         )
-
-
-def run(arguments: argparse.Namespace) -> int:
-    from riskcert.cli.data import check_output
-    from riskcert.io.archive import save
-    from riskcert.report.terminal import wrapped
-    from riskcert.report.wording import summary
-
-    check_output(arguments.out, arguments.data, *arguments.more, arguments.against, arguments.plan)
-    certificate = issue(arguments)
-    if arguments.out:
-        save(certificate, arguments.out)
-    note(f"Saved {arguments.out}." if arguments.out else "Nothing is saved; --out FILE keeps the certificate.")
-    if arguments.json:
-        print_json(certificate_json(certificate.requirements, certificate))
-    else:
-        say(summary(certificate, (), wrapped))
-    return 0 if passes_gate(certificate.requirements, certificate) else 1
 
 
 def issue(arguments: argparse.Namespace) -> "Certificate":
@@ -216,36 +196,3 @@ def verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification":
     if arguments.require and settings["lower_is_better"]:
         warnings.append("The issuer said that lower is better, so a requirement on the values is an upper limit.")
     return verify_values(archive, given, assumed, warnings)
-
-
-def plan_level(planned: argparse.Namespace, certificate: "Certificate") -> "Level":
-    """Issue the plan's certificate afresh, since a digest in the archive proves nothing by itself."""
-    from riskcert.protocol.checking import FAILED, PASSED, Level
-
-    def fixed(one: "Certificate") -> list[Any]:
-        settings = {name: value for name, value in one.recipe["parameters"].items() if name not in _NAMED_BY_FILES}
-        return [
-            settings,
-            one.requirements,
-            one.declarations,
-            replace(one.sampling, fresh_key=None),
-            one.data_digest,
-            one.side_digest,
-            one.scope(),
-        ]
-
-    fresh = planned.seed == "fresh"
-    try:
-        own = issue(
-            argparse.Namespace(
-                **vars(planned) | {"seed": certificate.recipe["parameters"]["random_state"]} if fresh else vars(planned)
-            )
-        )
-    except RiskcertError as error:
-        return Level("plan", FAILED, f"The plan cannot be run on these data: {error}")
-    if fixed(own) != fixed(certificate):
-        return Level("plan", FAILED, "The plan gives other settings or other rows than the certificate has.")
-    said = " Its seed is said to be fresh, which no replay can show." * fresh
-    return Level(
-        "plan", PASSED, f"The certificate is exactly the plan with the digest {certificate.plan_digest}.{said}"
-    )

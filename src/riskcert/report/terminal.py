@@ -15,7 +15,7 @@ def summary(model: Any, extra: list[tuple[str, str]], measured_holdout: Certific
     """A fitted model's claims, evidence, `extra` labelled lines, comparison with a hold-out and assumptions."""
     rules = [("Rules" if not at else "", rule) for at, rule in enumerate(rules_of(model))]
     certificate = getattr(model, "certificate_", model)
-    beside = beside_holdout(certificate, measured_holdout)
+    beside = [] if certificate.is_about_values else beside_holdout(certificate, measured_holdout)
     holdout = [("Hold-out", " ".join(["For comparison only.", *beside]))] if beside else []
     return wording.summary(certificate, [*rules, *extra, *holdout], wrapped)
 
