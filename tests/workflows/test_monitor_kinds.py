@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from soundness import covers
 
-from riskcert import certify_predictions, certify_values, monitor, pick_region, pick_to_learn
+from riskcert import RiskcertError, certify_predictions, certify_values, monitor, pick_region, pick_to_learn
 from riskcert.data.results import Outputs, Results
 from riskcert.report.monitoring import monitor_summary
 from riskcert.workflows.monitoring.state import Account
@@ -171,6 +171,8 @@ def test_designs_and_regions(is_region):
     assert covers([alarms(found, batches(risk)) for _ in range(25)], ALPHA)
     assert alarms(found, batches(2.5 * risk))
     assert monitor(found).update(examples).rows == 0
+    with pytest.raises(RiskcertError, match="100 of the 1,000 examples are distinct"):
+        monitor(found).update(np.repeat(generator.random(100), 10))
     assert monitor(found).update(np.append(examples, [0.5, 2.0])).claims[0].measured == 0.5
 
 

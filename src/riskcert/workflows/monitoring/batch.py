@@ -197,5 +197,7 @@ def _batch_of_examples(design: designs.Design, X: Any, y: Any, **columns: Any) -
     if y is not None or columns.keys() - {"independent"}:
         raise RiskcertError("The certificate is about a design or a region. Pass the new examples alone.")
     examples, found = Examples(X), design.values(X)
+    if not (columns.get("independent") or design.certificate.recipe["parameters"]["independent"]):
+        examples.check_not_copied()
     data, violated = Observations(found[:, None], np.zeros(len(found)), design.certificate.task), found > design.level
     return Batch(data, lambda at: [Outputs(1.0 * violated[at])], lambda at: Examples(examples.take(at)).digest)
