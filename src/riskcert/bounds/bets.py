@@ -31,16 +31,10 @@ def betting(
 
     Parameters
     ----------
-    n : int
-        Certified rows, the picked ones included.
-    k : int
-        Picked rows, from 0 to n.
+    n, k, delta, message_nats
+        As for `chernoff`.
     losses : array-like of float
         The losses of the n - k unpicked rows, in [0, 1].
-    delta : float
-        Probability that the bound fails, in (0, 1].
-    message_nats : float, default=0.0
-        Minus the logarithm of the prior probability of the message.
     counts : array-like of int, optional
         How many rows have each loss. By default one each.
 

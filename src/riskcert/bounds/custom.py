@@ -33,20 +33,14 @@ def comparator(
 
     Parameters
     ----------
-    n : int
-        Certified rows, the picked ones included.
-    k : int
-        Picked rows, from 0 to n.
+    n, k, delta, message_nats
+        As for `chernoff`.
     mean_loss : float
         Mean loss on the n - k unpicked rows.
-    delta : float
-        Probability that the bound fails, in (0, 1].
     function : callable
         Takes the mean loss and a risk, and returns a float.
     log_moment : float
         An upper limit on ln E exp(m·function(mean loss, risk)).
-    message_nats : float, default=0.0
-        Minus the logarithm of the prior probability of the message.
     upper : float, default=1.0
         The largest possible risk. May be infinite.
 

@@ -57,12 +57,8 @@ def target_budget(*, n: int, risk: float, delta: float) -> int:
 
     Parameters
     ----------
-    n : int
-        Certified rows, the picked ones included.
-    risk : float
-        The target, in [0, 1].
-    delta : float
-        Probability that the bound fails, in (0, 1].
+    n, risk, delta
+        As for `target`.
 
     Returns
     -------

@@ -25,16 +25,8 @@ def kl(*, n: int, k: int, mean_loss: float, delta: float, message_nats: float = 
 
     Parameters
     ----------
-    n : int
-        Certified rows, the picked ones included.
-    k : int
-        Picked rows, from 0 to n.
-    mean_loss : float
-        Mean loss on the n - k unpicked rows, in [0, 1].
-    delta : float
-        Probability that the bound fails, in (0, 1].
-    message_nats : float, default=0.0
-        Minus the logarithm of the prior probability of the message.
+    n, k, mean_loss, delta, message_nats
+        As for `chernoff`.
 
     Returns
     -------
@@ -108,18 +100,10 @@ def catoni(*, n: int, k: int, mean_loss: float, delta: float, c: float, message_
 
     Parameters
     ----------
-    n : int
-        Certified rows, the picked ones included.
-    k : int
-        Picked rows, from 0 to n.
-    mean_loss : float
-        Mean loss on the n - k unpicked rows, in [0, 1].
-    delta : float
-        Probability that the bound fails, in (0, 1].
+    n, k, mean_loss, delta, message_nats
+        As for `chernoff`.
     c : float
         Above 0. A larger value suits a smaller risk.
-    message_nats : float, default=0.0
-        Minus the logarithm of the prior probability of the message.
 
     Returns
     -------
@@ -155,20 +139,14 @@ def sub_gaussian(
 
     Parameters
     ----------
-    n : int
-        Certified rows, the picked ones included.
-    k : int
-        Picked rows, from 0 to n.
+    n, k, delta, message_nats
+        As for `chernoff`.
     mean_loss : float
         Mean loss on the n - k unpicked rows.
-    delta : float
-        Probability that the bound fails, in (0, 1].
     sigma : float
         Sub-Gaussian scale of the loss.
     lam : float
         Above 0. Trades the variance term against the cost.
-    message_nats : float, default=0.0
-        Minus the logarithm of the prior probability of the message.
 
     Returns
     -------

@@ -75,16 +75,12 @@ def gibbs_catoni(*, n: int, gibbs_risk: float, kl_divergence: float, mean_size: 
 
     Parameters
     ----------
-    n : int
-        Certified rows.
-    gibbs_risk : float
-        The posterior's mean of the voters' losses, each on its own unpicked rows, in [0, 1].
+    n, gibbs_risk, delta
+        As for `gibbs`.
     kl_divergence : float
         Divergence of the rescaled posterior from the prior, in nats.
     mean_size : float
         The rescaled posterior's mean size of a compression set, from 0 to n.
-    delta : float
-        Probability that the bound fails, in (0, 1].
     c : float
         Above 0. A larger value suits a smaller risk.
 
@@ -118,14 +114,10 @@ def gibbs_consistent(*, n: int, log_prior_mass: float, mean_size: float, delta: 
 
     Parameters
     ----------
-    n : int
-        Certified rows.
+    n, mean_size, delta
+        As for `gibbs`.
     log_prior_mass : float
         Logarithm of the voters' prior mass, at most 0.
-    mean_size : float
-        Mean size of the voters' compression sets, from 0 to n.
-    delta : float
-        Probability that the bound fails, in (0, 1].
 
     Returns
     -------

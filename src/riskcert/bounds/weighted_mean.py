@@ -84,13 +84,7 @@ def gaffke_p_value(
     ----------
     mean : float
         In [0, 1].
-    losses : array-like of float
-        As for `gaffke`.
-    counts : array-like of int, optional
-        As for `gaffke`.
-    row_weights : array-like of float, optional
-        As for `gaffke`.
-    max_weight : float, default=1.0
+    losses, counts, row_weights, max_weight
         As for `gaffke`.
 
     Returns

@@ -104,16 +104,8 @@ def binomial_approximation(*, n: int, k: int, errors: int, delta: float, message
 
     Parameters
     ----------
-    n : int
-        Certified rows, the picked ones included.
-    k : int
-        Picked rows, from 0 to n.
-    errors : int
-        Errors on the n - k unpicked rows.
-    delta : float
-        Probability that the bound fails, in (0, 1].
-    message_nats : float, default=0.0
-        Minus the logarithm of the prior probability of the message.
+    n, k, errors, delta, message_nats
+        As for `binomial_tail`.
 
     Returns
     -------
@@ -145,16 +137,8 @@ def binomial_point(*, n: int, k: int, errors: int, delta: float, message_nats: f
 
     Parameters
     ----------
-    n : int
-        Certified rows, the picked ones included.
-    k : int
-        Picked rows, from 0 to n.
-    errors : int
-        Errors on the n - k unpicked rows.
-    delta : float
-        Probability that the bound fails, in (0, 1].
-    message_nats : float, default=0.0
-        Minus the logarithm of the prior probability of the message.
+    n, k, errors, delta, message_nats
+        As for `binomial_tail`.
 
     Returns
     -------
