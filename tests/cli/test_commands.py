@@ -122,13 +122,13 @@ def test_sweep(run, tmp_path):
 
 
 @pytest.mark.parametrize("command", [("fit",), ("sweep", "grid.toml", "--jobs", 1)])
-def test_a_warning_about_the_rows_reaches_the_auditor(run, tmp_path, command):
+def test_the_auditor_learns_that_copies_count_once(run, tmp_path, command):
     (tmp_path / "grid.toml").write_text("[grid]\nseed = [1]\n")
     header, body = (tmp_path / "rows.csv").read_text().split("\n", 1)
     (tmp_path / "twice.csv").write_text(f"{header}\n{body * 2}")
     assert run(*command, "twice.csv", "--learner", "tree", "--out", "m.riskcert")[0] == 0
-    notes = json.loads(run("verify", "m.riskcert", "--data", "twice.csv", "--json")[1])["notes"]
-    assert any("repeat another row" in note for note in notes)
+    verified = json.loads(run("verify", "m.riskcert", "--data", "twice.csv", "--json")[1])
+    assert (verified["ok"], 2 * verified["sampling"]["distinct_rows"]) == (True, verified["rows"])
 
 
 @pytest.mark.parametrize(
@@ -196,8 +196,8 @@ def test_banknote_from_end_to_end(run, real_data):
 def test_parkinson_by_subject_is_far_wider(run, real_data):
     data = real_data / "uci/parkinson.csv"
     fit = ("fit", data, "--target", "motor_UPDRS", "--drop", "total_UPDRS", "--learner", "tree", "--json")
-    _, by_row, warning = run(*fit)
-    assert "--group" in warning
+    assert "--group 'subject#'" in run(*fit)[2]
+    by_row = run(*fit, "--independent")[1]
     by_subject = json.loads(run(*fit, "--group", "subject#", "--out", "m.riskcert")[1])
     assert by_subject["groups"] == 42
     assert by_subject["bound"] > 4 * json.loads(by_row)["bound"]

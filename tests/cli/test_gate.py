@@ -54,7 +54,7 @@ def test_picking_every_row_does_not_hide_clipping(tmp_path):
 
 def test_an_order_of_identifiers_cannot_carry_the_labels(run):
     ids = np.array([f"id{at}" for at in range(200)])
-    ordered = pd.DataFrame({"id": pd.Categorical(ids, ids[np.argsort(Y[:200])], ordered=True)})
+    ordered = pd.DataFrame({"grade": pd.Categorical(ids, ids[np.argsort(Y[:200])], ordered=True)})
     save(P2LClassifier(max_steps=0).fit(ordered, Y[:200]), "i.riskcert")
     ordered.assign(y=Y[:200]).to_csv("i.csv", index=False)
     assert "Only the certificate declares an order" in run("verify i.riskcert --data i.csv --target y")[1]

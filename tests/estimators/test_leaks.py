@@ -135,8 +135,8 @@ def test_a_pipeline_or_search_around_the_estimator_is_warned_of():
 )
 def test_a_loaded_model_sees_the_cells_that_the_fitted_one_did(cells, tmp_path):
     frame, y = pd.DataFrame({"c": pd.concat([cells] * 10, ignore_index=True)}), np.array([0, 1, 0, 0] * 10)
-    model = P2LClassifier(make_pipeline(OneHotEncoder(), DecisionTreeClassifier()), prior_fraction=0).fit(frame, y)
-    assert_round_trip(model, frame, y, tmp_path)
+    model = P2LClassifier(make_pipeline(OneHotEncoder(), DecisionTreeClassifier()), prior_fraction=0)
+    assert_round_trip(model.fit(frame, y, independent=True), frame, y, tmp_path)
 
 
 def codes(frame):

@@ -59,12 +59,12 @@ def test_a_frame_with_strings_missing_values_and_unseen_categories(encoder, tmp_
 
 def test_a_learner_sees_no_trace_of_other_rows(monkeypatch):
     X, y = mixed_frame()
-    X["shape"] = pd.Categorical(np.arange(len(X)).astype(str))
+    X["shape"] = pd.Categorical([f"the shape of row {row}, in words" for row in range(len(X))])
     seen, fit = [], ColumnTransformer.fit_transform
     monkeypatch.setattr(ColumnTransformer, "fit_transform", lambda self, X, y: seen.append(X) or fit(self, X, y))
     pipeline = make_pipeline(ColumnTransformer([("n", SimpleImputer(), ["count"])]), DecisionTreeClassifier())
     model = P2LClassifier(pipeline, prior_fraction=0.1, select="final", max_steps=3).fit(X, y)
-    allowed = set(map(str, np.setdiff1d(np.arange(len(X)), unpicked(model, np.arange(len(X))))))
+    allowed = set(X["shape"].iloc[np.setdiff1d(np.arange(len(X)), unpicked(model, np.arange(len(X))))])
     assert len(seen) > 3
     for frame in seen:
         assert set(frame["shape"].cat.categories) <= allowed

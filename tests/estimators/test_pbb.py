@@ -157,7 +157,7 @@ def test_few_rows_take_few_draws():
 
 
 def test_the_prior_depends_on_the_prior_rows_alone(model, monkeypatch):
-    monkeypatch.setattr("riskcert.methods.intake.run_key", lambda *_: model.fitted_.kept.setup.key)
+    monkeypatch.setattr("riskcert.protocol.sampling.run_key", lambda *_: model.fitted_.kept.setup.key)
     others = np.setdiff1d(np.arange(len(y)), model.fitted_.kept.setup.prior.positions)
     changed_X, changed_y = X.copy(), y.copy()
     changed_X[others], changed_y[others] = 3 * X[others] + 1, 1 - y[others]

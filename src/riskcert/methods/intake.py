@@ -167,8 +167,8 @@ def observe(
         unseen = hidden | {one.position for one in identifiers}
         if trains and len(unseen) == layout.width and unseen:
             raise RiskcertError(
-                f"No column is left to learn from: {', '.join(map(repr, _names(X) or unseen)):.200} only name the rows "
-                "or say how they were drawn. Add a feature."
+                f"No column is left to learn from. Each of {', '.join(map(repr, _names(X) or unseen)):.200} only names "
+                "the rows, or says how they were drawn. Add a feature."
             )
         task = replace(task, layout=layout.without(unseen, keep_places=keep_places)) if unseen else task
         data = _with_copies(_encoded(task, X, y, sampling, rules, subgroups, columns), others, role, given)
