@@ -12,7 +12,7 @@ import numpy as np
 from riskcert.data import inputs
 from riskcert.data.columns import column_names, name_key, plain_cell, plain_column, plain_values
 from riskcert.data.layout import Column, Layout
-from riskcert.data.rows import is_pandas, is_polars
+from riskcert.data.rows import is_pandas, is_polars, is_sparse
 from riskcert.data.text_columns import MISSING_TEXT, MISSING_TO_PANDAS, MIXED, NUMBERS, TextColumn, spelled
 from riskcert.errors import RiskcertError
 from riskcert.protocol.certificate import Certificate
@@ -70,7 +70,7 @@ def _with_names(X: Any, layout: Layout, reading: Mapping[str, Any]) -> Any:
 
 def from_dicts(X: Any, layout: Layout) -> Any:
     """One dict is one row, unless all its values are lists, which are then columns."""
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not is_sparse(X):  # a DOK matrix is a dict too
         cells = list(X.values())
         are_columns = layout.columns and all(isinstance(cell, list | tuple) or np.ndim(cell) == 1 for cell in cells)
         if are_columns and len(set(map(len, cells))) != 1:
