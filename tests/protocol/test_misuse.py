@@ -187,7 +187,7 @@ def test_a_gate_fails_where_the_errors_were_clipped(table, capsys):
         == 1
     )
     assert main(["verify", "m.riskcert", "--data", "t.csv", "--require", "0.02"]) == 1
-    assert "cut off" in capsys.readouterr().err
+    assert "with no cap on a row's loss" in capsys.readouterr().err
 
 
 def test_a_forged_record_of_the_reading_fails(table, tmp_path):
