@@ -65,7 +65,7 @@ def test_a_table_gives_what_python_does_and_verifies_both_ways(run):
         ("scans.csv", "--value dice --quantile 0.2 --group patient"),
         ("scans.csv", "--value dice old --group patient"),
         ("promptfoo-four.json", "--by odd"),
-        ("inspect-scorers.eval inspect-failed.eval", "--value match --against inspect-best-of-two.eval"),
+        ("inspect-scorers.eval inspect-failed.eval", "--value match --against inspect-failed.eval"),
     ],
 )
 def test_the_reports_command_verifies_the_certificate(run, data, flags):

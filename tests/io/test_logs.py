@@ -28,7 +28,7 @@ def values(log, scorer):
     ("name", "means"),
     [
         ("inspect-scorers.eval", {"match": 0.75, "form/short": 0.5, "form/digits": 1.5}),
-        ("inspect-best-of-two.eval", {"match": 1}),
+        ("inspect-best-of-two.eval", {"match/max": 1}),
         (SUMS.name, {"exact_match,strict": 4 / 6, "exact_match,first-letter": 1 / 6}),
         ("samples_choice_2026-12-31T00-27-43.609221.jsonl", {"acc": 4 / 6}),  # and not F1, which is no mean
     ],

@@ -22,8 +22,9 @@ def read_inspect(source: Path | IO[bytes], format_name: str) -> EvaluationLog:
         raise cut_short(f"it holds {logged:,} of the {planned:,} samples that were planned", _RETRY)
 
     def name(scorer: str, key: str | None, reducer: str | None) -> str:
-        several = len(config.epochs_reducer or ()) > 1
-        return "/".join(part for part in (scorer, key, (reducer or "mean") if several else None) if part)
+        """The best of several answers is another quantity than one answer's score, so it says so."""
+        named = len(config.epochs_reducer or ()) > 1 or reducer not in (None, "mean")
+        return "/".join(part for part in (scorer, key, (reducer or "mean") if named else None) if part)
 
     def numbers(scorer: str, value: Any, reducer: str | None) -> dict[str, float | None]:
         parts: dict[Any, Any] = value if isinstance(value, dict) else {None: value}
