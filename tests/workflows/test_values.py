@@ -122,6 +122,17 @@ def test_copies_of_an_example_count_once_and_never_flatter(tmp_path, options):
     assert verify(tmp_path / "c", often_wrong).ok
 
 
+def test_examples_are_known_by_their_values_and_not_by_how_they_print():
+    class Scan:
+        __slots__ = ("pixels",)
+
+        def __init__(self, pixels):
+            self.pixels = pixels
+
+    scans = [{(0, 0): Scan(value)} for value in [*DICE[:100], *DICE[:100]]]
+    assert certify_values(lambda batch: [one[0, 0].pixels for one in batch], examples=scans).n == 100
+
+
 def test_with_a_time_only_the_latest_examples_are_asked_about():
     certificate = certify_values(grade, examples=QUESTIONS, time=np.arange(2000), since=1800)
     assert certificate.bound == certify_values(grade(QUESTIONS[1800:])).bound

@@ -63,10 +63,8 @@ class Examples:
         if not (is_pandas(rows) or is_polars(rows) or is_sparse(rows)):
             if all(isinstance(item, numbers.Real) for item in rows):
                 rows = np.array(rows, dtype=float)
-            elif not self.digest_is_whole:  # what cannot be read cannot be compared
-                return
             elif not (isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"):
-                rows = np.array([digest.hex() for digest in map(_Hasher().of, rows)], dtype=object)
+                rows = item_digests(rows)
             rows = rows.reshape(len(rows), -1)
         copies = find_copies(rows, None, None, None)
         if copies is not None and np.bincount(copies)[copies].mean() > REPEATS_BY_CHANCE:
@@ -96,6 +94,11 @@ class Examples:
         plain = isinstance(rows, np.ndarray) and not rows.dtype.hasobject
         runs = groupby(rows, (lambda row: row.tobytes()) if plain else _Hasher().of)
         return len(list(islice(runs, _FEW_RUNS))) == min(_FEW_RUNS, len(self))
+
+
+def item_digests(items: Iterable[Any]) -> np.ndarray:
+    """A digest of each item's value, as text."""
+    return np.array([_Hasher().of(item).hex() for item in items], dtype=object)
 
 
 def _shape(value: Any) -> tuple[int, ...] | None:

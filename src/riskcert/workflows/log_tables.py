@@ -134,16 +134,8 @@ def assumptions(logs: Mapping[str, EvaluationLog]) -> list[Remark]:
 def _notes(name: str, log: EvaluationLog, scorers: Sequence[str], own: Sequence[Answer], groups: Any) -> list[Remark]:
     """What the log is, how many of its answers failed, and the tool's own figure wherever ours is not the same."""
     rows, questions = f"{len(log.answers):,}", f"{len(_questions(log)):,}"
-    found = [
-        remark(
-            "log_read",
-            log="the log" if name == log.model else name,
-            tool=log.tool,
-            model=log.model,
-            answers=rows,
-            questions=questions,
-        )
-    ]
+    file = "the log" if name == log.model else name
+    found = [remark("log_read", log=file, tool=log.tool, model=log.model, answers=rows, questions=questions)]
     unit = np.arange(len(own)) if groups is None else np.unique(np.array(groups, dtype=str), return_inverse=True)[1]
     for scorer in scorers:
         called, theirs = f"{scorer} in {name}", log.reported.get(scorer)

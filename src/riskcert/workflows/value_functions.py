@@ -1,8 +1,6 @@
 """Asks a function for the value of each example, in shuffled batches, and stops early if it may."""
 
 import contextlib
-import hashlib
-import json
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,6 +11,7 @@ import numpy as np
 
 from riskcert.data import inputs
 from riskcert.data.digest import digest_json
+from riskcert.data.examples import item_digests
 from riskcert.data.results import Outputs
 from riskcert.data.rows import is_pandas, is_polars, take_as_given
 from riskcert.errors import RiskcertError
@@ -36,16 +35,11 @@ def described(examples: Any) -> Any:
 
     A short question would pass for the name of a category, whose repeats are put down to chance. A digest does not.
     """
-
-    def plain(item: Any) -> Any:
-        return item.tolist() if hasattr(item, "tolist") else vars(item) if hasattr(item, "__dict__") else repr(item)
-
     if _is_table(examples) and len(examples.shape) > 1:
         return inputs.as_features(examples)
     if isinstance(examples, str | Mapping) or not hasattr(examples, "__len__"):
         raise RiskcertError(f"examples must be a list, an array or a data frame, not {examples!r:.40}.")
-    digests = [hashlib.sha256(json.dumps(one, default=plain).encode()).hexdigest() for one in examples]
-    return inputs.as_features(np.array(digests, dtype=object))
+    return inputs.as_features(item_digests(examples))
 
 
 def ask(
