@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -266,3 +269,15 @@ def test_prediction_sets(tmp_path):
     model = certify(LogisticRegression().fit(*TRAIN), X, Y, sets=0.95)
     assert model.predict_set(X)[np.arange(len(Y)), Y].mean() > 0.95
     np.testing.assert_array_equal(assert_round_trip(model, X, Y, tmp_path).predict_set(X), model.predict_set(X))
+
+
+def test_certifying_predictions_imports_no_slow_library(tmp_path):
+    (tmp_path / "rows.csv").write_text("y,predicted\n" + "no,no\nyes,yes\nyes,no\n" * 50)
+    code = (
+        "import sys; from riskcert.cli.main import main;"
+        "assert not main('certify rows.csv --target y --predictions predicted --out rows.riskcert'.split());"
+        "slow = {'sklearn', 'scipy.stats', 'scipy.sparse', 'jsonschema', 'matplotlib', 'pandas'};"
+        "sys.exit(sorted(slow & set(sys.modules)) or 0)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr

@@ -11,7 +11,6 @@ import numpy as np
 from riskcert.data.columns import plain_column
 from riskcert.data.task import Task
 from riskcert.errors import RevealsRowsWarning, RiskcertError
-from riskcert.estimators.designs import Design
 from riskcert.estimators.finished_recipe import is_finished
 from riskcert.io.archive import stored_rows
 from riskcert.io.archive.contents import Archive, read_archive
@@ -81,12 +80,16 @@ def archive_of(model: Any, *, rows: bool | None = None, certificate_only: bool =
         if certificate_only or archive.is_certificate_only:  # which needs neither the model's code nor its libraries
             return archive.certificate_only()
         model = restored(archive)
-    if isinstance(model, Design):
+    if not hasattr(model, "certificate_"):
+        from riskcert.estimators.designs import Design  # which brings SciPy's slow modules
+
+        if not isinstance(model, Design):
+            raise RiskcertError(
+                "Only a fitted riskcert estimator can be saved. Call fit first, then save(model, path)."
+            )
         if rows:
             raise RiskcertError("The archive of a design never holds examples. Leave out rows=.")
         archive = Archive(model.certificate)
-    elif not hasattr(model, "certificate_"):
-        raise RiskcertError("Only a fitted riskcert estimator can be saved. Call fit first, then save(model, path).")
     elif is_finished(model.certificate_.recipe):
         from riskcert.io.archive.finished_models import to_archive
 
