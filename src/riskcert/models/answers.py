@@ -87,6 +87,8 @@ class Answers:
             positions: dict[Any, int] = {}
             codes = np.fromiter((positions.setdefault(one, len(positions)) for one in values), np.int64, len(values))
             return list(positions), codes
+        if values.dtype.kind in "biu" and len(values) and (values.min(), values.max()) == (0, 1):
+            return np.array([0, 1], values.dtype).tolist(), values.view(np.uint8) if values.dtype == bool else values
         # A search among the answers of a sample is several times quicker than sorting them all.
         found = np.unique(values[:: 1 + len(values) // 4096])
         codes = np.minimum(np.searchsorted(found, values), len(found) - 1)
