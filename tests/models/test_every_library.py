@@ -228,9 +228,10 @@ def mlflow_folder(X, y, labels, flavour, signed=False, **options):
             typed,
         )
     signature = mlflow.models.infer_signature(X.astype({"years-known": float})) if signed else None
-    options |= {"skops_trusted_types": ["numpy.dtype"]} if flavour == "sklearn" else {}
+    if flavour == "sklearn":  # older versions of MLflow save a pickle by default
+        options = {"serialization_format": "skops", "skops_trusted_types": ["numpy.dtype"]} | options
     getattr(mlflow, flavour).save_model(model, "model", pip_requirements=[], signature=signature, **options)
-    made = of_estimator(model, X, prepare, flags="--allow-pickle" * ("serialization_format" in options))
+    made = of_estimator(model, X, prepare, flags="--allow-pickle" * ("cloudpickle" in options.values()))
     made.classes = made.classes if flavour == "sklearn" else None
     return made
 
