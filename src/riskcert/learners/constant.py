@@ -14,24 +14,10 @@ _ARRAY = "constant"
 
 
 class Constant(Predictor):
-    """Predict the commonest class of `y`, or its mean; with no rows, the first class or zero.
+    """Predicts the commonest class of `y`, or its mean; with no rows, the first class or zero.
 
-    Parameters
-    ----------
-    task : Task
-        What is predicted.
-    y : numpy.ndarray
-        Class indices or real targets.
-    why : str
-        Why there is no real model.
-    stored : bool
-        Whether `arrays` gives the constant. The learner's `restore` must then try `restored_constant` first.
-
-    Examples
-    --------
-    >>> from riskcert.data.layout import Layout
-    >>> Constant(Task(Layout("array", (1,))), np.array([1.0, 2.0])).outputs(np.zeros((1, 1))).prediction
-    array([1.5])
+    `why` says why there is no real model. If it is `stored`, `arrays` gives the constant, and the learner's `restore`
+    must try `restored_constant` first.
     """
 
     probabilistic = True

@@ -8,28 +8,11 @@ from riskcert.models.identity import WALK
 
 
 def state_digest(value: Any) -> str:
-    """Pin a model by a digest of what it is.
+    """Pin a fitted model, a function or a callable object by a SHA-256 digest of what it is.
 
     The digest covers the numbers and texts that the object holds, a booster's trees, a module's weights, the model
     files that it names, and a function's source text and what it closes over. It leaves out what predicting changes,
     such as counters and caches, and it is the same after pickling and unpickling.
-
-    Parameters
-    ----------
-    value : object
-        A fitted model, a function or a callable object.
-
-    Returns
-    -------
-    str
-        SHA-256, in hexadecimal.
-
-    Examples
-    --------
-    >>> def above(threshold):
-    ...     return lambda X: X[:, 0] > threshold
-    >>> state_digest(above(1)) == state_digest(above(1)), state_digest(above(1)) == state_digest(above(2))
-    (True, False)
     """
     # Code of other packages is known by its name alone, but the models that it refers to count.
     return WALK.get()().of([value, fitted_parts(value, scratch=False)], frozenset(), 0).hex()
@@ -39,22 +22,6 @@ def holdings_digest(estimator: Any) -> str:
     """Pin what an unfitted estimator holds besides its parameters: attributes, model files and fitted models.
 
     Unlike `state_digest` it leaves out the estimator's code, so it outlasts an upgrade of that.
-
-    Parameters
-    ----------
-    estimator : object
-        Anything with `get_params`.
-
-    Returns
-    -------
-    str
-        SHA-256, in hexadecimal.
-
-    Examples
-    --------
-    >>> from sklearn.svm import SVC
-    >>> holdings_digest(SVC(C=1)) == holdings_digest(SVC(C=2))
-    True
     """
     digests, parameters = WALK.get()(), estimator.get_params(deep=False)
     digests.of(estimator, frozenset(), 0)  # to find the files

@@ -32,7 +32,7 @@ _DISTRIBUTIONS = {
 }
 
 
-class OutsideCodeError(CodeNeededError):
+class ExternalCodeError(CodeNeededError):
     """`build` met something that a recipe cannot carry. `reason` completes "The recipe uses …"."""
 
     def __init__(self, name: str, reason: str = "") -> None:
@@ -40,8 +40,8 @@ class OutsideCodeError(CodeNeededError):
         self.reason = reason
 
 
-class _Outside(dict[str, Any]):
-    """The description of what was outside code in format 1, which also knows how that format described it."""
+class _External(dict[str, Any]):
+    """The description of what format 1 counted as user code, which also knows how that format described it."""
 
     format_1: Any = None
 
@@ -49,21 +49,7 @@ class _Outside(dict[str, Any]):
 def describe(value: Any) -> Any:
     """Describe an estimator, or any parameter of one, as JSON.
 
-    Parameters
-    ----------
-    value : object
-        What to describe. Outside code and fitted models are given by their name and `state_digest`.
-
-    Returns
-    -------
-    object
-        Lists, dictionaries and plain values.
-
-    Examples
-    --------
-    >>> from sklearn.preprocessing import Normalizer
-    >>> describe(Normalizer())
-    {'class': 'sklearn.preprocessing.Normalizer', 'parameters': {'copy': True, 'norm': 'l2'}}
+    User code and fitted models are given by their name and `state_digest`.
     """
     if isinstance(value, np.generic):
         value = value.item()
@@ -95,19 +81,19 @@ def _describe_code(value: Any) -> dict[str, Any]:
         return {"constant": constant}
     name = known_name(type(value))
     if name is None or is_fitted(value):
-        described = _describe_outside(value)
+        described = _describe_external(value)
     else:
         output = getattr(value, "_sklearn_output_config", {}).get("transform")
         described = {"class": name, "parameters": _describe_all(_parameters(value))}
         described |= {"output": output} if output else {}
         if package_of(type(value)) not in BOOSTERS:
             return described
-    described = _Outside(described)
-    described.format_1 = _describe_outside_in_format_1(value)
+    described = _External(described)
+    described.format_1 = _describe_external_in_format_1(value)
     return described
 
 
-def _describe_outside(value: Any) -> dict[str, Any]:
+def _describe_external(value: Any) -> dict[str, Any]:
     if isinstance(value, functools.partial):
         return {"external": "partial", "parameters": _describe_all(_partial_parts(value)), "state": state_digest(value)}
     name = (value if isinstance(value, type) or inspect.isroutine(value) else type(value)).__qualname__
@@ -121,7 +107,7 @@ def _describe_outside(value: Any) -> dict[str, Any]:
     return {"external": name, "parameters": _describe_all(_parameters(value)), **state}
 
 
-def _describe_outside_in_format_1(value: Any) -> dict[str, Any] | None:
+def _describe_external_in_format_1(value: Any) -> dict[str, Any] | None:
     if isinstance(value, functools.partial):
         return {"external": "partial", "parameters": _describe_all(_partial_parts(value))}
     if isinstance(value, type) or inspect.isroutine(value):
@@ -159,26 +145,7 @@ def _describe_all(parameters: Mapping[str, Any]) -> dict[str, Any]:
 def build(description: Any) -> Any:
     """Build the object that `describe` described.
 
-    Parameters
-    ----------
-    description : object
-        What `describe` gave.
-
-    Returns
-    -------
-    object
-
-    Raises
-    ------
-    CodeNeededError
-        On meeting outside code or a fitted model. Its `reason` says which.
-    ArchiveError
-        If the description names anything that is not on the allow-list.
-
-    Examples
-    --------
-    >>> build({"tuple": [1, {"float": "inf"}]})
-    (1, inf)
+    User code or a fitted model raises `ExternalCodeError`, and a name that is not on the allow-list `ArchiveError`.
     """
     if isinstance(description, list):
         return [build(item) for item in description]
@@ -186,7 +153,7 @@ def build(description: Any) -> Any:
         return description
     match description:
         case {"external": str(name)}:
-            raise OutsideCodeError(name, _why_outside(name, description))
+            raise ExternalCodeError(name, _why_external(name, description))
         case {"class": str(name), "parameters": dict(parameters)}:
             built = construct(name, {key: build(item) for key, item in parameters.items()})
             output = description.get("output")
@@ -206,7 +173,7 @@ def build(description: Any) -> Any:
     raise ArchiveError(f"The recipe holds {description!r:.80}, which this version does not know. Upgrade riskcert.")
 
 
-def _why_outside(name: str, description: Mapping[str, Any]) -> str:
+def _why_external(name: str, description: Mapping[str, Any]) -> str:
     if description.get("fitted"):
         return f"{name:.80}, which was already fitted when it was passed in"
     if "digest" in description:
@@ -215,28 +182,9 @@ def _why_outside(name: str, description: Mapping[str, Any]) -> str:
 
 
 def construct(name: str, parameters: Mapping[str, Any]) -> Any:
-    """Make an instance of a class on the allow-list.
+    """Make an instance of a class on the allow-list, such as `sklearn.svm.SVC` or `xgboost.XGBClassifier`.
 
-    Parameters
-    ----------
-    name : str
-        Such as `sklearn.svm.SVC` or `xgboost.XGBClassifier`.
-    parameters : mapping
-        The constructor's arguments.
-
-    Returns
-    -------
-    object
-
-    Raises
-    ------
-    ArchiveError
-        If the class is not allowed, or a parameter would read or write files or use the network.
-
-    Examples
-    --------
-    >>> construct("sklearn.svm.SVC", {"C": 10})
-    SVC(C=10)
+    Any other class raises `ArchiveError`, as does a parameter that would read or write files or use the network.
     """
     known = known_class(name)
     if known is None:
@@ -264,7 +212,7 @@ def same_code(recorded: Any, given: Any) -> bool:
         return len(recorded) == len(given) and all(map(same_code, recorded, given))
     if not (isinstance(recorded, dict) and isinstance(given, dict)):
         return bool(recorded == given)
-    if isinstance(given, _Outside) and "state" not in recorded and recorded.keys() != given.keys():
+    if isinstance(given, _External) and "state" not in recorded and recorded.keys() != given.keys():
         return same_code(recorded, given.format_1)
     if recorded.keys() != given.keys():
         return False
@@ -275,23 +223,9 @@ def same_code(recorded: Any, given: Any) -> bool:
 
 
 def packages(recipe: Any) -> set[str]:
-    """Name the distributions that a recipe's models come from, whose versions a certificate should record.
+    """The distributions that a recipe's models come from, whose versions a certificate should record.
 
-    Parameters
-    ----------
-    recipe : object
-        What `describe` gave.
-
-    Returns
-    -------
-    set of str
-        Names for `importlib.metadata.version`, as installed here: XGBoost may be `xgboost-cpu`.
-
-    Examples
-    --------
-    >>> from sklearn.svm import SVC
-    >>> packages(describe(SVC()))
-    {'scikit-learn'}
+    They are named as installed here, so XGBoost may be `xgboost-cpu`.
     """
     if isinstance(recipe, list):
         return set().union(*map(packages, recipe))

@@ -14,8 +14,7 @@ from riskcert.data.rows import Rows
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
 from riskcert.learners.kernel.ensemble import Ensemble
-from riskcert.learners.kernel.stored import Stored, prefixed
-from riskcert.learners.kernel.stored_encoder import encoder_arrays, read_encoder
+from riskcert.learners.kernel.stored import ArrayReader, encoder_arrays, prefixed, read_encoder
 from riskcert.learners.kernel.tree_import import from_forest
 from riskcert.learners.table_encoder import TableEncoder
 from riskcert.methods.compression.method import Delegating
@@ -74,7 +73,7 @@ class Spread:
         }
 
     @classmethod
-    def read(cls, stored: Stored) -> Self:
+    def read(cls, stored: ArrayReader) -> Self:
         columns = int(stored.read("columns", 1, types=(np.int32,))[0])
         encoder = read_encoder(stored.within("encoder."), columns) if columns else None
         forest = Ensemble.read(stored.within("forest."), 1 + (encoder.width_ if encoder else 0), 1)
@@ -160,7 +159,9 @@ class WithSpread(Delegating, Learner):
         self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
     ) -> Predictor:
         own = {name: array for name, array in arrays.items() if not name.startswith(_PREFIX)}
-        return SpreadPredictor(self.inner.restore(setup, picked, message, own), Spread.read(Stored(arrays, _PREFIX)))
+        return SpreadPredictor(
+            self.inner.restore(setup, picked, message, own), Spread.read(ArrayReader(arrays, _PREFIX))
+        )
 
     def costly_start(self, predictor: Predictor) -> bool:
         assert isinstance(predictor, SpreadPredictor)

@@ -1,4 +1,4 @@
-"""Turns a table of numbers, text and gaps into a matrix, using only the rows that it is fitted on."""
+"""Turns a table of numbers, text and missing values into a matrix, using only the rows that it is fitted on."""
 
 import math
 import numbers
@@ -22,10 +22,9 @@ _LARGEST = 1e30  # trees add up their input in float32
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Encode a polars or pandas frame, an array or a sparse matrix as finite float64 columns.
 
-    Numbers come first, with the median for a gap; then an indicator for each numeric column that had gaps; then an
-    indicator for each category of each text column, where a gap is a category and an unseen value is all zeros.
-
-    Columns are matched by position.
+    Numbers come first, with the median for a missing value; then an indicator for each numeric column that had missing
+    values; then an indicator for each category of each text column, where a missing value is a category and an unseen
+    value is all zeros. Columns are matched by position.
 
     Parameters
     ----------
@@ -39,7 +38,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     Attributes
     ----------
     categories_ : dict of int to dict
-        For each text column's position, the values kept and their order. None is a gap.
+        For each text column's position, the values kept and their order. None is a missing value.
     crowded_ : ndarray of int
         The positions of the text columns that had more than `max_categories` values.
 
@@ -92,14 +91,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             filled = np.asarray((X != 0).sum(axis=0)).ravel()
             self.numeric_ = np.sort(np.argsort(-filled, kind="stable")[: self.max_sparse_columns])
         values = _numbers(X, self.numeric_)
-        gaps = np.isnan(values)
-        self.gappy_ = np.flatnonzero(gaps.any(axis=0))
+        missing = np.isnan(values)
+        self.gappy_ = np.flatnonzero(missing.any(axis=0))  # stored models hold it under this name
         self.fill_ = np.zeros(len(self.numeric_))
-        known = ~gaps.all(axis=0)
+        known = ~missing.all(axis=0)
         self.fill_[known] = np.nanmedian(values[:, known], axis=0) if known.any() else 0.0
         self.mean_, self.scale_ = np.zeros_like(self.fill_), np.ones_like(self.fill_)
         if self.standardize and len(values):
-            values = np.where(gaps, self.fill_, values)
+            values = np.where(missing, self.fill_, values)
             self.mean_, self.scale_ = values.mean(axis=0), values.std(axis=0)
             self.scale_[(np.ptp(values, axis=0) == 0) | (self.scale_ == 0)] = 1.0
         return self
@@ -128,13 +127,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 "Pass the columns that it was fitted on."
             )
         values = _numbers(X, self.numeric_)
-        gaps, start = np.isnan(values), values.shape[1] + len(self.gappy_)
+        missing, start = np.isnan(values), values.shape[1] + len(self.gappy_)
         encoded = np.zeros((len(values), self.width_))
-        np.copyto(values, self.fill_, where=gaps)
+        np.copyto(values, self.fill_, where=missing)
         if self.standardize:
             values = np.clip((values - self.mean_) / self.scale_, -_LARGEST, _LARGEST)
         encoded[:, : values.shape[1]] = values
-        encoded[:, values.shape[1] : start] = gaps[:, self.gappy_]
+        encoded[:, values.shape[1] : start] = missing[:, self.gappy_]
         found = (map(vocabulary.get, _cells(X, at), repeat(-1)) for at, vocabulary in self.categories_.items())
         codes = np.fromiter(chain.from_iterable(found), np.intp).reshape(len(self.categories_), len(encoded))
         starts = np.array([*accumulate(map(len, self.categories_.values()), initial=start)])[:-1, None]
@@ -199,7 +198,7 @@ def _key(cell: Any) -> float | str:
 
 
 def _numbers(X: Any, positions: np.ndarray) -> np.ndarray:
-    """These columns as a new float64 matrix, with NaN for a gap and for text that stands where numbers were."""
+    """These columns as a new float64 matrix, with NaN for a missing value and for text in place of a number."""
     if scipy.sparse.issparse(X):
         values = X[:, positions].toarray().astype(np.float64, copy=False)
     elif _is_numeric_array(X):
@@ -209,9 +208,9 @@ def _numbers(X: Any, positions: np.ndarray) -> np.ndarray:
         for index, position in enumerate(positions.tolist()):
             column = plain_column(X, position)
             plain = column.dtype.kind == "f"
-            values[:, index] = column if plain else [_number_or_gap(cell) for cell in column]
+            values[:, index] = column if plain else [_number_or_nan(cell) for cell in column]
     return np.clip(values, -_LARGEST, _LARGEST, out=values)
 
 
-def _number_or_gap(cell: Any) -> float:
+def _number_or_nan(cell: Any) -> float:
     return float(cell) if isinstance(cell, numbers.Real | np.bool_) else math.nan

@@ -21,14 +21,14 @@ def waves(rows, seed=0):
 
 @pytest.mark.parametrize(("prior", "select"), [(0, "final"), (0.3, "final"), (0.3, "tightest")])
 def test_the_bound_covers_the_true_risk(prior, select):
-    world, gaps = GridWorld(noise=0.05), []
+    world, slack = GridWorld(noise=0.05), []
     for seed in range(40):
         model = P2LClassifier(QUICK, delta=0.2, prior_fraction=prior, select=select, random_state=seed)
         model.fit(*world.draw(70, seed))
         assert not model.certificate_.notes  # copies of a row tie exactly, and the replay still agrees
-        gaps.append(model.certificate_.bound - world.risk(model.predict(world.points)))
-    assert covers(np.array(gaps) < 0, 0.2)
-    assert np.median(gaps) < 0.3
+        slack.append(model.certificate_.bound - world.risk(model.predict(world.points)))
+    assert covers(np.array(slack) < 0, 0.2)
+    assert np.median(slack) < 0.3
 
 
 @pytest.mark.parametrize("prior", [0, 0.4])
@@ -53,12 +53,12 @@ def test_images_load_without_refitting_and_verify(prior, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("prior", [0, 0.4])
-def test_a_table_with_text_gaps_and_wild_scales(prior, tmp_path):
+def test_a_table_with_text_missing_values_and_wild_scales(prior, tmp_path):
     generator = np.random.default_rng(0)
     size, kind = generator.normal(size=500), generator.choice(["a", "b", None], 500)
     y = np.where((size > 0) ^ (kind == "a"), "yes", "no")
     frame = pl.DataFrame({"size": size * 1e-9, "kind": kind.tolist(), "noise": generator.normal(size=500) * 1e300})
-    frame = frame.with_columns(id=pl.int_range(500).cast(pl.String), gaps=pl.when(pl.col("noise") > 0).then(1.0))
+    frame = frame.with_columns(id=pl.int_range(500).cast(pl.String), holes=pl.when(pl.col("noise") > 0).then(1.0))
     model = P2LClassifier(KernelLearner(), prior_fraction=prior, select="final").fit(frame[:300], y[:300])
     assert model.score(frame[300:], y[300:]) > 0.9
     assert_round_trip(model, frame[:300], y[:300], tmp_path)
@@ -113,7 +113,12 @@ AWKWARD = {
 @pytest.mark.parametrize("prior", [0, 0.4])
 @pytest.mark.parametrize(("X", "y"), AWKWARD.values(), ids=AWKWARD)
 def test_awkward_data_end_with_every_unpicked_row_right(X, y, prior):
-    model = P2LClassifier(prior_fraction=prior, select="final", batch_growth=0.3).fit(X, y)
+    model = P2LClassifier(prior_fraction=prior, select="final", batch_growth=0.3)
+    if not prior and len(set(y)) == 1:
+        with pytest.raises(RiskcertError, match="of one class"):
+            model.fit(X, y)
+        return
+    model.fit(X, y)
     unpicked = np.setdiff1d(np.arange(len(y)), [*model.compression_indices_, *model.fitted_.kept.setup.prior.positions])
     np.testing.assert_array_equal(model.predict(X)[unpicked], np.asarray(y)[unpicked])
     np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)

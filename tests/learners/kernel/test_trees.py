@@ -5,7 +5,7 @@ from riskcert.errors import ArchiveError
 from riskcert.learners.kernel import trees
 from riskcert.learners.kernel.ensemble import Ensemble
 from riskcert.learners.kernel.leaf_masks import LeafMasks
-from riskcert.learners.kernel.stored import Stored
+from riskcert.learners.kernel.stored import ArrayReader
 from riskcert.learners.kernel.tree_table import TreeTable
 
 X = np.random.default_rng(0).normal(size=(1300, 4)).round(1)
@@ -29,7 +29,7 @@ def member(kind, y, classes):
 @pytest.mark.parametrize(("y", "classes"), TARGETS.values(), ids=TARGETS)
 def test_the_copy_predicts_as_scikit_learn_does_and_the_same_in_any_batch(kind, y, classes):
     fitted = member(kind, y, classes)
-    copy = Ensemble.read(Stored(fitted.copied().arrays()), 4, classes or 1)
+    copy = Ensemble.read(ArrayReader(fitted.copied().arrays()), 4, classes or 1)
     thresholds = np.concatenate([table.thresholds for table in copy.tables]).astype(float)
     edges = np.random.default_rng(1).choice(np.append(thresholds, 0), (300, 4))
     rows = np.vstack([X, edges, np.nextafter(edges, 9), np.nextafter(edges.astype(np.float32), 9)])
@@ -63,7 +63,7 @@ def test_a_bad_tree_is_refused(columns):
     def read(columns):
         columns = np.array(columns, dtype=np.int16)
         thresholds, leaves = np.zeros((columns >= 0).sum()), np.ones(((columns < 0).sum(), 1), dtype=np.int32)
-        return TreeTable.read(Stored({"columns": columns, "thresholds": thresholds, "leaves": leaves}), 4)
+        return TreeTable.read(ArrayReader({"columns": columns, "thresholds": thresholds, "leaves": leaves}), 4)
 
     assert read([3, -1, -1, -1]).sums(X[:1]).tolist() == [[2]]
     with pytest.raises(ArchiveError, match="damaged"):

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from riskcert.learners.kernel.arithmetic import PORTABLE, Arithmetic
-from riskcert.learners.kernel.stored import Stored
+from riskcert.learners.kernel.stored import ArrayReader
 
 _SHARPNESSES = np.geomspace(1, 32, 21)
 
@@ -42,7 +42,7 @@ class Calibration:
         return np.array([self.sharpness, self.weight])
 
     @classmethod
-    def read(cls, stored: Stored, name: str) -> Self:
+    def read(cls, stored: ArrayReader, name: str) -> Self:
         values = stored.read(name, 2)
         stored.require((values > 0).all(), name)
         return cls(*values.tolist())

@@ -10,7 +10,7 @@ from riskcert.learners.kernel.arithmetic import PORTABLE
 from riskcert.learners.kernel.calibration import softmax
 from riskcert.learners.kernel.category_ranks import ranked
 from riskcert.learners.kernel.leaf_masks import LeafMasks
-from riskcert.learners.kernel.stored import Stored, prefixed
+from riskcert.learners.kernel.stored import ArrayReader, prefixed
 from riskcert.learners.kernel.tree_table import TreeTable
 
 _MOST_MASK_WORDS = 1 << 25
@@ -45,7 +45,7 @@ class Ensemble:
         return arrays if self.ranks is None else arrays | {"ranks": self.ranks}
 
     @classmethod
-    def read(cls, stored: Stored, width: int, scores: int) -> Self:
+    def read(cls, stored: ArrayReader, width: int, scores: int) -> Self:
         step, logistic, weight = stored.read("link", 3).tolist()
         if (ranks := stored.read("ranks", None, None) if "ranks" in stored else None) is not None:
             stored.require(0 < ranks.shape[1] < len(ranks) <= width, "ranks")

@@ -9,7 +9,7 @@ import numpy as np
 from riskcert.data.rows import Rows
 from riskcert.learners.constant import Constant, restored_constant
 from riskcert.learners.kernel.learner import BlendLearner
-from riskcert.learners.kernel.machine import Lesson, Machine
+from riskcert.learners.kernel.model import KernelModel, Lesson
 from riskcert.protocol.learner import Predictor, Setup
 from riskcert.protocol.seeds import derive_seed
 
@@ -44,7 +44,7 @@ class BlendFromPicks(BlendLearner):
         if np.abs(fitted.held_out[:, 0] - y[:tested]).sum() > _KERNEL_MUST_GAIN * min(misses):
             trees = forest(choices[int(np.argmin(misses))], y, None, seed, _TREES).copied()
             base = replace(base, offset=np.zeros(1), expansions=(), terms=(trees,))
-        return Machine.without_picks(base, Lesson(fitted.best.kernel, fitted.best.ridge), None, 0)
+        return KernelModel.without_picks(base, Lesson(fitted.best.kernel, fitted.best.ridge), None, 0)
 
     def restore(
         self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]

@@ -7,7 +7,7 @@ import numpy as np
 
 from riskcert.learners.kernel.arithmetic import PORTABLE, Arithmetic
 from riskcert.learners.kernel.expansion import Points, snap
-from riskcert.learners.kernel.stored import Stored
+from riskcert.learners.kernel.stored import ArrayReader
 
 _IMPORTANCE_ROWS = 2000
 _IMPORTANCE_OUTPUTS = 16
@@ -68,7 +68,7 @@ class Geometry:
         )
 
     @classmethod
-    def read(cls, stored: Stored, width: int) -> Self:
+    def read(cls, stored: ArrayReader, width: int) -> Self:
         knees = stored.read("knees", width) if "knees" in stored else None
         stored.require(knees is None or (knees >= 1e-100).all(), "knees")
         return cls(stored.read("centre", width), knees, stored.read("weights", width), PORTABLE)

@@ -17,7 +17,7 @@ from riskcert.learners.kernel.ensemble import Ensemble
 from riskcert.learners.kernel.expansion import snap_weights
 from riskcert.learners.kernel.geometry import Geometry, Style
 from riskcert.learners.kernel.large_kernel import KernelFit, Problem
-from riskcert.learners.kernel.machine import Base
+from riskcert.learners.kernel.model import Base
 from riskcert.learners.kernel.ridge import Settings, Trial
 from riskcert.learners.kernel.tree_import import split_gains
 

@@ -1,7 +1,8 @@
 """Scores many rows with many small trees at once, without walking them (after QuickScorer, Lucchese et al. 2015).
 
 A split that sends a row right rules out the leaves to its left, and the row ends in the first leaf that is not ruled
-out. So for each column and each gap between its thresholds, one word of bits for each tree says which leaves are left.
+out. So for each column and each interval between its thresholds, one word of bits for each tree says which
+leaves are left.
 """
 
 from dataclasses import dataclass
@@ -50,14 +51,14 @@ class LeafMasks:
     def sums(self, matrix: np.ndarray) -> np.ndarray:
         """The same numbers as the table's `sums`."""
         values = np.ascontiguousarray(matrix[:, self.columns].T, dtype=self.edges[0].dtype)
-        gaps = [edges.searchsorted(column) for edges, column in zip(self.edges, values, strict=True)]
+        intervals = [edges.searchsorted(column) for edges, column in zip(self.edges, values, strict=True)]
         sums, rows = np.empty((len(matrix), 1), dtype=np.int64), max(1, _BLOCK_CELLS // len(self.leaves))
         starts = np.arange(len(self.leaves), dtype=np.int32) * _MOST_LEAVES - 127
         for start in range(0, len(matrix), rows):
             part = slice(start, start + rows)
-            left = self.masks[0].take(gaps[0][part], axis=0)
-            for mask, gap in zip(self.masks[1:], gaps[1:], strict=True):
-                left &= mask.take(gap[part], axis=0)
+            left = self.masks[0].take(intervals[0][part], axis=0)
+            for mask, interval in zip(self.masks[1:], intervals[1:], strict=True):
+                left &= mask.take(interval[part], axis=0)
             left &= -left
             # One bit remains. As a float32, its exponent field is its position plus 127.
             reached = left.astype(np.float32).view(np.int32) >> 23

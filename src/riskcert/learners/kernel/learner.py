@@ -22,9 +22,9 @@ from riskcert.learners.kernel.calibration import calibrated_sharpness
 from riskcert.learners.kernel.expansion import SHAPES, Kernel
 from riskcert.learners.kernel.geometry import Geometry, Style
 from riskcert.learners.kernel.image_features import as_images, image_features
-from riskcert.learners.kernel.machine import Base, Lesson, Machine
+from riskcert.learners.kernel.model import Base, KernelModel, Lesson
 from riskcert.learners.kernel.ridge import GAMMAS, RIDGES, Settings
-from riskcert.learners.kernel.stored import Stored
+from riskcert.learners.kernel.stored import ArrayReader
 from riskcert.learners.table_encoder import TableEncoder
 from riskcert.protocol.learner import Learner, Predictor, Setup
 from riskcert.protocol.seeds import derive_seed
@@ -34,12 +34,12 @@ _CACHE_BYTES = 1 << 29  # for the kernel columns of all certified rows
 _UNTUNED_SHARPNESS = 6.0
 _PUSH = 3.0
 _RESTART_GROWTH, _LAST_RESTART = 1.25, 1024
-# `prepare` is told no version, so the certificate's environment carries it. Archives of format 1 record none.
-_FEATURES = "image_features"
-_features_version = ContextVar(_FEATURES, default=2)
+# `prepare` is not given the rules, so this entry in a certificate's environment says that its features are portable.
+_PORTABLE_FEATURES = {"image_features": 2}
+_feature_arithmetic: ContextVar[Arithmetic] = ContextVar("feature_arithmetic", default=PORTABLE)
 
 
-class _MachineLearner(Learner, BaseEstimator):
+class _KernelModelLearner(Learner, BaseEstimator):
     order_dependent = True
     deterministic = True
     exact_memo = True
@@ -67,11 +67,11 @@ class _MachineLearner(Learner, BaseEstimator):
         sharpness = (
             calibrated_sharpness(fitted.held_out, setup.prior.y, arithmetic_of(setup.rules)) if classes else None
         )
-        return _machine(setup, fitted.base, prior.local_lesson(fitted, setup.prior.y, classes), sharpness)
+        return _model(setup, fitted.base, prior.local_lesson(fitted, setup.prior.y, classes), sharpness)
 
     def update(self, setup: Setup, previous: Predictor, picked: Rows, added: int) -> Predictor:
         known = len(picked) - added
-        if not isinstance(previous, Machine):
+        if not isinstance(previous, KernelModel):
             if len(np.unique(picked.y)) < 2:
                 return Constant(setup.task, picked.y, "its picks all have the same target")
             known, previous = 0, self._from_picks(setup, picked)
@@ -92,11 +92,11 @@ class _MachineLearner(Learner, BaseEstimator):
         rounds = [math.floor(math.log(count, _RESTART_GROWTH)) for count in (known, now)]
         return rounds[0] < rounds[1] and known <= min(_LAST_RESTART, self.max_centres)
 
-    def _from_picks(self, setup: Setup, picked: Rows) -> Machine:
+    def _from_picks(self, setup: Setup, picked: Rows) -> KernelModel:
         if classes := _count_classes(setup.task):
-            return _machine(setup, *self._blank(picked, classes, arithmetic_of(setup.rules)), _UNTUNED_SHARPNESS)
+            return _model(setup, *self._blank(picked, classes, arithmetic_of(setup.rules)), _UNTUNED_SHARPNESS)
         fitted = self._fit(picked, setup, trees=False)
-        return _machine(setup, replace(fitted.base, expansions=()), Lesson(fitted.best.kernel, fitted.best.ridge), None)
+        return _model(setup, replace(fitted.base, expansions=()), Lesson(fitted.best.kernel, fitted.best.ridge), None)
 
     def _search(
         self, setup: Setup, shapes: tuple[str, ...], gammas: tuple[float, ...], ridges: tuple[float, ...]
@@ -116,8 +116,8 @@ class _MachineLearner(Learner, BaseEstimator):
             raise RiskcertError(f"max_centres must be a whole number from 1 to 20000, not {self.max_centres!r}.")
 
 
-class KernelLearner(_MachineLearner):
-    """A radial-kernel machine for tables, arrays and sparse matrices; for any number of classes, or a real target.
+class KernelLearner(_KernelModelLearner):
+    """A radial-kernel model for tables, arrays and sparse matrices; for any number of classes, or a real target.
 
     The prior rows choose the columns' scales, the kernel and the ridge, and train it. Each pick then adds one kernel
     column and one row of a Cholesky factor.
@@ -185,7 +185,7 @@ class KernelLearner(_MachineLearner):
     def restore(
         self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
     ) -> Predictor:
-        return Machine.of_table(Stored(arrays), setup.task.layout.width, _count_classes(setup.task))
+        return KernelModel.of_table(ArrayReader(arrays), setup.task.layout.width, _count_classes(setup.task))
 
 
 class BlendLearner(KernelLearner):
@@ -210,8 +210,8 @@ class BlendLearner(KernelLearner):
     _blends_trees = True
 
 
-class ImageKernelLearner(_MachineLearner):
-    """A Gaussian-kernel machine on fixed features of each image: edge directions and coarse colours.
+class ImageKernelLearner(_KernelModelLearner):
+    """A Gaussian-kernel model on fixed features of each image: edge directions and coarse colours.
 
     Parameters not listed here are those of `KernelLearner`.
 
@@ -253,20 +253,20 @@ class ImageKernelLearner(_MachineLearner):
         self.max_centres = max_centres
 
     def environment(self) -> dict[str, Any]:
-        return {**super().environment(), _FEATURES: _features_version.get()}
+        return super().environment() | (_PORTABLE_FEATURES if _feature_arithmetic.get().portable else {})
 
     @contextlib.contextmanager
     def session(self, environment: Mapping[str, Any]) -> Iterator[None]:
-        token = _features_version.set(1 if environment.get(_FEATURES, 1) == 1 else 2)
+        token = _feature_arithmetic.set(PORTABLE if _PORTABLE_FEATURES.items() <= environment.items() else NATIVE)
         try:
             with super().session(environment):
                 yield
         finally:
-            _features_version.reset(token)
+            _feature_arithmetic.reset(token)
 
     def prepare(self, X: Any) -> np.ndarray:
-        arithmetic = NATIVE if _features_version.get() == 1 else PORTABLE
-        return image_features(as_images(X, self.image_shape), align=bool(self.align), arithmetic=arithmetic)
+        images = as_images(X, self.image_shape)
+        return image_features(images, align=bool(self.align), arithmetic=_feature_arithmetic.get())
 
     def _fit(self, rows: Rows, setup: Setup, *, trees: bool) -> prior.PriorFit:
         # The few rows that tune favour wider kernels and smaller ridges than suit the many that train.
@@ -285,11 +285,11 @@ class ImageKernelLearner(_MachineLearner):
         self, setup: Setup, picked: Rows, message: Mapping[str, Any], arrays: dict[str, np.ndarray]
     ) -> Predictor:
         width = self.prepare(np.empty((0, *setup.task.layout.shape))).shape[1]
-        return Machine.of_points(Stored(arrays), width, _count_classes(setup.task), arithmetic_of(setup.rules))
+        return KernelModel.of_points(ArrayReader(arrays), width, _count_classes(setup.task), arithmetic_of(setup.rules))
 
 
-def _machine(setup: Setup, base: Base, lesson: Lesson, sharpness: float | None) -> Machine:
-    return Machine.without_picks(base, lesson, sharpness, _CACHE_BYTES // (4 * setup.n))
+def _model(setup: Setup, base: Base, lesson: Lesson, sharpness: float | None) -> KernelModel:
+    return KernelModel.without_picks(base, lesson, sharpness, _CACHE_BYTES // (4 * setup.n))
 
 
 def _count_classes(task: Task) -> int | None:

@@ -8,7 +8,7 @@ from riskcert.data.rows import Rows
 from riskcert.learners.kernel.category_ranks import category_ranks
 from riskcert.learners.kernel.expansion import Expansion, Kernel, Points, snap_weights
 from riskcert.learners.kernel.geometry import Geometry, column_importances
-from riskcert.learners.kernel.machine import Base, Lesson
+from riskcert.learners.kernel.model import Base, Lesson
 from riskcert.learners.kernel.ridge import (
     MOST_ROWS,
     TRIAL_ROWS,

@@ -1,4 +1,4 @@
-"""Reads a predictor's arrays from an archive, trusting nothing about them."""
+"""The arrays that store a kernel model and its encoder. On reading them from an archive, nothing is trusted."""
 
 import json
 from collections.abc import Mapping
@@ -9,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from riskcert.errors import ArchiveError
+from riskcert.learners.table_encoder import TableEncoder
 
 
 @dataclass(frozen=True)
-class Stored:
+class ArrayReader:
     arrays: Mapping[str, np.ndarray]
     prefix: str = ""
 
@@ -41,7 +42,7 @@ class Stored:
         self.require(not len(array) or lowest <= int(array.min()) <= int(array.max()) < limit, name)
         return array
 
-    def words(self, name: str) -> Any:
+    def json(self, name: str) -> Any:
         content = self.read(name, None, types=(np.uint8,)).tobytes()
         try:
             return json.loads(content)
@@ -58,10 +59,44 @@ class Stored:
         )
 
 
-def as_bytes(words: Any) -> np.ndarray:
-    """What `Stored.words` reads."""
-    return np.frombuffer(json.dumps(words, separators=(",", ":")).encode(), dtype=np.uint8)
+def as_bytes(value: Any) -> np.ndarray:
+    """What `ArrayReader.json` reads."""
+    return np.frombuffer(json.dumps(value, separators=(",", ":")).encode(), dtype=np.uint8)
 
 
 def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {prefix + name: array for name, array in arrays.items()}
+
+
+def encoder_arrays(encoder: TableEncoder) -> dict[str, np.ndarray]:
+    """A fitted encoder that does not standardize."""
+    return {
+        "categories": as_bytes([[position, list(values)] for position, values in encoder.categories_.items()]),
+        "crowded": encoder.crowded_.astype(np.int32),
+        "numeric": encoder.numeric_.astype(np.int32),
+        "gappy": encoder.gappy_.astype(np.int32),
+        "fill": encoder.fill_ + 0.0,  # which of two equal zeros is the median depends on the sorting routine
+    }
+
+
+def read_encoder(stored: ArrayReader, columns: int) -> TableEncoder:
+    """The encoder of a table with this many columns."""
+    encoder, listed = TableEncoder(), stored.json("categories")
+    stored.require(isinstance(listed, list) and all(_is_vocabulary(entry, columns) for entry in listed), "categories")
+    encoder.n_features_in_ = columns
+    encoder.categories_ = {at: {value: code for code, value in enumerate(values)} for at, values in listed}
+    encoder.crowded_ = stored.indices("crowded", 0, columns)
+    encoder.numeric_ = stored.indices("numeric", 0, columns)
+    encoder.gappy_ = stored.indices("gappy", 0, len(encoder.numeric_))
+    for name, positions in (("numeric", encoder.numeric_), ("gappy", encoder.gappy_)):
+        stored.require((np.diff(positions) > 0).all(), name)
+    encoder.fill_ = stored.read("fill", len(encoder.numeric_))
+    return encoder
+
+
+def _is_vocabulary(entry: Any, columns: int) -> bool:
+    match entry:
+        case [int(position), list(values)] if 0 <= position < columns:
+            plain = all(value is None or isinstance(value, str | float) for value in values)
+            return plain and len(set(values)) == len(values) <= TableEncoder().max_categories
+    return False

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from riskcert.learners.kernel.stored import Stored
+from riskcert.learners.kernel.stored import ArrayReader
 
 MOST_DEPTH = 64
 _WALK_ROWS, _WALK_CELLS = 2048, 1 << 14  # few trees and many rows at once, so that both stay in the cache
@@ -80,7 +80,7 @@ class TreeTable:
         return {"columns": self.columns, "thresholds": self.thresholds, "leaves": self.leaves}
 
     @classmethod
-    def read(cls, stored: Stored, width: int) -> Self:
+    def read(cls, stored: ArrayReader, width: int) -> Self:
         columns = stored.indices("columns", -1, width)
         splits = int(np.count_nonzero(columns >= 0))
         thresholds = stored.read("thresholds", splits, types=(np.float32, np.float64))

@@ -1,4 +1,4 @@
-"""Pick-to-Learn on a kernel machine over a frozen vision encoder."""
+"""Pick-to-Learn on a kernel model over a frozen vision encoder."""
 
 import importlib.metadata
 from collections.abc import Mapping

@@ -8,9 +8,9 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from riskcert.errors import ArchiveError
 from riskcert.learners.kernel.arithmetic import PORTABLE
 from riskcert.learners.kernel.expansion import ColumnCache, Expansion, Kernel, Points, snap, snap_weights
-from riskcert.learners.kernel.machine import Base, Lesson, Machine
+from riskcert.learners.kernel.model import Base, KernelModel, Lesson
 from riskcert.learners.kernel.ridge import fit_ridge, tune
-from riskcert.learners.kernel.stored import Stored
+from riskcert.learners.kernel.stored import ArrayReader
 
 RBF = Kernel("rbf", 1.5)
 
@@ -20,7 +20,7 @@ def points(rows, seed=0, width=7, dtype=np.float64):
 
 
 def blank(outputs=1, sharpness=None):
-    return Machine.without_picks(Base(np.zeros(outputs)), Lesson(RBF, 0.1, 1.0, 3.0), sharpness, 10)
+    return KernelModel.without_picks(Base(np.zeros(outputs)), Lesson(RBF, 0.1, 1.0, 3.0), sharpness, 10)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -50,14 +50,14 @@ def test_the_cache_computes_each_column_once_and_notices_other_centres(monkeypat
 
 def test_growing_in_batches_is_kernel_ridge():
     X, new = points(60).coordinates, points(30, 1).coordinates
-    y, machine = np.sin(4 * X[:, 0]), blank()
+    y, model = np.sin(4 * X[:, 0]), blank()
     for part in np.split(np.arange(60), [1, 2, 10, 45]):
-        machine = machine.taught(X[part], y[part], 100)
+        model = model.taught(X[part], y[part], 100)
     expected = KernelRidge(alpha=0.1, kernel="rbf", gamma=1.5).fit(X, y).predict(new)
-    np.testing.assert_allclose(machine.outputs(new).prediction, expected, atol=1e-5)
+    np.testing.assert_allclose(model.outputs(new).prediction, expected, atol=1e-5)
 
 
-def test_learning_leaves_the_earlier_machine_as_it_was():
+def test_learning_leaves_the_earlier_model_as_it_was():
     X = points(40).coordinates
     y = (X[:, 0] > 0).astype(int)
     earlier = blank(2, 6.0).taught(X[:20], y[:20], 100)
@@ -69,12 +69,12 @@ def test_learning_leaves_the_earlier_machine_as_it_was():
 
 def test_the_factor_never_outgrows_its_limit():
     X = points(200, width=2).coordinates
-    y, machine, memo = np.sin(3 * X[:, 0]), blank(), {}
+    y, model, memo = np.sin(3 * X[:, 0]), blank(), {}
     for part in np.split(np.arange(200), [10, 20, 150]):
-        machine = machine.taught(X[part], y[part], 16)
-        assert len(machine.system.factor) <= 16
-        np.testing.assert_array_equal(machine.outputs(X, memo).prediction, machine.outputs(X).prediction)
-    assert np.abs(machine.outputs(X).prediction - y).mean() < 0.05
+        model = model.taught(X[part], y[part], 16)
+        assert len(model.system.factor) <= 16
+        np.testing.assert_array_equal(model.outputs(X, memo).prediction, model.outputs(X).prediction)
+    assert np.abs(model.outputs(X).prediction - y).mean() < 0.05
 
 
 def test_tuning_gives_true_leave_one_out_predictions():
@@ -96,10 +96,10 @@ def test_few_centres_fit_all_rows_nearly_as_well_even_with_copies():
 @pytest.mark.parametrize("damage", [lambda a: a[1:], lambda a: a * np.nan, lambda a: a.astype(int)])
 def test_damaged_arrays_are_refused(name, damage):
     X = points(10).coordinates
-    machine = blank(2, 6.0).taught(X, np.arange(10) % 2, 100)
-    arrays = machine.arrays()
+    model = blank(2, 6.0).taught(X, np.arange(10) % 2, 100)
+    arrays = model.arrays()
     np.testing.assert_array_equal(
-        Machine.of_points(Stored(arrays), 7, 2, PORTABLE).fingerprint(X), machine.fingerprint(X)
+        KernelModel.of_points(ArrayReader(arrays), 7, 2, PORTABLE).fingerprint(X), model.fingerprint(X)
     )
     with pytest.raises(ArchiveError, match="damaged"):
-        Machine.of_points(Stored({**arrays, name: damage(arrays[name])}), 7, 2, PORTABLE)
+        KernelModel.of_points(ArrayReader({**arrays, name: damage(arrays[name])}), 7, 2, PORTABLE)

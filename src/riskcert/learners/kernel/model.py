@@ -12,8 +12,7 @@ from riskcert.learners.kernel.calibration import Calibration, softmax
 from riskcert.learners.kernel.ensemble import Ensemble
 from riskcert.learners.kernel.expansion import SHAPES, ColumnCache, Expansion, Kernel, Points, snap_weights
 from riskcert.learners.kernel.geometry import Geometry
-from riskcert.learners.kernel.stored import Stored, prefixed
-from riskcert.learners.kernel.stored_encoder import encoder_arrays, read_encoder
+from riskcert.learners.kernel.stored import ArrayReader, encoder_arrays, prefixed, read_encoder
 from riskcert.learners.kernel.systems import FactoredSystem, RefinedSystem
 from riskcert.learners.table_encoder import TableEncoder
 from riskcert.protocol.learner import Outputs, Predictor, Revealing
@@ -63,7 +62,7 @@ class Lesson:
 
 
 @dataclass(frozen=True, eq=False)
-class Machine(Predictor):
+class KernelModel(Predictor):
     exact = reads_plain_columns = True
 
     base: Base
@@ -110,18 +109,18 @@ class Machine(Predictor):
         return memo["scores"] + memo["cache"].evaluate(self.bumps)
 
     def taught(self, X: Any, y: np.ndarray, most_centres: int) -> Self:
-        """The machine that has also learnt these rows. A full factor is frozen into the base and a new one begun."""
+        """The model that has also learnt these rows. A full factor is frozen into the base and a new one begun."""
         points, base_scores = self.base(X)
         scores = base_scores + self.bumps(points)
-        machine = self
+        model = self
         for start in range(0, len(y), most_centres):
             part = slice(start, start + most_centres)
-            if len(machine.bumps.centres) + len(y[part]) > most_centres:
-                base_scores = base_scores + machine.bumps(points)
-                frozen = replace(machine.base, expansions=(*machine.base.expansions, machine.bumps))
-                machine = self.without_picks(frozen, self.lesson, self.sharpness, self.cached_columns)
-            machine = machine.grown(points[part], self.asked(scores[part], base_scores[part], y[part]))
-        return machine
+            if len(model.bumps.centres) + len(y[part]) > most_centres:
+                base_scores = base_scores + model.bumps(points)
+                frozen = replace(model.base, expansions=(*model.base.expansions, model.bumps))
+                model = self.without_picks(frozen, self.lesson, self.sharpness, self.cached_columns)
+            model = model.grown(points[part], self.asked(scores[part], base_scores[part], y[part]))
+        return model
 
     def asked(self, scores: np.ndarray, base_scores: np.ndarray, y: np.ndarray) -> np.ndarray:
         """What the bumps should add up to at these rows, given what the rows score now."""
@@ -161,7 +160,7 @@ class Machine(Predictor):
         return tuple(phrases)
 
     def known_values(self) -> dict[int, set[Any]]:
-        """The values that training saw in each text column, by position; None is a gap.
+        """The values that training saw in each text column, by position; None is a missing value.
 
         A column with more values than the encoder keeps is left out, since what it saw there is not stored.
         """
@@ -172,7 +171,7 @@ class Machine(Predictor):
     def arrays(self) -> dict[str, np.ndarray]:
         base, portable = self.base, self.arithmetic.portable
         if base.encoder is not None and not portable:
-            return {}  # format 1 refits a table's machine on loading
+            return {}  # format 1 refits a table's model on loading
         arrays = {"offset": base.offset, "sharpness": np.array([self.sharpness] if self.probabilistic else [])}
         parts = {str(index): part for index, part in enumerate(base.expansions)}
         if len(self.bumps.centres):
@@ -191,16 +190,16 @@ class Machine(Predictor):
         return arrays
 
     @classmethod
-    def of_table(cls, stored: Stored, columns: int, classes: int | None) -> Self:
-        """A machine that predicts as the one that gave these arrays did. It is not meant to learn further."""
+    def of_table(cls, stored: ArrayReader, columns: int, classes: int | None) -> Self:
+        """A model that predicts as the one that gave these arrays did. It is not meant to learn further."""
         encoder = read_encoder(stored.within("encoder."), columns)
         geometry = Geometry.read(stored.within("geometry."), encoder.width_)
         terms = tuple(Ensemble.read(part, encoder.width_, classes or 1) for part in stored.series("trees.", "link"))
-        machine = cls.of_points(stored, encoder.width_, classes, geometry.arithmetic)
-        return replace(machine, base=replace(machine.base, encoder=encoder, geometry=geometry, terms=terms))
+        model = cls.of_points(stored, encoder.width_, classes, geometry.arithmetic)
+        return replace(model, base=replace(model.base, encoder=encoder, geometry=geometry, terms=terms))
 
     @classmethod
-    def of_points(cls, stored: Stored, width: int, classes: int | None, arithmetic: Arithmetic) -> Self:
+    def of_points(cls, stored: ArrayReader, width: int, classes: int | None, arithmetic: Arithmetic) -> Self:
         """The same, for rows that are points already."""
 
         def expansion(name: object) -> Expansion:
@@ -215,5 +214,5 @@ class Machine(Predictor):
         base = Base(stored.read("offset", classes or 1), expansions=expansions, calibration=calibration)
         sharpness = float(stored.read("sharpness", 1)[0]) if classes else None
         stored.require(sharpness is None or sharpness > 0, "sharpness")
-        machine = cls.without_picks(base, Lesson(Kernel("rbf", 1.0, arithmetic), 1.0), sharpness, 0)
-        return replace(machine, bumps=expansion("picks")) if "kernel.picks" in stored else machine
+        model = cls.without_picks(base, Lesson(Kernel("rbf", 1.0, arithmetic), 1.0), sharpness, 0)
+        return replace(model, bumps=expansion("picks")) if "kernel.picks" in stored else model
