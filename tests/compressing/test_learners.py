@@ -229,8 +229,11 @@ def test_dates_are_printed_as_dates(tmp_path):
     days = np.datetime64("2024-01-01") + np.arange(100)
     y, expected = np.arange(100) > 40, "if day > 2024-02-10 then"
     for frame in (pl.DataFrame({"day": days}), pd.DataFrame({"day": days})):
-        assert SetCoveringMachine().fit(frame, y).rules()[0].startswith(expected)
+        assert SetCoveringMachine(independent=True).fit(frame, y).rules()[0].startswith(expected)
     data, out = tmp_path / "rows.csv", tmp_path / "model.riskcert"
     pl.DataFrame({"day": days, "late": y}).write_csv(data)
-    assert main(["fit", str(data), "--target", "late", "--learner", "compressed-tree", "--out", str(out)]) == 0
+    assert (
+        main(["fit", str(data), "--target", "late", "--learner", "compressed-tree", "--independent", "--out", str(out)])
+        == 0
+    )
     assert load(out).rules()[1].startswith(expected)
