@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from riskcert import P2LClassifier, P2LRegressor, ParquetRows, cluster_scoring, sweep
 from riskcert.cli.main import main
+from riskcert.io.archive import read_archive
+from riskcert.io.sources import pieces
 
 distributed = pytest.importorskip("distributed")
 
@@ -53,7 +56,7 @@ def test_rows_on_disk_give_the_certificate_of_rows_in_memory(parts, tmp_path):
 
 
 # One test, because starting a cluster takes most of the time.
-def test_a_cluster_gives_the_local_certificates_even_when_workers_are_killed(parts, tmp_path, capsys):
+def test_a_cluster_gives_the_local_certificates_even_when_workers_are_killed(parts, tmp_path, capsys, monkeypatch):
     folder, _ = parts
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(silence_logs=50, **options) as cluster:
@@ -80,6 +83,48 @@ def test_a_cluster_gives_the_local_certificates_even_when_workers_are_killed(par
             results.append(json.loads(capsys.readouterr().out))
         assert results[0] == results[1]
         assert main(["verify", archive, "--data", str(folder)]) == 0
+        capsys.readouterr()
+
+        monkeypatch.setattr(pieces, "PIECE_CELLS", 200_000)
+        check_the_commands_of_a_finished_model(cluster.scheduler_address, folder, tmp_path, capsys)
+
+
+class DiesOnce:
+    """A finished model that kills the first worker to ask it, each time that its marker has been removed."""
+
+    classes_ = (0, 1)
+
+    def __init__(self, marker):
+        self.marker, self.driver = marker, os.getpid()
+
+    def predict(self, X):
+        if os.getpid() != self.driver and not self.marker.exists():
+            self.marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return (np.asarray(X)[:, 0] > 0).astype(int)
+
+
+def check_the_commands_of_a_finished_model(address, folder, tmp_path, capsys):
+    marker, model, archive = tmp_path / "asked", tmp_path / "model.pkl", str(tmp_path / "finished.riskcert")
+    cloudpickle = pytest.importorskip("cloudpickle")
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])  # the workers cannot import this file
+    model.write_bytes(cloudpickle.dumps(DiesOnce(marker)))
+    X, y = blobs(110_000, seed=1)
+    pl.DataFrame(X, schema=["a", "b", "c"]).with_columns(label=y).write_parquet(later := tmp_path / "later.parquet")
+    for command in (
+        ["certify", str(folder), "--target", "label", "--out", archive, "--json"],
+        ["verify", archive, "--data", str(folder), "--json"],
+        ["predict", archive, str(later)],
+        ["monitor", archive, str(later), "--json"],
+    ):
+        results = []
+        for more in ([], ["--scheduler", address]):
+            assert main([*command, "--model", str(model), "--allow-pickle", *more]) == 0
+            results.append((capsys.readouterr().out, read_archive(archive).certificate))
+        assert results[0] == results[1]
+        assert marker.exists()
+        if command[0] == "verify":
+            marker.unlink()
 
 
 def test_a_sweep_runs_on_a_cluster_of_one_thread(tmp_path):

@@ -8,6 +8,7 @@ from riskcert.cli import values
 from riskcert.cli.claims import CLAIM_FLAGS, LOSS_FLAGS, claim_parameters, spelt_as
 from riskcert.cli.flags import (
     ALLOW_PICKLE,
+    SCHEDULER,
     Purpose,
     add_flags,
     flag,
@@ -54,6 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         *RESULT_FLAGS,
         *under(Purpose.OUTPUT, flag("--keep-rows", "has no effect, since a finished model's archive never holds rows")),
         ALLOW_PICKLE,
+        SCHEDULER,
         first=("--target", "--model", "--predictions", "--value", "--group", "--delta", "--require"),
     )
 
@@ -91,12 +93,12 @@ def prepare(arguments: argparse.Namespace) -> "Table":
         call = call_of(arguments.model, allow_pickle=arguments.allow_pickle)
         if arguments.surrogate:
             return _by_surrogate(arguments, call)
-        data = read_with_side_columns(arguments, call=call)
+        data = read_with_side_columns(arguments, call=call, in_pieces=True)
         return model_table(call, data.X, data.y, _asked(arguments, data, data.y))
     if arguments.target is None:
         raise RiskcertError("Name the column of true labels with --target.")
     has_labels = bool(arguments.predictions)
-    data = read_with_side_columns(arguments, features=columns, label_features=columns[:has_labels])
+    data = read_with_side_columns(arguments, features=columns, label_features=columns[:has_labels], in_pieces=True)
     predicted, scores = data.X[:, 0] if has_labels else None, data.X[:, int(has_labels) :] if arguments.scores else None
     return predictions_table(data.y, predicted, scores, _asked(arguments, data, data.y))
 

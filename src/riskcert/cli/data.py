@@ -24,6 +24,7 @@ from riskcert.io.sources import (
     reading_for_columns,
 )
 from riskcert.io.sources.dataset import AS_WRITTEN
+from riskcert.io.sources.pieces import Piece
 from riskcert.io.sources.trained_cells import with_cells_as_fitted
 from riskcert.protocol.certificate import Certificate
 from riskcert.report.models import finished_model
@@ -97,7 +98,9 @@ def read_for_model(
     path: str, task: Task, reading: Mapping[str, Any] | None, options: ReadOptions, *, labelled: bool, rules: int = 2
 ) -> Dataset:
     """Another file, in the columns and labels of a task. `reading` is None for a model fitted from Python."""
-    dataset = _noted(read_as_before(path, reading or reading_for(task, rules), options, labelled=labelled))
+    dataset = read_as_before(path, reading or reading_for(task, rules), options, labelled=labelled)
+    if not isinstance(path, Piece):  # the notes of many pieces are for the caller to merge
+        _noted(dataset)
     if reading is None:
         dataset = with_cells_as_fitted(dataset, path, task.text_columns or (), options, labelled=labelled)
     return with_known_labels(dataset, task, path) if labelled else dataset
@@ -151,7 +154,13 @@ def certified_rows(path: str, certificate: Certificate, options: ReadOptions) ->
         return Dataset(X, X.targets())
     if certificate.reading is None and certificate.task.subgroups:
         reading = {**reading, "side": [str(name) for name, _ in certificate.task.subgroups]}
-    options = with_recorded_columns(options, reading)
+    # Earlier releases, and models that were fitted from Python, have rules for cells that need the whole column.
+    in_pieces = (
+        options.in_pieces
+        and certificate.rules.checks_sample
+        and not (certificate.reading is None and certificate.task.text_columns)
+    )
+    options = with_recorded_columns(replace(options, in_pieces=in_pieces), reading)
     dataset = _noted(read_as_before(path, reading, options, labelled=True))
     texts = () if certificate.reading else certificate.task.text_columns or ()
     return with_cells_as_fitted(dataset, path, texts, options, labelled=True)

@@ -60,6 +60,7 @@ COMMANDS = {
     ),
 }
 NOT_MET, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_IN_PIECES = ("certify", "verify", "predict", "monitor")
 _INTRODUCTION = """\
 Give a model a certificate: a checkable limit on its error on new data.
 
@@ -109,6 +110,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *details, **more: note(f"Warning: {message}")
             if arguments.command in ("fit", "certify") and arguments.plan:
                 arguments = importlib.import_module("riskcert.cli.plan").with_plan(arguments, chosen)
+            if arguments.command in _IN_PIECES and arguments.scheduler:
+                with importlib.import_module("riskcert.workflows.cluster").running_on(arguments.scheduler):
+                    return int(module.run(arguments))
             return int(module.run(arguments))
     except TargetNotMetError as error:
         note(str(error))

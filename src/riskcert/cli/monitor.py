@@ -1,6 +1,7 @@
 """`riskcert monitor`: count labelled batches against a certificate's claims."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from riskcert.cli.flags import (
     JSON,
     MODEL_AGAIN,
     NO_LIMITS,
+    SCHEDULER,
     Purpose,
     add_flags,
     flag,
@@ -40,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         AGAINST_AGAIN,
         JSON,
         ALLOW_PICKLE,
+        SCHEDULER,
         NO_LIMITS,
         *READING_FLAGS,
     )
@@ -113,7 +116,8 @@ def _labelled_rows(watch: "Monitor", path: str, arguments: argparse.Namespace) -
     from riskcert.cli.sampling import observe_again_arguments
 
     certificate, against = watch.certificate, None
-    rows = with_known_labels(certified_rows(path, certificate, read_options(arguments)), certificate.task, path)
+    options = replace(read_options(arguments), in_pieces=True)
+    rows = with_known_labels(certified_rows(path, certificate, options), certificate.task, path)
     is_column = str(certificate.recipe["parameters"].get("old_model")).startswith("the column ")
     if any(one.claim.metric == "difference" for one in watch.claims) and (arguments.against or is_column):
         against, other = recorded_old_model(certificate, path, rows, arguments, arguments.cells or "as-written")

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from riskcert.io.sources import ReadOptions
 
 # The cells of a finished model have a flag, but it must not change how other columns are read.
-_WITHOUT_A_FLAG = ("cells", "side", "features", "label_features", "not_features", "keep_unused", "labelled", "rules")
+_WITHOUT_A_FLAG = (
+    "cells", "side", "features", "label_features", "not_features", "keep_unused", "labelled", "in_pieces", "rules",
+)  # fmt: skip
 
 
 def read_options(arguments: argparse.Namespace) -> "ReadOptions":

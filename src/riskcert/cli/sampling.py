@@ -102,10 +102,12 @@ def with_recorded_columns(options: "ReadOptions", reading: "Mapping[str, Any]") 
 
 def observe_again_arguments(dataset: "Dataset") -> dict[str, Any]:
     """`groups` and `other_columns`, and those of `weights`, `strata` and `time` that the record names."""
+    import numpy as np
+
     from riskcert.io.sources.names import find_column
 
     recorded = _recorded(dataset.reading)
-    keywords = {keyword: dataset.side[name] for keyword, name in recorded.items()}
+    keywords: dict[str, Any] = {keyword: np.asarray(dataset.side[name]) for keyword, name in recorded.items()}
     if "time" in keywords:
         order = dataset.reading["sampling"].get("date_format")
         keywords["time"] = _times(keywords["time"], f"Column {recorded['time']!r}", order)

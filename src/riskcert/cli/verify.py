@@ -11,6 +11,7 @@ from riskcert.cli.flags import (
     AGAINST_AGAIN,
     ALLOW_PICKLE,
     NO_LIMITS,
+    SCHEDULER,
     Purpose,
     add_flags,
     flag,
@@ -58,6 +59,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             flag("--loss L", "exit with status 1 if the certificate is about another loss"),
         ),
         ALLOW_PICKLE,
+        SCHEDULER,
         NO_LIMITS,
         *READING_FLAGS,
         first=("--data", "--require"),
@@ -152,6 +154,7 @@ def _is_built_in(loss: str) -> bool:
 def _verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification":
     from riskcert.cli.data import as_written, certified_rows
     from riskcert.cli.old_model import recorded_old_model
+    from riskcert.estimators.finished_recipe import is_finished
     from riskcert.io.sources import check_labels
     from riskcert.io.sources.dataset import AS_WRITTEN, CLEANED
     from riskcert.methods.verifier import archive_level
@@ -175,7 +178,7 @@ def _verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification"
     # A file that cannot be read is bad input; one that holds other values or labels fails the check.
     options = read_options(arguments)
     rows, written = (
-        certified_rows(arguments.data, certificate, options),
+        certified_rows(arguments.data, certificate, replace(options, in_pieces=is_finished(certificate.recipe))),
         as_written(arguments.data, certificate, options, labelled=True),
     )
 

@@ -16,6 +16,7 @@ from riskcert.data.columns import column_names, plain_column
 from riskcert.data.copies import as_numbers, column_hashes, count_distinct, parts_of, spread_out
 from riskcert.data.layout import Layout
 from riskcert.data.rows import count_rows, is_pandas, is_polars, take
+from riskcert.data.spill import SpilledRows, count_hashes
 
 FEWEST_ROWS = 20  # in a shorter table, any column may look like anything
 _SAMPLE_ROWS = 2_000
@@ -101,19 +102,22 @@ class ColumnSummary:
         return hashes if self.rows is None else hashes[self.rows]
 
     @cached_property
-    def present(self) -> np.ndarray:
-        """Which of `hashes` stand for a value."""
-        cells = self.cells
-        missing = np.equal(cells, np.array(None)) if self.is_text else np.isnan(cells)
-        return ~np.isin(self.hashes, column_hashes(self.sample, self.position)[missing][:1])
+    def _filled_and_distinct(self) -> tuple[int, int]:
+        missing = np.equal(self.cells, np.array(None)) if self.is_text else np.isnan(self.cells)
+        of_missing = column_hashes(self.sample, self.position)[missing][:1]
+        if isinstance(self.table, SpilledRows) and self.rows is None:
+            pieces = (column_hashes(frame, 0) for frame in self.table.frames([self.position]))
+            return count_hashes(hashes[~np.isin(hashes, of_missing)] for hashes in pieces)
+        present = self.hashes[~np.isin(self.hashes, of_missing)]
+        return len(present), count_distinct(present)
 
-    @cached_property
-    def distinct(self) -> int:
-        return count_distinct(self.hashes[self.present])
-
-    @cached_property
+    @property
     def filled(self) -> int:
-        return int(np.count_nonzero(self.present))
+        return self._filled_and_distinct[0]
+
+    @property
+    def distinct(self) -> int:
+        return self._filled_and_distinct[1]
 
     @cached_property
     def _stem(self) -> list[str]:
@@ -215,7 +219,7 @@ def summaries(table: Any, rows: np.ndarray | None = None) -> list[ColumnSummary]
     layout = Layout.of(table)
     if not layout.columns and (layout.container == "sparse" or len(layout.shape) != 1 or layout.width > _WIDEST_ARRAY):
         return []
-    sample = take(table, spread_out(np.arange(count_rows(table)) if rows is None else rows, _SAMPLE_ROWS))
+    sample = take(table, spread_out(range(count_rows(table)) if rows is None else rows, _SAMPLE_ROWS))
     names = column_names(sample) if is_pandas(sample) or is_polars(sample) else list(range(layout.width))
     dated = [column.dtype.lower().startswith(("date", "period")) for column in layout.columns] or [False] * len(names)
     return [ColumnSummary(name, at, table, rows, sample, dated[at]) for at, name in enumerate(names)]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from riskcert.data.rows import is_pandas, is_polars
+from riskcert.data.spill import SpilledRows
 
 _EXACT_INTEGERS = 2**53
 
@@ -26,6 +27,8 @@ def plain_column(X: Any, position: int) -> np.ndarray:
 
     Booleans are 0 and 1; dates and times are days since 1970. Whole numbers that a float would round stay objects.
     """
+    if isinstance(X, SpilledRows):
+        return np.concatenate([plain_column(frame, 0) for frame in X.frames([position])])
     if is_polars(X):
         return _polars_values(X.to_series(position))
     return _pandas_values(X.iloc[:, position]) if is_pandas(X) else plain_values(X[:, position])

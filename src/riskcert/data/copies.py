@@ -16,6 +16,7 @@ import numpy as np
 from riskcert.data.columns import plain_column
 from riskcert.data.layout import Layout
 from riskcert.data.rows import RowSource, count_rows, is_pandas, is_polars, is_sparse, take
+from riskcert.data.spill import SpilledRows, count_hashes
 
 # A few examples come up twice by chance, as when sums are drawn at random. Where the average one is there more often
 # than this, they were repeated on purpose.
@@ -66,6 +67,8 @@ def parts_of(X: Any) -> Iterator[Any]:
     """The table itself, or its rows a slice at a time if they are read on demand."""
     if not isinstance(X, RowSource):
         return iter([X])
+    if isinstance(X, SpilledRows):
+        return X.frames()
     stride = max(1, 8 * _CELLS_PER_SLICE // max(1, Layout.of(X).width))
     return (X.take(np.arange(start, min(len(X), start + stride))) for start in range(0, len(X), stride))
 
@@ -110,12 +113,13 @@ def count_distinct(hashes: np.ndarray) -> int:
     return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + bool(len(hashes))
 
 
-def spread_out(positions: np.ndarray, most: int) -> np.ndarray:
+def spread_out(positions: np.ndarray | range, most: int) -> np.ndarray:
     """At most this many of them, from all over the table and in its order. No period in the rows can bias them."""
     if len(positions) <= most:
-        return positions
+        return np.asarray(positions)
     step = len(positions) // most
-    return positions[np.arange(most) * len(positions) // most + (_salts(np.arange(most)) % step).astype(np.int64)]
+    places = np.arange(most) * len(positions) // most + (_salts(np.arange(most)) % step).astype(np.int64)
+    return places if isinstance(positions, range) else positions[places]
 
 
 def find_copies(
@@ -126,6 +130,8 @@ def find_copies(
     Equal rows within one group are one unit already. Targets in `y` never make or unmake a copy. They only help to
     see that one class has been copied.
     """
+    if isinstance(X, SpilledRows) and _plainly_has_none(X, columns, grouped=groups is not None):
+        return None
     hashes, rows = feature_hashes(X, columns), np.arange(count_rows(X))
     if (distinct := count_distinct(hashes)) == len(hashes):
         return None
@@ -136,13 +142,22 @@ def find_copies(
     return np.unique(hashes, return_inverse=True)[1]
 
 
+def _plainly_has_none(X: SpilledRows, columns: Sequence[int] | None, *, grouped: bool) -> bool:
+    """The two usual cases of `find_copies`, in little memory: few rows are possible at all, or no row repeats."""
+    if not grouped and len(columns or X.columns) <= _MOST_COLUMNS_JUDGED:
+        whole = _Table.of(X, columns, range(len(X)))
+        if whole.possible_rows <= len(X) and not whole.is_roomy:
+            return True
+    return count_hashes(map(feature_hashes, X.frames(columns)))[1] == len(X)
+
+
 def _chance_explains(
     X: Any, columns: Sequence[int] | None, rows: np.ndarray, hashes: np.ndarray, y: np.ndarray | None
 ) -> bool:
     """Whether independent draws would repeat about as often as these rows do, in every class."""
     if (Layout.of(X).width if columns is None else len(columns)) > _MOST_COLUMNS_JUDGED:
         return False
-    whole = _Table.of(X, columns, rows, hashes)
+    whole = _Table.of(X, columns, rows)
     classes = np.zeros(len(rows), np.int64) if y is None or y.dtype.kind == "f" else y
     members = [np.flatnonzero(classes == label) for label in np.unique(classes)]
     examples = hashes if y is None else joined_hashes(hashes, y.astype(np.float64))
@@ -152,9 +167,7 @@ def _chance_explains(
         return True
     for own in members:
         if pairs := _equal_pairs(hashes[own]):
-            table = (
-                whole if len(own) < _FEW_VALUES or len(members) == 1 else _Table.of(X, columns, rows[own], hashes[own])
-            )
+            table = whole if len(own) < _FEW_VALUES or len(members) == 1 else _Table.of(X, columns, rows[own])
             expected = table.chance_of_a_pair() * len(own) * (len(own) - 1) / 2
             if pairs > expected + 3 * math.sqrt(expected):
                 return False
@@ -187,17 +200,16 @@ class _Table:
     distinct: np.ndarray  # the places of the different rows
 
     @classmethod
-    def of(cls, X: Any, columns: Sequence[int] | None, rows: np.ndarray, hashes: np.ndarray) -> "_Table":
-        columns = range(Layout.of(X).width) if columns is None else columns
-        sampled = spread_out(np.arange(len(rows)), min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(columns)))
-        some = take(X, rows[sampled])
+    def of(cls, X: Any, columns: Sequence[int] | None, rows: np.ndarray | range) -> "_Table":
+        some = take(X, spread_out(rows, min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(columns or range(Layout.of(X).width)))))
+        hashes, columns = feature_hashes(some, columns), range(Layout.of(X).width) if columns is None else columns
         some = some.toarray() if is_sparse(some) else some
         some = some.reshape(len(some), -1) if isinstance(some, np.ndarray) else some
         values = [as_numbers(plain_column(some, at)) for at in columns]
         cells = [_cell_hashes(column) for column in values]
         levels = list(map(count_distinct, cells))
         varied = sorted((at for at, count in enumerate(levels) if count > 1), key=lambda at: -levels[at])
-        fine, distinct = [_is_fine(values[at]) for at in varied], np.unique(hashes[sampled], return_index=True)[1]
+        fine, distinct = [_is_fine(values[at]) for at in varied], np.unique(hashes, return_index=True)[1]
         return cls([cells[at] for at in varied], [levels[at] for at in varied], fine, distinct)
 
     @property

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data.coded import slices
 from riskcert.data.columns import may_round, plain_column, plain_values
 from riskcert.data.layout import Layout
 from riskcert.data.rows import count_rows, is_sparse, take
@@ -18,13 +19,15 @@ def digest_json(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
-def digest_arrays(arrays: Mapping[str, np.ndarray]) -> str:
-    """A digest of named numeric arrays, exact to the bit."""
+def digest_arrays(arrays: Mapping[str, np.ndarray], *, as_wide: bool = False) -> str:
+    """A digest of named numeric arrays, exact to the bit. `as_wide` takes narrow indices for 64-bit ones."""
     digest = hashlib.sha256()
     for name in sorted(arrays):
         array = np.asarray(arrays[name])
-        digest.update(f"{name}:{array.dtype.name}:{array.shape}".encode())
-        digest.update(array.tobytes())
+        dtype = np.dtype(np.int64) if as_wide and array.dtype.kind == "i" else array.dtype
+        digest.update(f"{name}:{dtype.name}:{array.shape}".encode())
+        for at in slices(len(flat := array.reshape(-1))):
+            digest.update(flat[at].astype(dtype, copy=False).tobytes())
     return digest.hexdigest()
 
 
@@ -35,7 +38,7 @@ def digest_data(X: Any, y: np.ndarray, groups: np.ndarray | None = None, *, stac
     stride = 8192 if layout.container == "sparse" else max(1, _CELLS_PER_SLICE // max(1, layout.width))
     for start in range(0, rows, stride):
         stop = min(rows, start + stride)
-        parts = _parts(take(X, np.arange(start, stop)), layout)
+        parts = _parts(X[start:stop] if type(X) is np.ndarray else take(X, np.arange(start, stop)), layout)
         if (
             stacked
             and layout.container != "sparse"

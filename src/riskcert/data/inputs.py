@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data.coded import Coded, slices
 from riskcert.data.layout import Layout
 from riskcert.data.rows import RowSource, count_rows, is_pandas, is_polars, is_sparse
 from riskcert.data.task import FEW_CLASSES, SLICE, Task
@@ -81,7 +82,9 @@ def as_targets(y: Any, X: Any, *, classification: bool | None) -> np.ndarray:
     y = X.targets() if y is None and isinstance(X, RowSource) else y
     if y is None:
         raise RiskcertError("This estimator requires y to be passed, but the target y is None. Pass the targets.")
-    y = as_array(y, keep_text=isinstance(y, np.ndarray))
+    if isinstance(y, Coded) and classification is not False and y.dtype.kind in "biU" and len(y) == count_rows(X):
+        return y
+    y = as_array(y, keep_text=isinstance(y, np.ndarray | Coded))
     if y.dtype.kind == "c" or y.ndim == 0 or y.shape[1:] not in ((), (1,)):
         raise RiskcertError(f"y should be a 1d array of labels or real numbers, not {y.dtype} of shape {y.shape}.")
     if y.ndim == 2:
@@ -125,13 +128,14 @@ def as_groups(groups: Any, rows: int) -> np.ndarray | None:
     """Each row's group as a number, counted in order of first appearance."""
     if groups is None:
         return None
-    names = as_array(groups)
+    names = as_array(groups, keep_text=isinstance(groups, np.ndarray | Coded))
     if names.shape != (rows,):
         raise RiskcertError(f"groups must name one group for each of the {rows} rows, but has shape {names.shape}.")
-    if any(name is None or str(name) in ("nan", "<NA>") for name in set(names.tolist())):
-        raise RiskcertError("Some row has no group. Give every row one.")
     numbers: dict[Any, int] = {}
-    numbered = np.array([numbers.setdefault(name, len(numbers)) for name in names.tolist()], dtype=np.int64)
+    pieces = ([numbers.setdefault(name, len(numbers)) for name in names[at].tolist()] for at in slices(rows))
+    numbered = np.concatenate([np.array(piece, dtype=np.int64) for piece in pieces])
+    if any(name is None or str(name) in ("nan", "<NA>") for name in numbers):
+        raise RiskcertError("Some row has no group. Give every row one.")
     if len(numbers) <= _FEW_GROUPS and rows >= 20 * len(numbers):
         warnings.warn(
             f"There are only {len(numbers)} groups, and the bound counts groups as it would rows. "
@@ -144,6 +148,7 @@ def as_groups(groups: Any, rows: int) -> np.ndarray | None:
 
 
 def distinct_labels(y: np.ndarray) -> list[Any]:
+    y = y.values if isinstance(y, Coded) else y
     if y.dtype.kind in "biu" and int(y.max()) - int(y.min()) <= 1:
         return sorted({y.min().item(), y.max().item()})
     if y.dtype.kind == "U" and len(y) > SLICE and len(few := np.unique(y[:: len(y) // 1024]).tolist()) <= FEW_CLASSES:

@@ -16,11 +16,14 @@ _CELLS_AT_A_TIME = 1 << 20
 
 def row_hashes(X: Any, y: np.ndarray, side: Iterable[np.ndarray] = ()) -> np.ndarray:
     """64 bits for each row, with numbers taken to 32-bit precision, which every file format keeps."""
-    layout, ends = Layout.of(X), _single(np.column_stack([y, *side]))
+    layout, columns, found = Layout.of(X), [y, *side], [np.empty(0, "<u8")]
     stride = 8192 if layout.container == "sparse" else max(1, _CELLS_AT_A_TIME // max(1, layout.width))
-    slices = (take(X, np.arange(start, min(len(y), start + stride))) for start in range(0, len(y), stride))
-    rows = (row for part in slices for row in _row_bytes(part, layout))
-    return np.frombuffer(b"".join(short_hash(row + end.tobytes()) for row, end in zip(rows, ends, strict=True)), "<u8")
+    for span in (np.arange(start, min(len(y), start + stride)) for start in range(0, len(y), stride)):
+        pairs = zip(
+            _row_bytes(take(X, span), layout), _single(np.column_stack([c[span] for c in columns])), strict=True
+        )
+        found.append(np.frombuffer(b"".join(short_hash(row + end.tobytes()) for row, end in pairs), "<u8"))
+    return np.concatenate(found)
 
 
 def _row_bytes(X: Any, layout: Layout) -> Iterator[bytes]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data.coded import Coded, recoded
 from riskcert.data.columns import column_names, plain_column, plain_values
 from riskcert.data.inputs import as_array
 from riskcert.data.rows import count_rows, is_pandas, is_polars
@@ -27,9 +28,12 @@ def subgroups_of(names: Sequence[str], X: Any, given: Any) -> tuple[tuple[str, t
     return tuple(found)
 
 
-def subgroup_column(name: str, X: Any, given: Any) -> np.ndarray:
+def subgroup_column(name: str, X: Any, given: Any) -> Any:
+    column: Any
     for source in (given, X):
-        if isinstance(source, Mapping) and name in source:
+        if isinstance(source, Mapping) and isinstance(own := source.get(name), Coded):
+            column = Coded(plain_values(as_array(own.values)), own.codes)
+        elif isinstance(source, Mapping) and name in source:
             column = plain_values(as_array(source[name]))
         elif (is_pandas(source) or is_polars(source)) and name in column_names(source):
             column = plain_column(source, column_names(source).index(name))
@@ -52,7 +56,9 @@ def subgroup_column(name: str, X: Any, given: Any) -> np.ndarray:
     )
 
 
-def _distinct(column: np.ndarray) -> tuple[list[Any], np.ndarray]:
+def _distinct(column: np.ndarray | Coded) -> tuple[list[Any], np.ndarray]:
+    if isinstance(column, Coded):
+        return column.values.tolist(), column.codes
     if column.dtype.kind != "O":
         values, inverse = np.unique(column, return_inverse=True)
         return values.tolist(), inverse
@@ -71,7 +77,7 @@ def indices_among(name: str, column: np.ndarray, values: tuple[Any, ...]) -> np.
     distinct, inverse = _distinct(column)
     if {_value(cell) for cell in distinct} != set(values) or len(set(values)) < len(values):
         raise RiskcertError(f"The values of the subgroup column {name!r} are not those that the certificate lists.")
-    return np.array([values.index(_value(cell)) for cell in distinct], dtype=np.int64)[inverse]
+    return recoded([values.index(_value(cell)) for cell in distinct], inverse)
 
 
 def _order(value: Any) -> tuple[bool, bool, Any]:

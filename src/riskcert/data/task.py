@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data.coded import Coded, recoded
 from riskcert.data.layout import Layout
 from riskcert.data.text_columns import TextColumn
 from riskcert.errors import RiskcertError
@@ -48,6 +49,8 @@ class Task:
         """Labels as class indices, or real targets as float64."""
         if not self.is_classification:
             return np.asarray(y, dtype=np.float64)
+        if isinstance(y, Coded):
+            return recoded(self._indices(y.values), y.codes)
         numbered = len(y) > SLICE and y.dtype == np.int64 and self.classes == tuple(range(len(self.labels)))
         if numbered and y.min() >= 0 and y.max() < len(self.labels):
             return y  # a copy would be the only memory that grows with the rows

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data.coded import counts_of
 from riskcert.data.results import AGAINST
 from riskcert.errors import RiskcertWarning
 from riskcert.methods.intake import Observations
@@ -72,7 +73,7 @@ def label_notes(data: Observations) -> tuple[Remark, ...]:
         return ()
     classes = len(data.task.classes)
     counted = data.y if len(np.unique(data.y[:1000])) < classes else data.y[:1000]  # the first rows mostly settle it
-    absent = data.task.labels[np.bincount(counted, minlength=classes) == 0].tolist()
+    absent = data.task.labels[counts_of(counted, classes) == 0].tolist()
     strange = np.count_nonzero(data.side.get(AGAINST, 0) == -1)
     notes = [remark("absent_labels", labels=absent[:10])] * bool(absent)
     return (*notes, *[remark("old_model_strange_labels", rows=f"{strange:,}")] * bool(strange))

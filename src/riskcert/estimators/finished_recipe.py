@@ -227,7 +227,7 @@ def as_matrix(outputs: Outputs, *, with_ranking: bool = False) -> np.ndarray:
     columns = [one for one in (outputs.scores, outputs.ranking if with_ranking else None) if one is not None]
     if columns or outputs.prediction.dtype.kind == "f":
         return np.column_stack([outputs.prediction, *columns])
-    return outputs.prediction.astype(np.int8 if outputs.prediction.max() < 128 else np.int64)[:, None]
+    return outputs.prediction.astype(np.int8 if outputs.prediction.max() < 128 else np.int64, copy=False)[:, None]
 
 
 def from_matrix(matrix: np.ndarray, meaning: Meaning) -> Outputs:

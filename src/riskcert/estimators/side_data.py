@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data.coded import counts_of
 from riskcert.data.results import AGAINST
 from riskcert.errors import RiskcertError
 from riskcert.estimators.finished_recipe import LEARNT
@@ -126,7 +127,7 @@ def weak_old_model_notes(
         return ()
     old, y = data.side[AGAINST], data.y
     if data.task.is_classification:
-        own, constant = np.mean(old != y), 1 - np.bincount(y).max() / len(y)
+        own, constant = np.mean(old != y), 1 - counts_of(y).max() / len(y)
     else:
         own, constant = np.abs(old - y).mean(), np.abs(y.mean() - y).mean()
     if own <= constant + 1e-12:

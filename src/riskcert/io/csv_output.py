@@ -16,7 +16,9 @@ _HARMLESS = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?%?|[-+
 _FORMULA_START = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[\s"\x00\ufeff]{0,64}[-=+@＝＋－＠])')
 
 
-def csv_text(columns: Mapping[str, Sequence[Any] | np.ndarray], *, escape_formulas: bool = True) -> str:
+def csv_text(
+    columns: Mapping[str, Sequence[Any] | np.ndarray], *, escape_formulas: bool = True, header: bool = True
+) -> str:
     """Write columns as CSV.
 
     Parameters
@@ -25,6 +27,8 @@ def csv_text(columns: Mapping[str, Sequence[Any] | np.ndarray], *, escape_formul
         The columns by name. None and NaN are written as empty cells.
     escape_formulas : bool
         Put an apostrophe before text that a spreadsheet would run as a formula.
+    header : bool
+        Begin with the names.
 
     Returns
     -------
@@ -46,7 +50,7 @@ def csv_text(columns: Mapping[str, Sequence[Any] | np.ndarray], *, escape_formul
         raise RiskcertError("The columns of a CSV file must all have the same length.")
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(map(cell, columns))
+    writer.writerows([map(cell, columns)] * header)
     plain = (values.tolist() if isinstance(values, np.ndarray) else values for values in columns.values())
     writer.writerows(zip(*(map(cell, values) for values in plain), strict=True))
     return out.getvalue()

@@ -4,12 +4,15 @@ import os
 import zipfile
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from riskcert.data.copies import parts_of
 from riskcert.data.rows import is_sparse
+from riskcert.data.spill import SpilledRows
 from riskcert.errors import RiskcertError
 from riskcert.io.sources import Dataset, ReadOptions, read_dataset
 from riskcert.io.sources.dataset import AS_WRITTEN, CLEANED
@@ -45,11 +48,11 @@ def is_archive(path: str | os.PathLike[str]) -> bool:
 def read_for_call(call: Call, path: str, options: ReadOptions) -> Dataset:
     """Labelled rows with just the columns that the model reads, so that no others need be certified or sent again."""
     first = read_dataset(path, replace(options, cells=options.cells or AS_WRITTEN))
-    if isinstance(first.X, pl.DataFrame):
+    if isinstance(first.X, pl.DataFrame | SpilledRows):
         columns = call.columns_among(first.X.columns)
         texts = [columns[at] for name in call.text_inputs if (at := position_of(name, columns)) is not None]
         texts = columns if call.text_inputs and not call.inputs else texts
-        texts = [name for name in texts if first.X[name].dtype != pl.String and name not in options.number]
+        texts = [name for name in texts if first.X.schema[name] != pl.String and name not in options.number]
         target = next(entry["name"] for entry in first.reading["columns"] if entry["role"] == "target")
         if texts or call.inputs or columns != first.X.columns:
             options = replace(options, target=target, text=(*options.text, *texts))
@@ -69,9 +72,11 @@ def read_for_call(call: Call, path: str, options: ReadOptions) -> Dataset:
 
 def check_cells(call: Call, written: Dataset, cleaned: Callable[[], Dataset] | None) -> None:
     """Ask which cells the model gets in use, if its answers depend on that. It needs no look inside the model."""
-    if not isinstance(X := written.X, pl.DataFrame):
+    if not isinstance(written.X, pl.DataFrame | SpilledRows):
         return
-    if cleaned is not None and pl.String in X.dtypes and (columns := matter(call, X, cleaned().X)):
+    X = next(parts_of(written.X))
+    others = parts_of(cleaned().X) if cleaned is not None and pl.String in X.dtypes else ()
+    if columns := next(filter(None, map(partial(matter, call), parts_of(written.X), others)), None):
         raise RiskcertError(
             f"Some cells of {listed(columns)} have outer spaces, units or the like, and {call.name} answers otherwise "
             "without them. Say which it gets in use: --cells as-written, as pandas.read_csv gives them, or "

@@ -22,6 +22,7 @@ from riskcert.data.copies import feature_hashes, find_copies, spread_out
 from riskcert.data.digest import digest_arrays, digest_data
 from riskcert.data.results import STRATUM, TIME, WEIGHT, subgroup_key
 from riskcert.data.rows import count_rows, is_pandas, is_polars, take
+from riskcert.data.spill import SpilledRows
 from riskcert.data.subgroups import indices_among, subgroup_column, subgroups_of
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
@@ -67,7 +68,7 @@ class Observations:
 
     @cached_property
     def side_digest(self) -> str | None:
-        return digest_arrays(self.side) if self.side else None
+        return digest_arrays(self.side, as_wide=True) if self.side else None
 
     @cached_property
     def late(self) -> np.ndarray | None:
@@ -93,7 +94,7 @@ class Observations:
         few = min(_FEW_RUNS, len(self.y) // 3)  # in a tiny file, few runs are no sign that rows repeat
         if np.count_nonzero(np.diff(self.y[:1000])) > few or np.count_nonzero(np.diff(self.y)) > few:
             return False
-        hashes = feature_hashes(take(self.X, spread_out(np.arange(len(self.y)), 256)))
+        hashes = feature_hashes(take(self.X, spread_out(range(len(self.y)), 256)))
         return bool(np.count_nonzero(np.diff(hashes)) <= few)
 
     def with_safe_key(self, recorded: str | None = None) -> "Observations":
@@ -345,7 +346,7 @@ def _identifiers(columns: list[ColumnSummary], hidden: set[int]) -> list[ColumnS
 
 
 def _names(table: Any) -> list[Any]:
-    return column_names(table) if is_pandas(table) or is_polars(table) else []
+    return column_names(table) if is_pandas(table) or is_polars(table) or isinstance(table, SpilledRows) else []
 
 
 def _is_name(value: Any, name: Any) -> bool:
@@ -360,7 +361,9 @@ def _other_columns(given: Any, rows: int) -> Any:
         if any(values.shape != (rows,) for values in plain.values()):
             raise RiskcertError(f"Each of other_columns must have one value for each of the {rows:,} rows.")
         given = polars.DataFrame({name: values.tolist() for name, values in plain.items()}, strict=False)
-    if given is None or ((is_pandas(given) or is_polars(given)) and not given.shape[1]):
+    if given is None or (
+        (is_pandas(given) or is_polars(given) or isinstance(given, SpilledRows)) and not given.shape[1]
+    ):
         return None
     if not _names(given) or count_rows(given) != rows:
         raise RiskcertError(f"other_columns must be a data frame with one row for each of the {rows:,} rows.")

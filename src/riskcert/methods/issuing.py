@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data.coded import counts_of
 from riskcert.data.rows import RowSource
 from riskcert.data.text_columns import text_columns_of
 from riskcert.errors import NotReproducibleError, RiskcertWarning
@@ -199,7 +200,7 @@ def overview(sample: Sample, loss: Loss | None) -> dict[str, Any]:
     if sample.sampling.is_weighted:  # the rows as they stand say nothing of how a constant would do in the population
         return {**found, "baseline": None}
     if sample.task.classes is not None:
-        counts = np.bincount(y, minlength=len(sample.task.classes))
+        counts = counts_of(y, len(sample.task.classes))
         return {**found, "class_counts": counts.tolist(), "baseline": float(1 - counts.max() / len(y))}
     with np.errstate(all="ignore"):
         mean = float(np.mean(loss.function(Outputs(np.full(len(y), y.mean())), y)))

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from riskcert.data.coded import counts_of
 from riskcert.data.columns import column_names
 from riskcert.data.rows import is_pandas, is_polars
 from riskcert.errors import RiskcertError
@@ -39,11 +40,12 @@ class Answers:
             if len(names) == 1:
                 return cls.of(values[names[0]])
             return cls(_array(values.to_numpy()), names=tuple(names))
-        if type(values).__module__.startswith("polars") and str(values.dtype) == "String":
+        if type(values).__module__.startswith("polars") and type(values.dtype).__name__ in ("String", "Enum"):
             import polars
 
-            texts = values.drop_nulls().unique()
-            codes = values.cast(polars.Enum(texts)).to_physical().cast(polars.UInt32).fill_null(len(texts))
+            texts = values.drop_nulls().unique().cast(polars.String).sort()
+            codes = values.cast(polars.Enum(texts)).to_physical()
+            codes = codes.cast(polars.UInt8 if len(texts) < 255 else polars.UInt32).fill_null(len(texts))
             return cls(codes.to_numpy(), texts=(*texts, *[None] * values.has_nulls()))
         if isinstance(values, list) and values and all(isinstance(row, Mapping) for row in values):
             names = sorted({name for row in values for name in row}, key=lambda name: (isinstance(name, str), name))
@@ -89,6 +91,8 @@ class Answers:
             return list(positions), codes
         if values.dtype.kind in "biu" and len(values) and (values.min(), values.max()) == (0, 1):
             return np.array([0, 1], values.dtype).tolist(), values.view(np.uint8) if values.dtype == bool else values
+        if values.dtype == np.int8 and values.min() >= 0 and (counts := counts_of(values)).all():
+            return list(range(len(counts))), values
         # A search among the answers of a sample is several times quicker than sorting them all.
         found = np.unique(values[:: 1 + len(values) // 4096])
         codes = np.minimum(np.searchsorted(found, values), len(found) - 1)

@@ -57,6 +57,10 @@ class Call:
         self.model, self.from_file = model, from_file
         self.name: str = getattr(model, "__qualname__", None) or type(model).__qualname__
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A cluster's worker opens the same file, since a model such as an ONNX session cannot be sent."""
+        return super().__reduce_ex__(protocol) if self.file is None else (self.file.opened_again, ())
+
     def answer(self, rows: Any) -> Answers:
         """`rows` is a fresh copy, which the model may change."""
         return Answers.of(self.model(as_pandas(rows) if self.from_file else rows))

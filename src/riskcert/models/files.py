@@ -127,6 +127,10 @@ class ModelFile:
         call.name, call.file = self.name, self
         return call
 
+    def opened_again(self) -> Call:
+        """For a copy of a call, whose file has passed `open` with the user's own consent and checks."""
+        return self.open(lambda model: None, allow_pickle=True)
+
     def _model(self, vet: Vet) -> Any:
         import joblib
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
+from riskcert.data.coded import recoded
 from riskcert.data.labels import label_key, positions_among
 from riskcert.data.results import Outputs
 from riskcert.errors import RiskcertError, RiskcertWarning
@@ -81,7 +82,7 @@ class Meaning:
             )
         distinct, codes = answers.distinct
         found = positions_among(distinct, self.codes or self.labels or ())
-        return np.array([order[at] if self.codes and at >= 0 else at for at in found], dtype=np.int64)[codes]
+        return recoded([order[at] if self.codes and at >= 0 else at for at in found], codes)
 
     def _class_scores(self, own: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """A column for each label. Large logits all give a probability of 1, so their log-odds rank the rows."""

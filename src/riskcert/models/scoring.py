@@ -1,16 +1,20 @@
 """Fills the table of results: the one place where a user's model meets a user's rows."""
 
+import math
 import re
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from riskcert.data.coded import Coded, recoded
 from riskcert.data.columns import plain_column
 from riskcert.data.digest import digest_data
+from riskcert.data.passes import mapped
 from riskcert.data.results import Outputs
 from riskcert.data.rows import count_rows, take_as_given
+from riskcert.data.spill import in_batches
 from riskcert.errors import RiskcertError
 from riskcert.machine import one_thread
 from riskcert.models.answers import Answers
@@ -38,6 +42,8 @@ def score(call: Call, rows: Any, meaning: Meaning, order: np.ndarray | None = No
 
 def shuffled(rows: Any, y: np.ndarray) -> np.ndarray:
     """The rows' positions, shuffled by the data's own digest, so that a row's neighbours tell nothing of its label."""
+    if isinstance(y, Coded):
+        y = recoded(np.unique(y.values, return_inverse=True)[1], y.codes) if y.dtype.kind == "U" else np.asarray(y)
     numbers = y if y.dtype.kind in "biuf" else np.unique(y, return_inverse=True)[1]
     return np.argsort(random_keys(run_key(0, digest_data(rows, numbers)), "tag", np.arange(len(y))))
 
@@ -49,15 +55,19 @@ def ask(call: Call, rows: Any, order: np.ndarray | None = None, batch_size: int 
     return answers if order is None else answers.take(np.argsort(order))
 
 
-def batches(call: Call, rows: Any, positions: np.ndarray, batch_size: int) -> Iterator[Answers]:
+def batches(call: Call, rows: Any, positions: np.ndarray, batch_size: int) -> Iterable[Answers]:
     """The answers for these positions, a batch at a time, with a progress bar on a terminal."""
-    for start in _with_progress(range(0, len(positions), batch_size), f"Asking {call.name}"):
-        yield answer_batch(call, rows, positions[start : start + batch_size])
+    count = math.ceil(len(positions) / batch_size)
+    return mapped(partial(_answer, call), in_batches(rows, positions, batch_size), count, f"Asking {call.name}")
 
 
 def answer_batch(call: Call, rows: Any, positions: np.ndarray) -> Answers:
     """The model gets a copy of these rows with the same types, so what it writes there reaches no other call."""
-    batch = take_as_given(rows, positions)
+    return _answer(call, take_as_given(rows, positions))
+
+
+def _answer(call: Call, batch: Any) -> Answers:
+    size = count_rows(batch)
     try:
         with one_thread():
             answers = call.answer(batch)
@@ -67,21 +77,9 @@ def answer_batch(call: Call, rows: Any, positions: np.ndarray) -> Answers:
         # XGBoost wraps its message in a time, a line of its own source and a stack trace.
         cause = " ".join(re.sub(r"(?s)^\[[\d:]+\] \S+ |Stack trace:.*", "", str(error)).split())
         raise ModelError(f"{call.name} could not predict ({type(error).__name__}: {cause:.400}).") from error
-    if len(answers) != len(positions):
-        raise ModelError(
-            f"{call.name} gave {len(answers)} answers for {len(positions)} rows. It must give one for each."
-        )
+    if len(answers) != size:
+        raise ModelError(f"{call.name} gave {len(answers)} answers for {size} rows. It must give one for each.")
     return answers
-
-
-def _with_progress(starts: range, description: str) -> Iterable[int]:
-    if len(starts) < 2 or not (sys.stderr.isatty() or "ipykernel" in sys.modules):
-        return starts
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import track
-
-    return track(starts, escape(description), console=Console(stderr=True), transient=True)
 
 
 def check_row_by_row(

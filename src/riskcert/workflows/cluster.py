@@ -1,13 +1,15 @@
-"""Scoring on a Dask cluster. Workers return only their top rows and integer loss sums, which merge exactly."""
+"""Runs a pass over a table on a Dask cluster. Results come back in order, so they are those of a local run."""
 
 import contextlib
 import itertools
 import pickle
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
+from riskcert.data.passes import PIECE_MAP
 from riskcert.errors import RiskcertError, import_extra
-from riskcert.methods.sample import Chunk
 from riskcert.methods.scoring import ChunkMap
 
 _CHUNKS_PER_TASK = 8
@@ -56,27 +58,37 @@ def cluster_scoring(scheduler: Any) -> Iterator[ChunkMap]:
     ...     model.fit(X, y, chunk_map=chunk_map)
     """
     with connect(scheduler) as client:
-        yield lambda scorer, chunks: _map_on(client, scorer, chunks)
+        yield partial(_map_on, client, _CHUNKS_PER_TASK)
 
 
-def _map_on(client: Any, scorer: Callable[[Chunk], Any], chunks: Iterable[Chunk]) -> Iterator[Any]:
+@contextlib.contextmanager
+def running_on(scheduler: Any) -> Iterator[None]:
+    """Meanwhile, the cluster reads the pieces of large tables and runs finished models."""
+    with connect(scheduler) as client:
+        earlier = PIECE_MAP.set(partial(_map_on, client, 1))
+        try:
+            yield
+        finally:
+            PIECE_MAP.reset(earlier)
+
+
+def _map_on(client: Any, per_task: int, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """As `map`, with the results in the same order."""
     distributed = import_extra("distributed", "dask")
     # The result of a task, unlike scattered data, is computed again if the worker that holds it dies.
-    shared = client.submit(pickle.loads, distributed.protocol.pickle.dumps(scorer), pure=False)
-    remaining = iter(chunks)
-    batches = iter(lambda: list(itertools.islice(remaining, _CHUNKS_PER_TASK)), [])
-    tasks = (client.submit(_score, shared, _Batch(batch), pure=False) for batch in batches)
-    # Only a few tasks are in flight, so that this process never holds all the chunks.
-    in_flight = _TASKS_PER_THREAD * max(1, sum(client.nthreads().values()))
-    running = distributed.as_completed(list(itertools.islice(tasks, in_flight)), loop=client.loop)
-    for finished in running:
+    shared = client.submit(pickle.loads, distributed.protocol.pickle.dumps(function), pure=False)
+    remaining = iter(items)
+    batches = iter(lambda: list(itertools.islice(remaining, per_task)), [])
+    tasks = (client.submit(_apply, shared, _Batch(batch), pure=False) for batch in batches)
+    # Only a few tasks are in flight, so that this process never holds all the items.
+    running = deque(itertools.islice(tasks, _TASKS_PER_THREAD * max(1, sum(client.nthreads().values()))))
+    while running:
         try:
-            yield from finished.result()
+            results = running.popleft().result()
         except distributed.KilledWorker as error:
-            raise RiskcertError(
-                "Scoring keeps killing the cluster's workers. Give each of them more memory."
-            ) from error
-        running.update(list(itertools.islice(tasks, 1)))
+            raise RiskcertError("The job keeps killing the cluster's workers. Give each more memory.") from error
+        running.extend(itertools.islice(tasks, 1))
+        yield from results
 
 
 def each_on(
@@ -100,11 +112,11 @@ def each_on(
 
 
 class _Batch:
-    """Keeps Dask from searching the chunks for tasks."""
+    """Keeps Dask from searching the items for tasks."""
 
-    def __init__(self, chunks: list[Chunk]) -> None:
-        self.chunks = chunks
+    def __init__(self, items: list[Any]) -> None:
+        self.items = items
 
 
-def _score(scorer: Callable[[Chunk], Any], batch: _Batch) -> list[Any]:
-    return [scorer(chunk) for chunk in batch.chunks]
+def _apply(function: Callable[[Any], Any], batch: _Batch) -> list[Any]:
+    return list(map(function, batch.items))

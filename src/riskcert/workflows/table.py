@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from riskcert.data.passes import with_progress
 from riskcert.data.results import Outputs, Results
 from riskcert.errors import CodeNeededError, MissingExtraError, RiskcertError, RoundingError, malformed
 from riskcert.methods.intake import Observations
@@ -75,7 +76,8 @@ class TableRequest:
             return criteria.decision.applied(outputs.take(chunk.positions))
 
         def claimed(asked: Criteria) -> tuple[Claim, ...]:
-            tables = (chunk.results(outputs_of(chunk), tagged=whole) for chunk in sample.chunks() if len(chunk.y))
+            chunks = with_progress(sample.chunks(), sample.chunk_count(1), "Counting")
+            tables = (chunk.results(outputs_of(chunk), tagged=whole) for chunk in chunks if len(chunk.y))
             if whole:
                 table = Results.joined(list(tables))
                 return claiming.claims_from_table(asked, accountant, HoldOut(), table, self.scores)

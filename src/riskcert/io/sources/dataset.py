@@ -58,6 +58,8 @@ class ReadOptions:
         Return the columns that are left out in `Dataset.unused`.
     labelled : bool
         False for a table that has no target, such as one of values.
+    in_pieces : bool
+        Read a large table a piece at a time. Its features then stay on disk, and its labels are held as codes.
     rules : int
         The rules to read by. `read_like` takes them from its record.
 
@@ -93,6 +95,7 @@ class ReadOptions:
     not_features: Sequence[str] = ()
     keep_unused: bool = False
     labelled: bool = True
+    in_pieces: bool = False
     rules: int = RULES
 
 

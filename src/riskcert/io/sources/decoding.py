@@ -13,7 +13,7 @@ _MOST_CHAOS = 1.0  # the library's measure of gibberish, above which cp1252 is m
 _REMEDY = "Name its encoding, such as --encoding cp1251, gbk or shift_jis, or save it as UTF-8."
 
 
-def to_utf8(data: bytes, encoding: str | None, rules: int) -> tuple[bytes, str, list[str]]:
+def to_utf8(data: bytes, encoding: str | None, rules: int, *, lines_before: int = 0) -> tuple[bytes, str, list[str]]:
     """The text, the encoding that it had, and notes."""
     notes = []
     if encoding is None:
@@ -25,7 +25,7 @@ def to_utf8(data: bytes, encoding: str | None, rules: int) -> tuple[bytes, str, 
     except LookupError:
         raise RiskcertError(f"There is no text encoding called {encoding!r}. {_REMEDY}") from None
     except ValueError as error:
-        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1 + lines_before
         raise RiskcertError(f"Line {line} is not valid {encoding}. {_REMEDY}") from None
     if b"\r" in data:
         data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")

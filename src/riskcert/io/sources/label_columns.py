@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from riskcert.data.coded import Coded, slices
 from riskcert.errors import RiskcertError
 from riskcert.io.sources.cells import CellReader, Typed
 from riskcert.io.sources.labels import label_array, rename_labels
@@ -32,16 +33,23 @@ class Labels:
     def kind(self) -> str:
         return self.typed.kind
 
-    def series(self) -> pl.Series:
+    def series(self, *, narrow: bool = False) -> pl.Series:
         values = self.typed.values.alias(self.written.name)
         if self.codes is None:
             return values
+        if narrow and (self.kind == "text" or values.drop_nulls().is_in([*map(float, range(-127, 128))]).all()):
+            values = values.cast(pl.Enum(values.drop_nulls().unique().sort()) if self.kind == "text" else pl.Int8)
+            if self.kind == "number" and self.codes.itemsize == 1 and values.to_list() == list(range(len(values))):
+                return pl.Series(values.name, self.codes.view(np.int8))
+            return pl.concat([values.gather(self.codes[at]) for at in slices(len(self.codes))], rechunk=True)
         if self.kind == "number":  # numpy spreads them several times faster
             return pl.Series(values.name, _spread(values.to_numpy(), self.codes), nan_to_null=bool(values.null_count()))
         return values.gather(self.codes)
 
-    def array(self) -> np.ndarray:
+    def array(self, *, narrow: bool = False) -> Any:
         values = label_array(self.typed.values.alias(self.written.name))
+        if narrow and self.codes is not None:
+            return Coded(values, self.codes)
         if self.codes is None or (values.dtype.kind == "U" and values.itemsize > 800):
             return values if self.codes is None else label_array(self.series())  # which refuses too many long texts
         return _spread(values, self.codes)
@@ -98,13 +106,15 @@ def read_labels(
 def read_predictions(reader: CellReader, column: pl.Series, kind: str | None, earlier: Mapping[str, Any]) -> Labels:
     """Among predictions that are numbers, a word such as "timeout" is a missing answer and no fault of the file."""
     if kind != "text" and column.dtype in (pl.String, pl.Enum, pl.Categorical):
-        cells = as_text(column, reader.table)
+        is_coded = isinstance(column.dtype, pl.Enum)
+        cells = as_text(column.dtype.categories if is_coded else column, reader.table)  # type: ignore[attr-defined]
         renamed = [old for old, _ in reader.options.label_map]
         distinct = cells.drop_nulls().unique()
         is_word = ~distinct.str.contains(r"(?i)^(true|false)$|^[^\p{L}]*\d|^\p{L}{0,3}\W*\d[\d.,]*$") & ~distinct.is_in(
             renamed
         )
         if 0 < is_word.sum() < len(distinct):
+            cells = as_text(column, reader.table) if is_coded else cells
             column = cells.set(cells.is_in(distinct.filter(is_word).implode()).fill_null(False), None)
     return read_labels(reader, column, kind, earlier, renamed=True)
 

@@ -3,10 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
 
+from riskcert.data.coded import Coded
 from riskcert.data.labels import label_key
 from riskcert.errors import RiskcertError
 from riskcert.io.sources.dataset import ReadOptions
@@ -97,6 +99,9 @@ def check_labels(y: np.ndarray, classes: Sequence[object] | np.ndarray) -> np.nd
     >>> check_labels(np.array(["1.0", "0"]), [False, True]).tolist()
     [True, False]
     """
+    if isinstance(y, Coded):
+        with suppress(RiskcertError):  # the whole column is checked below, to count the rows
+            return Coded(check_labels(y.values, classes), y.codes)
     known = np.asarray(classes)
     exact = {str(label): at for at, label in enumerate(known.tolist())}
     alike = {label_key(label): at for at, label in enumerate(known.tolist())}

@@ -18,8 +18,8 @@ from riskcert.io.sources.wording import counted, listed, numbered
 _BLANK = "Skipped blank"
 
 
-def to_table(grid: Grid, options: ReadOptions, known: Collection[str] | None) -> RawTable:
-    """`known` holds the column names that are expected, as for HeaderFinder.find."""
+def to_table(grid: Grid, options: ReadOptions, known: Collection[str] | None, *, is_whole: bool = True) -> RawTable:
+    """`known` holds the expected column names, as for HeaderFinder.find. Unless `is_whole`, more rows follow."""
     written, lines, widths = grid.cells, grid.lines, grid.widths
     blank = _drop_blanks(grid, options)
     header, start = _locate(grid, options, known)
@@ -37,7 +37,7 @@ def to_table(grid: Grid, options: ReadOptions, known: Collection[str] | None) ->
     grid.dialect["header_line"] = None if header is None else int(grid.lines[header])
     header_width = None if header is None else int(grid.widths[header])
     _keep(grid, np.arange(len(grid.lines)) >= start)
-    _drop_asides(grid, names, options.rules)
+    _drop_asides(grid, names, options.rules, is_whole)
     if not len(grid.lines):
         raise RiskcertError("It has a header but no rows of data. If that line is data, give --header none.")
     width = _check_widths(grid, header_width)
@@ -117,7 +117,7 @@ def _locate(grid: Grid, options: ReadOptions, known: Collection[str] | None) -> 
     return int(found[0]), int(found[0]) + 1
 
 
-def _drop_asides(grid: Grid, names: Row | None, rules: int) -> None:
+def _drop_asides(grid: Grid, names: Row | None, rules: int, is_whole: bool) -> None:
     """Comments, repeats of the header, and totals or footnotes at the end."""
 
     def drop(mask: np.ndarray, what: str) -> None:
@@ -137,6 +137,8 @@ def _drop_asides(grid: Grid, names: Row | None, rules: int) -> None:
             if not repeats.any():
                 break
         drop(repeats, "a repeat of the header")
+    if not is_whole:
+        return
     rows = np.arange(len(grid.lines))
     tail = grid.cells.tail(8)
     for at in range(tail.height - 1, 0, -1):  # lone words that a blank line sets apart from the table

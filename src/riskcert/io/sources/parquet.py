@@ -103,8 +103,8 @@ def read_arrow(data: bytes, needed: Needed | None) -> Decoded:
 def _decoded(table: pl.LazyFrame, rows: int, packed: int, needed: Needed | None, notes: list[str]) -> Decoded:
     schema = table.collect_schema()
     names = tidy_names(schema.names(), notes)
-    wanted = _positions(names, needed.columns) if needed else set(range(len(names)))
-    labels = _positions(names, needed.labels) if needed else set()
+    wanted = positions_meant(names, needed.columns) if needed else set(range(len(names)))
+    labels = positions_meant(names, needed.labels) if needed else set()
     limits.check_shape(rows, len(wanted))
     if not rows or not names:
         raise RiskcertError("It has no rows of data. Check the export that wrote it.")
@@ -115,7 +115,7 @@ def _decoded(table: pl.LazyFrame, rows: int, packed: int, needed: Needed | None,
     return Decoded({name: found.get(name) for name in names}, rows, notes)
 
 
-def _positions(names: Sequence[str], asked: Sequence[str]) -> set[int]:
+def positions_meant(names: Sequence[str], asked: Sequence[str]) -> set[int]:
     """Every column that could be meant. Which one is, the caller settles."""
     keys = {name_key(str(name)) for name in asked}
     numbers = {int(key) for key in keys if re.fullmatch(r"-?[0-9]{1,9}", key)}

@@ -30,6 +30,7 @@ class RawTable:
     notes: list[str] = field(default_factory=list)
     line_word: str = "line"
     written: dict[str, pl.Series] = field(default_factory=dict)  # the columns with their outer spaces, by name
+    spilled: dict[str, Any] = field(default_factory=dict)  # of a large table: its "features" and "unused" columns
 
     @property
     def names(self) -> list[str]:

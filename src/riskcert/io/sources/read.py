@@ -1,5 +1,6 @@
 """The two ways in: read a file afresh, or read it as an earlier file was read. Formats are told by content."""
 
+import functools
 import hashlib
 import os
 import re
@@ -20,11 +21,13 @@ from riskcert.io.sources.decoding import to_utf8
 from riskcert.io.sources.delimited import read_delimited
 from riskcert.io.sources.files import open_zip, read_bytes
 from riskcert.io.sources.json_lines import is_json, read_json_lines
+from riskcert.io.sources.large_tables import gathered
 from riskcert.io.sources.layout import to_table
 from riskcert.io.sources.libsvm import is_libsvm, read_libsvm
 from riskcert.io.sources.npz import read_npy, read_npz
 from riskcert.io.sources.parquet import Decoded, Needed, Part, read_arrow, read_parquet
 from riskcert.io.sources.parquet_folders import is_parquet, parquet_parts
+from riskcert.io.sources.pieces import Piece, pieces_of
 from riskcert.io.sources.raw import RawArrays, RawTable
 from riskcert.io.sources.record import Reading, check_reading, file_flags, has_names
 from riskcert.io.sources.tables import table_dataset, table_like
@@ -74,7 +77,7 @@ def read_dataset(path: str | os.PathLike[str], options: ReadOptions = _NO_OPTION
     [1.5, 2.25]
     """
     with _naming(path):
-        raw = _read_raw(Path(path), options, None)
+        raw = _read_raw(path, options, None)
         if isinstance(raw, RawTable):
             if flags := file_flags(options):
                 raw.dialect |= {"flags": flags, "sha256": _fingerprint(Path(path))}
@@ -144,7 +147,7 @@ def read_like(
                 name: value for name, value in earlier.get("flags", {}).items() if name not in file_flags(options)
             }
         options = replace(options, **reused)
-        raw = _read_raw(Path(path), options, reading)
+        raw = _read_raw(path, options, reading)
         if isinstance(raw, RawTable):
             if reused and not raw.has_header and reading["kind"] == "table" and has_names(reading):
                 raise RiskcertError(
@@ -159,9 +162,21 @@ def read_like(
         return replace(dataset, test=carried_test_set(raw.test, reading, options))
 
 
+def large_table_pieces(path: str | os.PathLike[str], options: ReadOptions) -> list[Piece]:
+    """The pieces of a large table, which `read_like` takes in place of its path. Any other file has none."""
+    with _naming(path):
+        return pieces_of(path, options)
+
+
 def _fingerprint(path: Path) -> str | None:
     if not path.is_file() or path.stat().st_size > limits.MAX_BYTES:
         return None
+    return _file_digest(path.resolve(), path.stat().st_size, path.stat().st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=1)
+def _file_digest(path: Path, size: int, changed: int) -> str:
+    """Every piece of a large file asks for it."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
@@ -178,9 +193,15 @@ def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
         raise RiskcertError(f"{os.fspath(path)}: It does not fit in memory. Use a part of the data.") from None
 
 
-def _read_raw(path: Path, options: ReadOptions, reading: Reading | None) -> RawTable | RawArrays:
+def _read_raw(given: str | os.PathLike[str], options: ReadOptions, reading: Reading | None) -> RawTable | RawArrays:
     _check_options(options)
-    needed = _needed(options, reading)
+    path, needed, known = Path(given), _needed(options, reading), _known_names(reading)
+    if isinstance(given, Piece):
+        return given.raw(options, known)
+    if options.in_pieces and (reading is None or known is not None) and (pieces := pieces_of(path, options, needed)):
+        if reading is None:
+            return gathered(pieces, options, known, table_dataset)
+        return gathered(pieces, options, known, lambda table, own: table_like(table, reading, own, labelled=True))
     if path.is_dir():
         if sets := idx.idx_sets(path):
             return idx.read_idx_folder(sets)

@@ -149,23 +149,25 @@ def _assemble(
     *,
     fresh: bool,
 ) -> Dataset:
+    spilled = reader.table.spilled
     features = {
-        entry["name"]: result.series() if isinstance(result, Labels) else result.values
+        entry["name"]: result.series(narrow=bool(spilled)) if isinstance(result, Labels) else result.values
         for entry, result in read
         if entry["role"] == "feature"
     }
-    X = pl.DataFrame([features[name].alias(name) for name in feature_names(reading)])
+    X = spilled.get("features") or pl.DataFrame([features[name].alias(name) for name in feature_names(reading)])
     others = {e["role"]: result for e, result in read if e["role"] != "feature" and isinstance(result, Labels)}
-    notes, unused = [*reader.table.notes, *reader.notes()], _unused(read, reader, X)
+    notes = [*reader.table.notes, *reader.notes()]
+    unused = (spilled["unused"] or None) if spilled else _unused(read, reader, X)
     if "target" in others and reader.options.classes:
         mask = class_mask(others["target"].array(), reader.options, notes, all_present=fresh)
         X, unused = X.filter(pl.Series(mask)), None if unused is None else unused.filter(pl.Series(mask))
         others, side = ({key: labels.kept(mask) for key, labels in part.items()} for part in (others, side))
     if fresh and "target" in others and (spellings := others["target"].spellings()):
         reading = reading | {"spelling": spellings}
-    arrays, beside = ({key: labels.array() for key, labels in part.items()} for part in (others, side))
+    arrays, beside = ({key: own.array(narrow=bool(spilled)) for key, own in part.items()} for part in (others, side))
     y, groups = arrays.get("target"), arrays.get("group")
-    return Dataset(X.rechunk(), y, groups, "table", tuple(notes), reading, side=beside, unused=unused)
+    return Dataset(X if spilled else X.rechunk(), y, groups, "table", tuple(notes), reading, side=beside, unused=unused)
 
 
 def _unused(read: list[tuple[Entry, Typed | Labels]], reader: CellReader, X: pl.DataFrame) -> pl.DataFrame | None:

@@ -11,9 +11,11 @@ import numpy as np
 from riskcert.data import inputs
 from riskcert.data.digest import digest_data
 from riskcert.data.examples import Examples
+from riskcert.data.passes import mapped
 from riskcert.data.results import AGAINST, Outputs, Results
 from riskcert.data.row_hashes import row_hashes
-from riskcert.data.rows import Rows, take, take_as_given
+from riskcert.data.rows import Rows, take
+from riskcert.data.spill import in_batches
 from riskcert.errors import RiskcertError
 from riskcert.estimators import designs, side_data
 from riskcert.estimators.finished import Finished
@@ -28,7 +30,7 @@ from riskcert.methods.issuing import model_of
 from riskcert.methods.pick_to_learn.designs import violation_metric
 from riskcert.methods.seen_rows import SeenRows
 from riskcert.models.columns import is_frame
-from riskcert.models.scoring import shuffled
+from riskcert.models.scoring import BATCH_ROWS, shuffled
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.definitions import UNFUNDED
 from riskcert.protocol.learner import Setup
@@ -179,7 +181,8 @@ def _batch_of_rows(model: Any, soft: bool, X: Any, y: Any, against: Any = None, 
         if is_column:
             return [model._outputs(X).take(at)]
         rows = model.rows_for_model(X) if isinstance(model, Finished) else served
-        return [model._outputs(take_as_given(rows, at), scored=soft)]
+        batches, count = in_batches(rows, at, BATCH_ROWS), -(-len(at) // BATCH_ROWS)
+        return [Outputs.joined(list(mapped(partial(model._outputs, scored=soft), batches, count, "Predicting")))]
 
     return Batch(side_data.with_old_model(data, X if is_frame(X) else served, against), outputs)
 
