@@ -1,16 +1,104 @@
-"""Time and working memory of one scoring pass as the rows grow tenfold, and memory as the steps do."""
+"""Time and memory as the rows grow tenfold: of the commands on a large table, and of one scoring pass of `fit`."""
 
+import argparse
+import subprocess
+import sys
 import tempfile
 import time
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from sklearn.linear_model import LogisticRegression
 
 from riskcert import P2LClassifier
 
-FEATURES = 20
+FEATURES, PART_ROWS = 20, 1_000_000
+BASELINES = {
+    "read and SHA-256": """
+import hashlib, pathlib, sys, polars as pl
+digest = hashlib.sha256()
+for part in sorted(pathlib.Path(sys.argv[1]).iterdir()):
+    digest.update(pl.read_parquet(part).write_ipc(None).getbuffer())
+""",
+    "read and row hash": """
+import sys, polars as pl
+pl.scan_parquet(sys.argv[1]).select(pl.struct(pl.all()).hash().max()).collect(engine="streaming")
+""",
+}
+# For each case: the columns beside the label and the region, and the flags that name them.
+CASES = {
+    "predictions": (["predicted"], "--predictions predicted"),
+    "row ids": (["predicted", "id"], "--predictions predicted"),
+    "groups": (["predicted", "patient"], "--predictions predicted --group patient"),
+    "scores": (["score"], "--scores score"),
+    "csv": (["predicted"], "--predictions predicted"),
+    "model": (["a", "b"], "--model {model}"),
+}
+
+
+def write_parts(folder, rows, columns, seed=0):
+    folder.mkdir()
+    for start in range(0, rows, PART_ROWS):
+        size, generator = min(PART_ROWS, rows - start), np.random.default_rng([seed, start])
+        a, b, noise = generator.standard_normal((3, size))
+        part = {
+            "label": (a + b + 0.3 * noise > 0).astype(int), "predicted": (a + b > 0).astype(int), "a": a, "b": b,
+            "region": pl.Series(["north", "south", "east", "west"]).gather(generator.integers(4, size=size)),
+            "score": 1 / (1 + np.exp(-a - b)), "id": start + np.arange(size),
+            "patient": generator.integers(rows // 10, size=size),
+        }  # fmt: skip
+        pl.DataFrame(part).select("label", "region", *columns).write_parquet(folder / f"{start:012}.parquet")
+    return folder
+
+
+def cost(*arguments):
+    """The wall time, CPU time and peak MiB of a new Python process."""
+    # A child's peak starts from its parent's, so a small process in between starts it.
+    starter = "import os, sys; print(*os.wait4(os.spawnv(os.P_NOWAIT, sys.executable, sys.argv[1:]), 0)[1:2], end=' ');"
+    starter += "import resource as r; u = r.getrusage(r.RUSAGE_CHILDREN); print(u.ru_utime + u.ru_stime, u.ru_maxrss)"
+    began = time.perf_counter()
+    done = subprocess.run([sys.executable, "-c", starter, sys.executable, *map(str, arguments)], capture_output=True)
+    status, seconds, kilobytes = map(float, done.stdout.splitlines()[-1].split())
+    assert not status, done.stderr.decode()
+    return time.perf_counter() - began, seconds, kilobytes / 1024
+
+
+def commands(case, rows, folder):
+    """What to time for a case, by name."""
+    columns, flags = CASES[case]
+    data, archive, model = write_parts(folder / "parts", rows, columns), folder / "a.riskcert", folder / "model.skops"
+    runs = {name: ["-c", script, data] for name, script in BASELINES.items()} if case == "predictions" else {}
+    if case == "csv":
+        pl.scan_parquet(data).sink_csv(data := folder / "rows.csv")
+    command = ["-m", "riskcert"]
+    runs["certify"] = [*command, "certify", data, "--target", "label", "--by", "region", "--out", archive]
+    runs["certify"] += [flag.format(model=model) for flag in flags.split()]
+    if case in ("predictions", "model"):
+        runs["verify"] = [*command, "verify", archive, "--data", data]
+    if case == "model":
+        import skops.io
+
+        X = np.random.default_rng(0).standard_normal((1000, 2))
+        fitted = LogisticRegression().fit(pl.DataFrame(X, ["a", "b"]), (X.sum(axis=1) > 0).astype(int))
+        skops.io.dump(fitted, model)
+        later = write_parts(folder / "later", rows, columns, seed=1)
+        runs["predict"] = [*command, "predict", archive, later, "--out", folder / "out.csv"]
+        runs["monitor"] = [*command, "monitor", archive, later]
+    return runs
+
+
+def large_tables(cases, sizes):
+    print("case | rows | run | wall s | CPU s | peak MiB")
+    for case in cases:
+        for rows in sizes:
+            with tempfile.TemporaryDirectory() as folder:
+                for name, arguments in commands(case, rows, Path(folder)).items():
+                    print(
+                        "{} | {:,} | {} | {:.1f} | {:.1f} | {:.0f}".format(case, rows, name, *cost(*arguments)),
+                        flush=True,
+                    )
 
 
 def table(rows, path):
@@ -50,7 +138,7 @@ def megabytes(X, y, steps=4):
     return working.max(), held[0], held[-1] - held[0]
 
 
-def main():
+def scoring_passes():
     earlier = None
     print("rows | held as | CPU s a pass | times the row above | working MB | MB held | MB grown over 38 steps")
     with tempfile.TemporaryDirectory() as folder:
@@ -65,4 +153,11 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=["predictions"], help=f"fit, or any of {list(CASES)}")
+    parser.add_argument("--millions", type=float, nargs="+", default=[10, 100], help="the numbers of rows")
+    given = parser.parse_args()
+    if given.cases == ["fit"]:
+        scoring_passes()
+    else:
+        large_tables(given.cases, [int(millions * 1e6) for millions in given.millions])

@@ -96,6 +96,17 @@ def test_copies_in_different_pieces_count_once(both_ways, tmp_path):
     assert same_certificate(both_ways, tmp_path, path, "--predictions", "predicted").claims[0].n == ROWS // 2
 
 
+@pytest.mark.parametrize("times", [1, 2])
+def test_a_table_of_categories_has_copies_only_if_it_was_written_out_twice(both_ways, tmp_path, times):
+    random = np.random.default_rng(0)
+    base = random.integers(0, 10, ROWS)
+    kinds = {name: (base + random.integers(0, 4, ROWS)) % 12 for name in "abc"}
+    rows = table().select("label", "predicted", **{name: pl.Series(own) for name, own in kinds.items()})
+    path = saved(pl.concat([rows] * times), tmp_path, "parquet")
+    certificate = same_certificate(both_ways, tmp_path, path, "--predictions", "predicted")
+    assert (certificate.sampling.distinct_rows is None) == (times == 1)
+
+
 def test_subjects_that_never_repeat_within_a_piece_raise_the_question(both_ways, tmp_path):
     path = saved(table().with_columns(patient_id=pl.int_range(ROWS) % 2_000), tmp_path, "parquet")
     whole, cut = both_ways(path, ["certify", path, "--target", "label", "--predictions", "predicted"])

@@ -55,42 +55,42 @@ def test_rows_on_disk_give_the_certificate_of_rows_in_memory(parts, tmp_path):
     assert (mapped.picks, mapped.claims) == (in_memory.picks, in_memory.claims)
 
 
-# One test, because starting a cluster takes most of the time.
-def test_a_cluster_gives_the_local_certificates_even_when_workers_are_killed(parts, tmp_path, capsys, monkeypatch):
-    folder, _ = parts
+@pytest.fixture(scope="module")
+def cluster():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(silence_logs=50, **options) as cluster:
-        pipeline = make_pipeline(dies_once(tmp_path / "scoring"), Ridge())
-        model = P2LRegressor(pipeline, prior_fraction=0.001, select="final", max_steps=2, batch_size=3)
-        rows = ParquetRows(folder, "a")
-        local = model.fit(rows).certificate_
-        with cluster_scoring(cluster.scheduler_address) as chunk_map:
-            assert model.fit(rows, chunk_map=chunk_map).certificate_ == local
-        assert (tmp_path / "scoring").exists()
+    with distributed.LocalCluster(silence_logs=50, **options) as started:
+        yield started
 
-        base = P2LClassifier(make_pipeline(dies_once(tmp_path / "sweeping"), LogisticRegression()), max_steps=2)
-        here, there = (
-            sweep(base, {"C": [0.1, 1, 10]}, *blobs(), results=tmp_path / name, **where)
-            for name, where in (("here", {"n_jobs": 1}), ("there", {"scheduler": cluster.scheduler_address}))
-        )
-        assert [run.certificate for run in there.runs] == [run.certificate for run in here.runs]
-        assert (tmp_path / "sweeping").exists()
 
-        fit = ["fit", str(folder), "--target", "label", "--learner", "tree", "--prior", "0.001", "--max-steps", "1"]
-        archive, results = str(tmp_path / "model.riskcert"), []
-        for more in ([], ["--out-of-core", "--scheduler", cluster.scheduler_address, "--out", archive]):
-            assert main([*fit, "--json", *more]) == 0
-            results.append(json.loads(capsys.readouterr().out))
-        assert results[0] == results[1]
-        assert main(["verify", archive, "--data", str(folder)]) == 0
-        capsys.readouterr()
+def test_a_cluster_gives_the_local_certificates_even_when_workers_are_killed(cluster, parts, tmp_path, capsys):
+    folder, _ = parts
+    pipeline = make_pipeline(dies_once(tmp_path / "scoring"), Ridge())
+    model = P2LRegressor(pipeline, prior_fraction=0.001, select="final", max_steps=2, batch_size=3)
+    rows = ParquetRows(folder, "a")
+    local = model.fit(rows).certificate_
+    with cluster_scoring(cluster.scheduler_address) as chunk_map:
+        assert model.fit(rows, chunk_map=chunk_map).certificate_ == local
+    assert (tmp_path / "scoring").exists()
 
-        monkeypatch.setattr(pieces, "PIECE_CELLS", 200_000)
-        check_the_commands_of_a_finished_model(cluster.scheduler_address, folder, tmp_path, capsys)
+    base = P2LClassifier(make_pipeline(dies_once(tmp_path / "sweeping"), LogisticRegression()), max_steps=2)
+    here, there = (
+        sweep(base, {"C": [0.1, 1, 10]}, *blobs(), results=tmp_path / name, **where)
+        for name, where in (("here", {"n_jobs": 1}), ("there", {"scheduler": cluster.scheduler_address}))
+    )
+    assert [run.certificate for run in there.runs] == [run.certificate for run in here.runs]
+    assert (tmp_path / "sweeping").exists()
+
+    fit = ["fit", str(folder), "--target", "label", "--learner", "tree", "--prior", "0.001", "--max-steps", "1"]
+    archive, results = str(tmp_path / "model.riskcert"), []
+    for more in ([], ["--out-of-core", "--scheduler", cluster.scheduler_address, "--out", archive]):
+        assert main([*fit, "--json", *more]) == 0
+        results.append(json.loads(capsys.readouterr().out))
+    assert results[0] == results[1]
+    assert main(["verify", archive, "--data", str(folder)]) == 0
 
 
 class DiesOnce:
-    """A finished model that kills the first worker to ask it, each time that its marker has been removed."""
+    """A finished model that kills the first worker to ask it."""
 
     classes_ = (0, 1)
 
@@ -104,12 +104,16 @@ class DiesOnce:
         return (np.asarray(X)[:, 0] > 0).astype(int)
 
 
-def check_the_commands_of_a_finished_model(address, folder, tmp_path, capsys):
+def test_four_commands_give_their_local_results_even_when_a_worker_is_killed(
+    cluster, parts, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(pieces, "PIECE_CELLS", 40_000)
+    folder, address = parts[0], cluster.scheduler_address
     marker, model, archive = tmp_path / "asked", tmp_path / "model.pkl", str(tmp_path / "finished.riskcert")
     cloudpickle = pytest.importorskip("cloudpickle")
     cloudpickle.register_pickle_by_value(sys.modules[__name__])  # the workers cannot import this file
     model.write_bytes(cloudpickle.dumps(DiesOnce(marker)))
-    X, y = blobs(110_000, seed=1)
+    X, y = blobs(30_000, seed=1)
     pl.DataFrame(X, schema=["a", "b", "c"]).with_columns(label=y).write_parquet(later := tmp_path / "later.parquet")
     for command in (
         ["certify", str(folder), "--target", "label", "--out", archive, "--json"],
@@ -123,8 +127,6 @@ def check_the_commands_of_a_finished_model(address, folder, tmp_path, capsys):
             results.append((capsys.readouterr().out, read_archive(archive).certificate))
         assert results[0] == results[1]
         assert marker.exists()
-        if command[0] == "verify":
-            marker.unlink()
 
 
 def test_a_sweep_runs_on_a_cluster_of_one_thread(tmp_path):

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data.coded import counts_of
 from riskcert.data.columns import plain_column
 from riskcert.data.layout import Layout
 from riskcert.data.rows import RowSource, count_rows, is_pandas, is_polars, is_sparse, take
@@ -130,7 +131,7 @@ def find_copies(
     Equal rows within one group are one unit already. Targets in `y` never make or unmake a copy. They only help to
     see that one class has been copied.
     """
-    if isinstance(X, SpilledRows) and _plainly_has_none(X, columns, grouped=groups is not None):
+    if isinstance(X, SpilledRows) and _plainly_has_none(X, columns, y, grouped=groups is not None):
         return None
     hashes, rows = feature_hashes(X, columns), np.arange(count_rows(X))
     if (distinct := count_distinct(hashes)) == len(hashes):
@@ -142,13 +143,27 @@ def find_copies(
     return np.unique(hashes, return_inverse=True)[1]
 
 
-def _plainly_has_none(X: SpilledRows, columns: Sequence[int] | None, *, grouped: bool) -> bool:
+def _plainly_has_none(X: SpilledRows, columns: Sequence[int] | None, y: np.ndarray | None, *, grouped: bool) -> bool:
     """The two usual cases of `find_copies`, in little memory: few rows are possible at all, or no row repeats."""
     if not grouped and len(columns or X.columns) <= _MOST_COLUMNS_JUDGED:
         whole = _Table.of(X, columns, range(len(X)))
-        if whole.possible_rows <= len(X) and not whole.is_roomy:
+        if whole.possible_rows <= len(X) and not (whole.is_roomy and _may_be_multiplied(X, columns, y)):
             return True
     return count_hashes(map(feature_hashes, X.frames(columns)))[1] == len(X)
+
+
+def _may_be_multiplied(X: SpilledRows, columns: Sequence[int] | None, y: np.ndarray | None) -> bool:
+    """It counts one distinct row in 64. If those counts have no common factor, then neither have all the counts."""
+    if y is not None and y.dtype.kind == "f":
+        return True
+    found, start = [], 0
+    for hashes in map(feature_hashes, X.frames(columns)):
+        some = np.flatnonzero(hashes % np.uint64(64) == 0)
+        found.append((hashes[some], np.zeros(len(some), np.int8) if y is None else y[start + some]))
+        start += len(hashes)
+    hashes, classes = map(np.concatenate, zip(*found, strict=True))
+    labels = [0] if y is None else np.flatnonzero(counts_of(y))
+    return any(np.gcd.reduce(np.unique(hashes[classes == label], return_counts=True)[1]) != 1 for label in labels)
 
 
 def _chance_explains(
