@@ -89,14 +89,17 @@ class Answers:
             positions: dict[Any, int] = {}
             codes = np.fromiter((positions.setdefault(one, len(positions)) for one in values), np.int64, len(values))
             return list(positions), codes
-        if values.dtype.kind in "biu" and len(values) and (values.min(), values.max()) == (0, 1):
-            return np.array([0, 1], values.dtype).tolist(), values.view(np.uint8) if values.dtype == bool else values
         if values.dtype == np.int8 and values.min() >= 0 and (counts := counts_of(values)).all():
             return list(range(len(counts))), values
         # A search among the answers of a sample is several times quicker than sorting them all.
         found = np.unique(values[:: 1 + len(values) // 4096])
-        codes = np.minimum(np.searchsorted(found, values), len(found) - 1)
-        if not np.array_equal(found[codes], values):
+        if len(found) == 2:  # the commonest case, at one byte for each row
+            second = values == found[1]
+            codes, complete = second.view(np.uint8), bool((second | (values == found[0])).all())
+        else:
+            codes = np.minimum(np.searchsorted(found, values), len(found) - 1)
+            complete = np.array_equal(found[codes], values)
+        if not complete:
             found, codes = np.unique(values, return_inverse=True)
         return [_label(one) for one in found.tolist()], codes
 
