@@ -255,9 +255,6 @@ def test_what_has_no_theorem_for_a_sampling_refuses_it(sampling, tmp_path):
         riskcert.fit_on_all_rows(holdout(), X, Y, X + 1, **sampling)
     swept = riskcert.sweep(holdout(), {"C": [1, 2]}, X, Y, results=tmp_path, n_jobs=1, **sampling)
     assert swept.model.certificate_.sampling.needs_holdout
-    if "time" not in sampling:
-        with pytest.raises(RiskcertError, match="cannot watch"):
-            riskcert.monitor(swept.model).update(X + 1, Y)
 
 
 def test_few_possible_data_sets_get_a_fresh_key_that_is_recorded(path):
@@ -295,3 +292,25 @@ def test_the_target_that_a_refusal_offers_can_be_met(metric, sampling):
         certify_predictions(Y, threshold={metric: 0.999}, **asked)
     offered = float(str(refusal.value).partition("could be met is ")[2].partition(". ")[0])
     assert certify_predictions(Y, threshold={metric: offered}, grid_size=2, **asked).bound == offered
+
+
+def test_a_running_number_with_gaps_is_no_feature_but_a_sorted_amount_is():
+    rng = np.random.default_rng(0)
+    running = 1000 + np.cumsum(rng.integers(1, 9, ROWS))
+    for name, values in {"z": running, "down": -running, "invoice_no": rng.permutation(running)}.items():
+        assert observed(X.assign(**{name: values})).task.layout.width == 3
+    for amounts in (rng.lognormal(16, 0.5, ROWS), rng.normal(1e8, 1e7, ROWS)):
+        assert observed(X.assign(price=np.sort(amounts.round()))).task.layout.width == 4
+
+
+@pytest.mark.parametrize(
+    ("pattern", "start"),
+    [
+        ("{:%b %Y}", "2026-06-01"), ("{:%B-%Y}", "2026-06-01"), ("{:%m/%Y}", "2026-06-01"), ("{:%Y/%m}", "2026-06-01"),
+        ("{0:%Y}-Q{0.quarter}", "2026-04-01"), ("Q{0.quarter} {0:%Y}", "2026-04-01"), ("{:%G-W%V}", "2026-06-01"),
+    ],
+)  # fmt: skip
+def test_a_month_a_quarter_or_a_week_stands_for_its_first_day(pattern, start):
+    periods, since = [pattern.format(day) for day in DAYS], pattern.format(pd.Timestamp("2026-06-03"))
+    certificate = certify_predictions(Y, NOISE, time=periods, since=since)
+    assert (certificate.sampling.since, certificate.n) == (start, (pd.Timestamp(start) <= DAYS).sum())

@@ -38,6 +38,8 @@ _SUBJECT_CODES = _set("pid uid mrn ptid usubjid subjid eid")
 _ID_ENDINGS = _set("id ids uuid guid identifier")
 _NUMBERINGS = _set("# no nr num number code name key hash")
 _ROW_NAMES = _set("index idx key serial rowid rownames rowname row record name fullname filename filepath path file")
+_RECORDS = _set("order invoice ticket case claim policy loan transaction application serial record row sample")
+_REFERENCES = _set("ref reference")
 _CATEGORIES = _set(
     "type kind category class label target status state region country language gender sex race group level "
     "channel source currency color colour model brand genre department condition disposition method fold split"
@@ -160,6 +162,24 @@ class ColumnSummary:
         rows = count_rows(self.table)
         return bool(np.ptp(self.values) < 1.05 * rows) and self.distinct >= 0.99 * max(self.filled, FEWEST_ROWS)
 
+    @property
+    def _numbers_records(self) -> bool:
+        """Such as invoice_no or ref."""
+        numbered = len(self._stem) < len(self.words) and self._stem[-1] in _RECORDS
+        return numbered or bool(_REFERENCES.intersection(self._stem[-1:]))
+
+    @property
+    def _runs_with_the_rows(self) -> bool:
+        """Whole numbers that rise or fall at an even pace from row to row, as a count does once rows are taken out.
+
+        A file may be sorted by an amount too, but amounts crowd around their middle or their low end.
+        """
+        if self.is_text or self.is_dated or self.is_time_of_collection or len(self.values) < FEWEST_ROWS:
+            return False
+        steps, line = np.diff(self.values), np.linspace(self.values[0], self.values[-1], len(self.values))
+        steady = (steps > 0).all() or (steps < 0).all()
+        return bool(steady and np.abs(self.values - line).max() < 0.1 * np.ptp(self.values))
+
     @cached_property
     def is_identifier(self) -> bool:
         """Whether its values name the rows, so that they can say nothing of a new row."""
@@ -169,9 +189,10 @@ class ColumnSummary:
         by_name = self.is_text and short and (self.names_a_subject and "".join(self.words) not in _TEXTS)
         if self.is_named_id or self._holds_codes:
             return 2 * self.distinct > self.filled
-        if by_name or (short and "".join(self.words) in _ROW_NAMES) or (self.names_a_subject and not self.is_text):
+        names_rows = short and ("".join(self.words) in _ROW_NAMES or self._numbers_records)
+        if by_name or names_rows or (self.names_a_subject and not self.is_text):
             return self.distinct >= 0.95 * self.filled
-        return self._counts_rows
+        return self._counts_rows or self._runs_with_the_rows
 
     @cached_property
     def has_repeated_subjects(self) -> bool:

@@ -1,7 +1,9 @@
 """When each row was collected: numbers, or dates as microseconds since 1970, and the cut between early and late."""
 
+import contextlib
 import datetime
 import numbers
+import re
 import warnings
 from typing import Any
 
@@ -12,7 +14,8 @@ from riskcert.data.inputs import as_array
 from riskcert.errors import RiskcertError
 
 LATEST_SHARE = 0.2
-_REMEDY = "Use numbers, or dates such as 2026-07-01."
+_REMEDY = "Use numbers, or dates with their year, such as 2026-07-01, Jul 2026, 2026-Q3 or 2026-W27."
+_MONTHS = ("%b-%Y", "%B-%Y", "%Y-%b", "%Y-%B", "%m-%Y", "%Y-%m")
 
 
 def as_times(given: Any, rows: int) -> tuple[np.ndarray, bool]:
@@ -32,10 +35,27 @@ def _microseconds(values: np.ndarray, what: str) -> np.ndarray:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # NumPy moves a time with an offset to UTC, and says so
-            stamps = values.astype("datetime64[us]")
+            try:
+                stamps = values.astype("datetime64[us]")
+            except ValueError:
+                starts = {cell: _first_day(cell) for cell in set(values.tolist())}
+                stamps = np.array([starts[cell] for cell in values.tolist()], dtype=object).astype("datetime64[us]")
     except (ValueError, TypeError) as error:
         raise RiskcertError(f"{what} cannot be put in order ({error!s:.100}). {_REMEDY}") from None
     return np.where(np.isnat(stamps), np.nan, stamps.astype(np.int64))
+
+
+def _first_day(cell: Any) -> Any:
+    """The day on which a month, a quarter or an ISO week begins. Anything else is returned as it is."""
+    text = re.sub(r"[ /.]+", "-", str(cell).strip().upper())
+    if found := re.fullmatch(r"(\d{4})-?Q([1-4])|Q([1-4])-?(\d{4})", text):
+        return datetime.date(int(found[1] or found[4]), 3 * int(found[2] or found[3]) - 2, 1)
+    if found := re.fullmatch(r"(\d{4})-?W(\d\d?)", text):
+        return datetime.date.fromisocalendar(int(found[1]), int(found[2]), 1)
+    for pattern in _MONTHS:
+        with contextlib.suppress(ValueError):
+            return datetime.datetime.strptime(text, pattern).date()
+    return cell
 
 
 def as_time(value: Any, *, dated: bool) -> float:
