@@ -37,6 +37,22 @@ def test_a_sentence_names_its_class_and_population():
     assert certificate.model_name == "predictions given in place of a model"
 
 
+def test_each_measured_value_is_named_and_shown_once():
+    groups = np.random.default_rng(0).integers(500, size=3000)
+    certificate = certify_predictions(y, predicted, claims=["recall", "precision"], positive="yes", two_sided=True)
+    assert fact(certificate, "Measured").startswith("recall for class 'yes': ")
+    assert fact(certificate, "") == f"precision for class 'yes': {truth[predicted == 'yes'].mean():.1%}"
+    assert fact(certify_predictions(y, predicted, groups=groups, two_sided=True), "Also").count("pooled") == 1
+
+
+def test_a_rival_holdout_counts_copies_once_and_is_not_set_beside_other_samples():
+    model, twice = P2LClassifier(LogisticRegression(), prior_fraction=0.5, max_steps=0), np.tile(np.arange(500), 2)
+    summary = " ".join(terminal.summary(model.fit(X[twice], y[twice]), []).split())
+    assert "An 80/20 hold-out of 100 rows" in summary
+    assert "of the rows, copies included" in summary
+    assert "80/20" not in terminal.summary(model.fit(X, y, time=np.arange(3000)), [])
+
+
 def test_a_small_subgroup_is_told_the_rows_that_would_meet_the_requirement():
     plan = Plan({"error": 0.25, "bound": 0.01})
     certificate = certify_predictions(y, predicted, by={"region": region}, plan=plan)

@@ -33,7 +33,9 @@ def holdout_sentences(certificate: Certificate, measured: Certificate | None = N
         elif trained and start.bound is not None and certificate.chosen_step:
             shown = amount(start.bound, plain.is_rate, up=True)
             sentences.append(f"The hold-out of step 0, at its share of δ, gives {shown}.")
-    if measured is None and plain and plain.metric in ("error", "tolerance") and certificate.groups is None:
+    # A random fifth of the rows, with the binomial bound, would be about something else for these samples.
+    comparable = certificate.groups is None and not certificate.sampling.needs_holdout
+    if measured is None and plain and plain.metric in ("error", "tolerance") and comparable:
         sentences += _break_even(certificate, plain)
     return sentences or ["No hold-out was run. `riskcert compare` runs one on the same rows."]
 
@@ -66,7 +68,8 @@ def _beside(certificate: Certificate, own: Claim | None, subject: str, rival: Cl
 
 
 def _break_even(certificate: Certificate, own: Claim) -> list[str]:
-    held = certificate.rows - set_aside(certificate.rows, 1 - HELD_OUT)
+    rows = certificate.sampling.distinct_rows or certificate.rows
+    held = rows - set_aside(rows, 1 - HELD_OUT)
 
     def bound(errors: int) -> float:
         return _error_holdout(held, errors, certificate.delta).bound

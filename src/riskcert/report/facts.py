@@ -69,7 +69,9 @@ def model_facts(certificate: "Certificate") -> Facts:
     unit = "rows" if certificate.groups is None else "groups"
     lines = [
         ("Model", f"{certificate.model_name}; predictor digest {certificate.predictor_digest[:12]}"),
-        *evidence(certificate.claims[0], _units_used(certificate), unit, _certified(certificate)),
+        *_each_measured(
+            evidence(certificate.claims[0], _units_used(certificate), unit, _certified(certificate)), certificate
+        ),
         *sampling_facts(certificate),
         *_unanswered(certificate.claims[0]),
         *_decision(certificate),
@@ -86,6 +88,20 @@ def model_facts(certificate: "Certificate") -> Facts:
     elif reason and certificate.stop_reason in ("max_time", "interrupted"):
         lines.append(("Run", reason))
     return lines
+
+
+def _each_measured(lines: Facts, certificate: "Certificate") -> Facts:
+    """With several metrics, a measured value must say which one it is, and the others follow it."""
+    first, (label, text) = certificate.claims[0], lines[-1]
+    others = [
+        claim
+        for claim, *_ in phrases.by_metric(certificate.claims)[1:]
+        if claim.predictor == first.predictor and not claim.where and claim.metric != "gap"
+    ]
+    if label != "Measured" or not others:
+        return lines
+    rest = [("", f"{phrases.quantity(claim)}: {phrases.measured(claim)}") for claim in others]
+    return [*lines[:-1], (label, f"{phrases.quantity(first)}: {text}"), *rest]
 
 
 def _design_facts(certificate: "Certificate") -> Facts:
@@ -225,9 +241,13 @@ def _baseline(certificate: "Certificate") -> Facts:
     baseline, sentences = overview.get("baseline"), []
     claims = [claim for claim in certificate.claims if claim.predictor == certificate.claims[0].predictor]
     plain = [claim for claim in claims if phrases.is_about_all_rows(claim)]
+    sampling = certificate.sampling  # the baseline is measured on the whole file, which these claims are not about
+    also = (
+        ", earlier ones included" if sampling.since is not None else ", copies included" * bool(sampling.distinct_rows)
+    )
     if baseline is not None and (counts := overview.get("class_counts")):
         commonest = (certificate.task.classes or ())[counts.index(max(counts))]
-        sentences = [f"Always predicting {commonest!r} is wrong on {amount(baseline, True)} of the rows."]
+        sentences = [f"Always predicting {commonest!r} is wrong on {amount(baseline, True)} of the rows{also}."]
         rivals = [c for c in plain if (c.metric, c.scale.flipped) in (("error", False), ("accuracy", True))]
         sentences += _against(baseline, rivals)
     elif baseline is not None:
@@ -235,7 +255,8 @@ def _baseline(certificate: "Certificate") -> Facts:
         name = metric_name(loss) if isinstance(loss, str) else "custom"
         rivals = [claim for claim in plain if claim.metric == name and not claim.scale.flipped]
         words = rivals[0].quantity.partition(" (")[0] if rivals else f"loss ({name})"
-        sentences = [f"Always predicting the mean gives a {words} of {amount(baseline, name == 'tolerance')}."]
+        shown = amount(baseline, name == "tolerance") + f" on all rows{also}" * bool(also)
+        sentences = [f"Always predicting the mean gives a {words} of {shown}."]
         sentences += _against(baseline, rivals)
     from_elsewhere = is_finished(certificate.recipe) or parameters.get("trained_on_other_data")
     trained = overview.get("prior_rows", _HANDFUL + 1) + len(certificate.picks)

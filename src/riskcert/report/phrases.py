@@ -95,15 +95,21 @@ def is_about_all_rows(claim: Claim) -> bool:
     return among is Among.ALL and not partial and not subgroup(claim)
 
 
-def population(claim: Claim, sampling: Sampling = PLAIN) -> str:
+def group_noun(certificate: "Certificate") -> str:
+    """The groups of an evaluation log are its questions, unless the user named others."""
+    source = certificate.is_about_values and certificate.recipe["parameters"]["source"]
+    return "question" if source and source.get("logs") and not source.get("group") else "group"
+
+
+def population(claim: Claim, sampling: Sampling = PLAIN, group: str = "group") -> str:
     """What the claim is an average over."""
     named = subgroup(claim)
     where = f"{' where ' * bool(named)}{named}"
     period = "" if sampling.since is None else f" like those from {sampling.since} to {sampling.until}"
     if sampling.max_group_size:
-        return f"on new rows{where}, pooled over new groups{period},"
+        return f"on new rows{where}, pooled over new {group}s{period},"
     if sampling.grouped:
-        return f"on a new group{period}{where}, averaged over groups,"
+        return f"on a new {group}{period}{where}, averaged over {group}s,"
     drawn = f"new {'distinct rows' if sampling.distinct_rows else 'data'}{period}{where}"
     text = f"{'in' if _is_on_class(claim) else 'on'} {drawn}"
     if sampling.strata_are_classes and len(sampling.stratum_shares) == 2:
@@ -137,10 +143,11 @@ def sentences(certificate: "Certificate") -> list[str]:
     """A sentence for each claim, and one for both sides of a metric."""
     if certificate.void:
         return ["This certificate does not hold, so it makes no claim."]
-    return [sentence(sides, certificate.delta, certificate.sampling) for sides in by_metric(certificate.claims)]
+    delta, sampling, group = certificate.delta, certificate.sampling, group_noun(certificate)
+    return [sentence(sides, delta, sampling, group) for sides in by_metric(certificate.claims)]
 
 
-def sentence(sides: list[Claim], delta: float, sampling: Sampling) -> str:
+def sentence(sides: list[Claim], delta: float, sampling: Sampling, group: str) -> str:
     claim, opening = sides[0], f"With {confidence(delta)} confidence"
     if "sigma" in claim.arguments:
         opening = f"If the loss is sub-Gaussian with σ = {claim.arguments['sigma']:.12g}, then w{opening[1:]}"
@@ -149,4 +156,4 @@ def sentence(sides: list[Claim], delta: float, sampling: Sampling) -> str:
         subject = f"{claim.predictor}'s {quantity(claim)}"
     clipped = " Many errors were cut off at that limit, so the full loss is larger." * claim.heavily_clipped
     empty = " No certified row is of this kind, so that says nothing." * (claim.method == NO_ROWS)
-    return f"{opening}, {subject} {population(claim, sampling)} is {limits(sides)}.{clipped}{empty}"
+    return f"{opening}, {subject} {population(claim, sampling, group)} is {limits(sides)}.{clipped}{empty}"

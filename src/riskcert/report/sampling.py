@@ -22,16 +22,18 @@ def sampling_facts(certificate: "Certificate") -> list[tuple[str, str]]:
     lines = [("Drawn", " ".join(said))] if (said := _how_drawn(certificate)) else []
     if certificate.sampling.since is not None:
         lines.append(("Period", _period(certificate)))
-    plainer = [text for claim in certificate.claims if not phrases.subgroup(claim) for text in _plainer(claim)]
+    overall = [claim for claim, *_ in phrases.by_metric(certificate.claims) if not phrases.subgroup(claim)]
+    plainer = [text for claim in overall for text in _plainer(claim)]
     return lines + [("Also", " ".join([*plainer[:_MOST_SHOWN], "That is not certified."]))] * bool(plainer)
 
 
 def _how_drawn(certificate: "Certificate") -> list[str]:
     sampling, rows, said = certificate.sampling, certificate.rows, []
+    group = phrases.group_noun(certificate)
     if sampling.max_group_size:
-        said.append(f"In {counted(certificate.groups or 0, 'group')}, whose {rows:,} rows are pooled.")
+        said.append(f"In {counted(certificate.groups or 0, group)}, whose {rows:,} rows are pooled.")
     elif sampling.grouped:
-        said.append(f"In {counted(certificate.groups or 0, 'group')} of {rows:,} rows in all. Each group counts alike.")
+        said.append(f"In {counted(certificate.groups or 0, group)} of {rows:,} rows in all. Each {group} counts alike.")
     if sampling.max_weight is not None:
         said.append(f"At unequal rates, with weights of at most {sampling.max_weight:.12g}. The figures are weighted.")
     if sampling.stratum_shares:
@@ -41,7 +43,8 @@ def _how_drawn(certificate: "Certificate") -> list[str]:
         said.append(f"Only {sampling.distinct_rows:,} of the {rows:,} rows are distinct, and copies count once.")
     if (first := certificate.claims[0]).details.get("bound_on_distinct_rows") is not None:
         said.append(f"In case the copies are true repeats, the limit on the {phrases.quantity(first)} allows for them.")
-    return said + ["The user states that the rows are independent as they stand."] * sampling.independent
+    units = f"{group}s" if sampling.grouped else "rows"
+    return said + [f"The user states that the {units} are independent as they stand."] * sampling.independent
 
 
 def _period(certificate: "Certificate") -> str:

@@ -13,6 +13,7 @@ from riskcert.io.sources.missing import MISSING_TEXT
 _MOST_COLUMNS = 12
 _MOST_VALUES = 100  # no list in a record that verifies is longer, so each is shown whole
 _NARROW_ARRAYS = {"X": "float32", "y": "target_float32"}
+_SAMPLING_COLUMNS = {"weights": "weights", "strata": "strata", "time": "times"}
 _ROW_FLAGS = ("skip_lines", "skip_rows")
 
 
@@ -28,7 +29,7 @@ def scope_sentences(task: Task, reading: Mapping[str, Any] | None) -> list[str]:
 
 
 def _about_columns(reading: Mapping[str, Any]) -> dict[str, Any]:
-    columns = reading.get("columns") or ()
+    columns, drawn = reading.get("columns") or (), reading.get("sampling") or {}
 
     def named(role: str) -> list[str]:
         return [column["name"] for column in columns if column["role"] == role]
@@ -41,11 +42,12 @@ def _about_columns(reading: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "The target is {}.": named("target"),
         "In a file without a header, that is the column at position {}.": places,
-        "Groups are told by {}.": named("group") or [name for name in [reading.get("group")] if name],
+        "The groups are in {}.": named("group") or [name for name in [reading.get("group")] if name],
+        **{f"The {words} are in {{}}.": [drawn[key]] for key, words in _SAMPLING_COLUMNS.items() if key in drawn},
         "Columns left out: {}.": None if reading.get("features") else named("dropped"),
-        "The only inputs are {}.": reading.get("features"),
+        "The columns used are {}.": reading.get("features"),
         "Columns read beside the features: {}.": list(reading.get("side") or ()),
-        "Columns of labels among the inputs: {}.": [name for name, _ in having("labels")],
+        "Columns read as labels: {}.": [name for name, _ in having("labels")],
         "Columns of dates, and their formats: {}.": [pair for pair in having("dates") if pair[1] != "year-first"],
         "Columns with units: {}.": having("unit"),
         "Columns of 32-bit numbers: {}.": [name for name, _ in having("float32")],

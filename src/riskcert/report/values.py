@@ -28,7 +28,7 @@ def source_name(settings: Mapping[str, Any]) -> str:
 
 def value_facts(certificate: "Certificate") -> list[tuple[str, str]]:
     settings, first = certificate.recipe["parameters"], certificate.claims[0]
-    unit = "row" if certificate.groups is None else "group"
+    unit = "row" if certificate.groups is None else phrases.group_noun(certificate)
     data = f"{phrases.counted(first.n, unit)} certified"
     if settings["function"] and (asked := certificate.message["asked"]) < certificate.rows:
         data += f"; the function was asked about {asked:,} of the {certificate.rows:,} examples"

@@ -40,7 +40,7 @@ def verdicts(certificate: "Certificate") -> list[tuple[bool, str]]:
             more = [f"and {len(failing) - _MOST_NAMED:,} more"] * (len(failing) > _MOST_NAMED)
             verdict = f"NOT MET by {len(failing):,} of {len(claims):,} claims: {'; '.join(named + more)}."
         else:
-            verdict = f"met by all {len(claims):,} claims."
+            verdict = "met by both claims." if len(claims) == 2 else f"met by all {len(claims):,} claims."
         sentence = f"{asked[0].upper()}{asked[1:]} {phrases.as_typed(limit, first.is_rate)}: {verdict}"
         found.append((not failing and not certificate.void, sentence))
     return found
