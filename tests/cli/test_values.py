@@ -39,6 +39,12 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
+def test_a_log_speaks_of_questions_and_a_table_names_its_sampling_columns(run):
+    assert "on a new question, averaged over questions" in run("certify promptfoo-repeats.json")
+    assert "The times are in 'patient'" in run("certify scans.csv --value dice --time patient --independent")
+    assert "'dice' is repeated" in run("certify scans.csv --value dice --against dice", 2)
+
+
 def rewrite(source, name, change):
     lines = [json.loads(line) for line in Path(source).read_text().splitlines()]
     Path(name).write_text("\n".join(map(json.dumps, change(lines))))

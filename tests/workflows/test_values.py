@@ -260,6 +260,8 @@ def unasked(batch):
         ({"a": DICE, "b": OLD}, {"plan": Plan({"bound": 0.5})}, "name its metric"),
         (np.where(OLD > 0.75, DICE, np.nan), {"judge": OLD}, "no random sample"),
         (np.full(300, np.nan), {"judge": OLD}, "No row has a true value"),
+        (OLD, {"judge": np.where(np.arange(300) < 30, DICE, np.nan)}, "swapped"),
+        (DICE, {"quantile": 0.5, "against": OLD + 1}, "without against"),
         (lambda batch: [1], {"examples": QUESTIONS}, "one for each"),
         (unasked, EARLY | {"plan": None}, "requirement"),
         (unasked, EARLY | {"plan": Plan({"accuracy": 0.8})}, "accuracy"),

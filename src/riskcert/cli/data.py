@@ -161,7 +161,15 @@ def certified_rows(path: str, certificate: Certificate, options: ReadOptions) ->
         and not (certificate.reading is None and certificate.task.text_columns)
     )
     options = with_recorded_columns(replace(options, in_pieces=in_pieces), reading)
-    dataset = _noted(read_as_before(path, reading, options, labelled=True))
+    try:
+        dataset = _noted(read_as_before(path, reading, options, labelled=True))
+    except RiskcertError as error:
+        if certificate.reading is not None or certificate.task.layout.columns:
+            raise
+        raise RiskcertError(
+            f"{error} This certificate was issued from Python on a plain array, so it names no columns. Give a file "
+            "with just that array's columns and the target, or pass the arrays to riskcert.verify."
+        ) from None
     texts = () if certificate.reading else certificate.task.text_columns or ()
     return with_cells_as_fitted(dataset, path, texts, options, labelled=True)
 

@@ -87,6 +87,10 @@ def _of_table(arguments: argparse.Namespace) -> tuple[dict[str, Any], dict[str, 
         )
     flags = {name: getattr(arguments, name) for name in ("value", "against", "judge", "by")}
     columns = [*arguments.value, *filter(None, (arguments.against, arguments.judge))]
+    if twice := [name for name in columns if columns.count(name) > 1]:
+        raise RiskcertError(
+            f"--value, --against and --judge must name different columns, but {twice[0]!r} is repeated."
+        )
     options = replace(read_options(arguments), features=columns, side=arguments.by or (), labelled=False)
     options = replace(options, number=(*options.number, *columns))
     dataset = read_dataset(arguments.data, sampling.with_sampling_columns(options, arguments))

@@ -72,8 +72,8 @@ def needs_probabilities(metrics: Iterable[Metric], *, available: bool) -> bool:
     soft = [metric.loss.name for metric in metrics if metric.loss.needs_probabilities]
     if soft and not available:
         raise RiskcertError(
-            f"The loss {soft[0]!r} needs class probabilities, and this model gives none. "
-            "Use a model with predict_proba, or the zero_one loss."
+            f"{soft[0]!r} needs class probabilities, and this model gives none. Use a model with predict_proba, give "
+            "its probabilities as scores= (--scores), or certify the error rate instead."
         )
     return bool(soft)
 

@@ -87,10 +87,11 @@ class ValueRequest(TableRequest):
         if np.isinf(values).any():
             raise RiskcertError(f"{name!r} has an infinite value. Leave it missing, so that it counts as the worst.")
         if self.goal.names() != ["quantile"] and (outside := (values < low) | (values > high)).any():
+            instead = "certify a quantile" + " alone, without against" * ("gain" in self.goal.names())
             raise RiskcertError(
                 f"{name!r} has the value {values[outside][0].item()!r}, outside the range {low:g} to {high:g}. Declare "
                 "the least and the greatest value that could ever occur, with --range LO HI or value_range=. If there "
-                f"are none, certify a quantile.{' Or pick one scorer, with --value.' * (not self.are_models)}"
+                f"are none, {instead}.{' Or pick one scorer, with --value.' * (not self.are_models)}"
             )
         return values.ravel()
 

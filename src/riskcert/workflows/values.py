@@ -178,6 +178,11 @@ def certify_values(
         table = data.X[:, : len(columns)]
         message = {"better_than": request.better_than(data, table)} if request.has_ranks else {}
     if judge is not None:
+        if np.isnan(data.side[JUDGE]).sum() > max(np.isnan(table[:, 0]).sum(), len(table) / 2):
+            raise RiskcertError(
+                "Most rows have no value from the judge, so the two columns seem to be swapped. Give the few true "
+                "values first (--value), and the judge's value for every row as judge= (--judge)."
+            )
         _check_labelled_at_random(data, ~np.isnan(table[:, 0]))
     notes = _missing(request, {} if judge is not None else columns, against) if source.notes is None else source.notes
     plan = replace(plan, recipe={"class": VALUES_RECIPE, "parameters": settings})
