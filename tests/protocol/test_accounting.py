@@ -16,7 +16,7 @@ from riskcert.protocol.budget import Budget
 from riskcert.protocol.claim import Scale
 from riskcert.protocol.seeds import derive_seed, random_keys
 from riskcert.protocol.tally import Tally
-from riskcert.report.wording import amount, confidence
+from riskcert.report.phrases import amount, confidence
 
 SHARES = {"holdout": 2, "end": 5, "steps": 2, "compression": 1}
 X, Y = blobs(300)

@@ -21,8 +21,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     from riskcert.estimators.p2l import P2LClassifier
     from riskcert.io.archive import save
+    from riskcert.report.phrases import limit
     from riskcert.report.terminal import summary
-    from riskcert.report.wording import limit
     from riskcert.workflows.holdout import holdout_of
     from riskcert.workflows.verify import verify
 
@@ -60,7 +60,7 @@ def _design(seed: int) -> None:
 
     from riskcert import bounds
     from riskcert.estimators.designs import pick_to_learn
-    from riskcert.report.wording import amount
+    from riskcert.report.phrases import amount
 
     def best_plan(days: np.ndarray) -> np.ndarray:
         return np.asarray(linprog(-np.ones(5), A_ub=days, b_ub=np.ones(len(days)), bounds=(0, 1)).x)

@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
     from riskcert.cli.data import check_output, read_test_set
     from riskcert.cli.job import Job, conclude, keep
     from riskcert.data.inputs import task_of
-    from riskcert.report.wording import amount
+    from riskcert.report.phrases import amount
     from riskcert.workflows.contradiction import with_test_set
     from riskcert.workflows.holdout import holdout_of
 

@@ -114,11 +114,12 @@ def _labelled_rows(watch: "Monitor", path: str, arguments: argparse.Namespace) -
     from riskcert.cli.data import certified_rows, rows_to_predict, with_known_labels
     from riskcert.cli.old_model import recorded_old_model
     from riskcert.cli.sampling import observe_again_arguments
+    from riskcert.report.models import compares_with_column
 
     certificate, against = watch.certificate, None
     options = replace(read_options(arguments), in_pieces=True)
     rows = with_known_labels(certified_rows(path, certificate, options), certificate.task, path)
-    is_column = str(certificate.recipe["parameters"].get("old_model")).startswith("the column ")
+    is_column = compares_with_column(certificate.recipe)
     if any(one.claim.metric == "difference" for one in watch.claims) and (arguments.against or is_column):
         against, other = recorded_old_model(certificate, path, rows, arguments, arguments.cells or "as-written")
         if other:

@@ -14,8 +14,9 @@ from riskcert.estimators.side_data import OldModel
 from riskcert.io.sources import Dataset, read_dataset
 from riskcert.io.sources.dataset import AS_WRITTEN
 from riskcert.protocol.certificate import Certificate
+from riskcert.report.models import OLD_COLUMN
 
-_COLUMN, _FILE, _CLASSES = "the column ", "the file with SHA-256 ", ", with the classes "
+_FILE, _CLASSES = "the file with SHA-256 ", ", with the classes "
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class NamedOldModel:
         subject, _, listed = (label or "").partition(_CLASSES)
         with malformed("old model"):
             classes = tuple(map(str, json.loads(listed or "[]")))
-        if subject.startswith(_COLUMN) and given is None:
-            return cls(subject.removeprefix(_COLUMN), True, classes)
+        if subject.startswith(OLD_COLUMN) and given is None:
+            return cls(subject.removeprefix(OLD_COLUMN), True, classes)
         if (old := cls.named(given, classes)) is None:
             raise RiskcertError(
                 f"The certificate compares with an old model ({label or 'unnamed'}). Give it with --against."
@@ -49,7 +50,7 @@ class NamedOldModel:
         from riskcert.models.files import digest_of
 
         classes = _CLASSES + json.dumps(self.classes, ensure_ascii=False) if self.classes else ""
-        return (_COLUMN + self.name if self.is_column else _FILE + digest_of(self.name)) + classes
+        return (OLD_COLUMN + self.name if self.is_column else _FILE + digest_of(self.name)) + classes
 
     def record(self, arguments: argparse.Namespace) -> dict[str, Any]:
         """What `verify` needs, beside the file itself, to give it the same rows."""
@@ -77,7 +78,8 @@ class NamedOldModel:
             return old
         from riskcert.cli.data import read_as_before
         from riskcert.io.archive import load
-        from riskcert.io.model_files import is_archive, open_model_file, read_for_call
+        from riskcert.io.archive.container import is_archive
+        from riskcert.io.model_files import open_model_file, read_for_call
 
         columns = reading.get("columns") or ()
         options = replace(

@@ -84,7 +84,7 @@ def _setting(run: "SweepRun") -> str:
 
 
 def _line(run: "SweepRun") -> str:
-    from riskcert.report.wording import amount
+    from riskcert.report.phrases import amount
 
     if run.certificate is None:
         return f"{'failed':>8}  {_setting(run)}: {run.error}"

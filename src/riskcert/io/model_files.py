@@ -1,7 +1,6 @@
 """Opens a user's model file, and reads a data file for it with the cells as they are written."""
 
 import os
-import zipfile
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -36,13 +35,6 @@ def check_storable(model: Any) -> None:
 
 def open_model_file(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> Call:
     return open_model(path, check_storable, allow_pickle=allow_pickle)
-
-
-def is_archive(path: str | os.PathLike[str]) -> bool:
-    if not zipfile.is_zipfile(path):
-        return False
-    with zipfile.ZipFile(path) as archive:
-        return "certificate.json" in archive.namelist()
 
 
 def read_for_call(call: Call, path: str, options: ReadOptions) -> Dataset:

@@ -12,7 +12,7 @@ from riskcert.protocol.evidence import HoldOut
 from riskcert.protocol.losses import classification_loss
 from riskcert.protocol.metrics import Metric
 from riskcert.protocol.tally import Tally
-from riskcert.report.wording import amount
+from riskcert.report.phrases import amount
 from riskcert.workflows.holdout import HELD_OUT
 
 

@@ -11,13 +11,14 @@ from riskcert.report.phrases import has_rows
 def bound_parts(claim: Claim) -> list[tuple[str, float]]:
     """Three labelled amounts that add up to the bound. For a lower limit, the last two are negative."""
     if claim.method == SUM:
-        surrogate, *gaps = claim.parts
+        surrogate, *disagreements = claim.parts
         first = min(surrogate.bound, claim.bound) if not claim.scale.flipped else max(surrogate.bound, claim.bound)
-        gap = math.copysign(min(sum(gap.measured for gap in gaps), abs(claim.bound - first)), claim.bound - first)
+        rest = claim.bound - first
+        measured = math.copysign(min(sum(part.measured for part in disagreements), abs(rest)), rest)
         return [
             ("The surrogate's bound", first),
-            ("Disagreement measured", gap),
-            ("Margin on the disagreement", claim.bound - first - gap),
+            ("Disagreement measured", measured),
+            ("Margin on the disagreement", rest - measured),
         ]
     nearer, further = (max, min) if claim.scale.flipped else (min, max)
     measured = nearer(claim.measured, claim.bound)

@@ -4,7 +4,8 @@ import textwrap
 from typing import TYPE_CHECKING
 
 from riskcert.protocol.claim import AT_MOST
-from riskcert.report.wording import STOP_REASONS, amount, confidence
+from riskcert.report.facts import STOP_REASONS
+from riskcert.report.phrases import amount, confidence
 from riskcert.workflows.compare import Comparison, Entry
 
 if TYPE_CHECKING:

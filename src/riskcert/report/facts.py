@@ -70,7 +70,7 @@ def model_facts(certificate: "Certificate") -> Facts:
     lines = [
         ("Model", f"{certificate.model_name}; predictor digest {certificate.predictor_digest[:12]}"),
         *_each_measured(
-            evidence(certificate.claims[0], _units_used(certificate), unit, _certified(certificate)), certificate
+            _evidence(certificate.claims[0], _units_used(certificate), unit, _certified(certificate)), certificate
         ),
         *sampling_facts(certificate),
         *_unanswered(certificate.claims[0]),
@@ -131,8 +131,8 @@ def _certified(certificate: "Certificate") -> tuple[int, int]:
     return used - overview.get("prior_groups", overview.get("prior_rows", 0)) - validation, len(certificate.picks)
 
 
-def evidence(claim: Claim, total: int, unit: str, certified: tuple[int, int] | None = None) -> Facts:
-    method, (n, k) = _METHODS.get(claim.method, "sample compression"), certified or (claim.n, claim.k)
+def _evidence(claim: Claim, total: int, unit: str, certified: tuple[int, int]) -> Facts:
+    method, (n, k) = _METHODS.get(claim.method, "sample compression"), certified
     if claim.k == 0 and claim.method in ("betting", "stable"):
         method = "a plain hold-out, with a bound that adapts to the variance"
     if claim.method == SUM:

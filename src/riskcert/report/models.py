@@ -7,6 +7,8 @@ from riskcert.estimators.finished_recipe import is_finished as is_finished
 from riskcert.protocol.certificate import VALUES_RECIPE
 from riskcert.report.values import source_name
 
+# A recipe records a column of old predictions as this and its name. Digests cover the words, so they cannot change.
+OLD_COLUMN = "the column "
 _KINDS = {"file": "a model's file", "function": "a function", "learnt": "trained on all the labelled rows"}
 
 
@@ -21,6 +23,11 @@ def design_functions(recipe: Mapping[str, Any]) -> tuple[str, ...]:
     """The parameters that pass in the two functions of a design or a region. Other recipes have none."""
     kinds = {"riskcert.pick_to_learn": ("fit", "violation"), "riskcert.pick_region": ("fit", "score")}
     return kinds.get(str(recipe.get("class")), ())
+
+
+def compares_with_column(recipe: Mapping[str, Any]) -> bool:
+    """Whether the old model's predictions are a column of the data, so that no other file is needed."""
+    return str(recipe["parameters"].get("old_model")).startswith(OLD_COLUMN)
 
 
 def has_model(recipe: Mapping[str, Any]) -> bool:

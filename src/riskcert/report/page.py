@@ -19,7 +19,6 @@ from riskcert.report.contents import contents
 from riskcert.report.markdown import render_markdown
 from riskcert.report.picked_rows import picked_rows
 from riskcert.report.reliability import reliability
-from riskcert.report.sampling import plot_over_time
 from riskcert.report.terminal import beside_holdout, rules_of
 from riskcert.report.verify_command import FileNames, stores_model
 
@@ -94,7 +93,7 @@ def render_page(
     certificate: Certificate,
     kept: KeptRows | None,
     rules: Sequence[str],
-    names: FileNames | str,
+    names: FileNames,
     holdout: Certificate | None = None,
 ) -> str:
     environment = jinja2.Environment(
@@ -105,14 +104,14 @@ def render_page(
     first, subgroups = certificate.claims[0], plots.plot_subgroups(certificate, most=_MOST_SUBGROUP_PLOTS)
     ran = len(certificate.history) > 1 and certificate.picks
     return environment.get_template("page.html").render(
-        **contents(certificate, FileNames(names) if isinstance(names, str) else names),
+        **contents(certificate, names),
         unit="rows" if certificate.groups is None else "groups",
         picks=len(certificate.picks),
         run_plot=_inline(plots.plot_run(certificate)) if ran else None,
         parts_plot=_inline(plots.plot_bound_parts(certificate)) if phrases.has_rows(first) else None,
         threshold_plot=_inline(plots.plot_threshold(certificate)) if plots.threshold_curve(certificate) else None,
         reliability_plot=_inline(plots.plot_reliability(certificate)) if reliability(certificate) else None,
-        time_plot=_inline(over_time) if (over_time := plot_over_time(certificate)) else None,
+        time_plot=_inline(over_time) if (over_time := plots.plot_over_time(certificate)) else None,
         subgroup_plots=list(map(_inline, subgroups)),
         holdout=beside_holdout(certificate, holdout),
         examples=None if kept is None else picked_rows(kept, dates),

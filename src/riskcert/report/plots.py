@@ -10,6 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
@@ -287,6 +288,29 @@ def plot_reliability(model: Any) -> Plot:
         in_terms_of(claim, axis)
     plain_frame(axes, "both")
     figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+    return figure
+
+
+def plot_over_time(certificate: Certificate) -> Plot | None:
+    """The first claim's measure in each period, with its limit over the certified ones. None without a time."""
+    claim, sampling = certificate.claims[0], certificate.sampling
+    if not (periods := claim.details.get("over_time")):
+        return None
+    kind = "datetime64[us]" if isinstance(sampling.since, str) else "float64"
+    edges = np.array([*(start for start, _, _ in periods), sampling.until], dtype=kind)
+    certified, measured = np.array([sampling.since, sampling.until], dtype=kind), [value for _, _, value in periods]
+    figure = Plot(figsize=(5.4, 3.2), layout="constrained")
+    axes = figure.subplots()
+    axes.axvspan(*certified, color=BLUE, alpha=0.08, linewidth=0)
+    axes.step(edges, [*measured, measured[-1]], where="post", color=GREY, marker=".", label="Measured")
+    axes.plot(certified, [claim.bound] * 2, color=ORANGE, marker="|", label=f"Certified: {phrases.limits([claim])}")
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: amount(value, claim.is_rate)))
+    axes.set_ylabel(phrases.quantity(claim).partition(" (")[0].capitalize(), parse_math=False)
+    if isinstance(sampling.since, str):
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    axes.set_xlabel("Time")
+    axes.legend(frameon=False)
+    plain_frame(axes)
     return figure
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from riskcert.methods.method import Step
-from riskcert.report.wording import amount
+from riskcert.report.phrases import amount
 
 _SECONDS_BETWEEN_LINES = 5.0
 

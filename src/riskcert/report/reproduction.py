@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from riskcert.report.plots import Plot
-from riskcert.report.wording import amount
+from riskcert.report.phrases import amount
+from riskcert.report.plots import Plot, plain_frame
 from riskcert.workflows.reproduce.paper import TABLES, PaperTable
 from riskcert.workflows.reproduce.summary import Figures, Reproduction, Row
 
@@ -107,8 +107,7 @@ def plot_kl_curves(curves: Mapping[str, Mapping[int, list[tuple[int, float]]]]) 
         axes.set(title=dataset, xlabel="Step", xlim=(0, None), ylim=(0, min(1.0, 4 * lowest)))
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(axis="y", alpha=0.25)
+        plain_frame(axes)
     figure.axes[0].set_ylabel("kl bound (comparison only)")
     figure.axes[0].legend(frameon=False)
     return figure

@@ -8,7 +8,6 @@ from riskcert.report.phrases import amount, counted
 
 if TYPE_CHECKING:
     from riskcert.protocol.certificate import Certificate
-    from riskcert.report.plots import Plot
 
 _MOST_SHOWN = 4
 _PLAINER = {
@@ -75,32 +74,3 @@ def sampling_keywords(certificate: "Certificate") -> list[str]:
         "time": sampling.since is not None,
     }
     return [keyword for keyword in used if used[keyword]]
-
-
-def plot_over_time(certificate: "Certificate") -> "Plot | None":
-    """The first claim's measure in each period, with its limit over the certified ones. None without a time."""
-    import numpy as np
-    from matplotlib.dates import ConciseDateFormatter
-    from matplotlib.ticker import FuncFormatter
-
-    from riskcert.report.plots import BLUE, GREY, ORANGE, Plot, plain_frame
-
-    claim, sampling = certificate.claims[0], certificate.sampling
-    if not (periods := claim.details.get("over_time")):
-        return None
-    kind = "datetime64[us]" if isinstance(sampling.since, str) else "float64"
-    edges = np.array([*(start for start, _, _ in periods), sampling.until], dtype=kind)
-    certified, measured = np.array([sampling.since, sampling.until], dtype=kind), [value for _, _, value in periods]
-    figure = Plot(figsize=(5.4, 3.2), layout="constrained")
-    axes = figure.subplots()
-    axes.axvspan(*certified, color=BLUE, alpha=0.08, linewidth=0)
-    axes.step(edges, [*measured, measured[-1]], where="post", color=GREY, marker=".", label="Measured")
-    axes.plot(certified, [claim.bound] * 2, color=ORANGE, marker="|", label=f"Certified: {phrases.limits([claim])}")
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: amount(value, claim.is_rate)))
-    axes.set_ylabel(phrases.quantity(claim).partition(" (")[0].capitalize(), parse_math=False)
-    if isinstance(sampling.since, str):
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
-    axes.set_xlabel("Time")
-    axes.legend(frameon=False)
-    plain_frame(axes)
-    return figure

@@ -8,11 +8,9 @@ from riskcert.learners.recipes import needs_code
 from riskcert.methods.fingerprint import Fingerprint
 from riskcert.models.files import RUNS_CODE
 from riskcert.protocol.certificate import Certificate
-from riskcert.report.models import design_functions, finished_model
+from riskcert.report.models import compares_with_column, design_functions, finished_model
 from riskcert.report.sampling import sampling_keywords
 from riskcert.report.values import value_verify_command
-
-_AGAINST_COLUMN = "the column "
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ def verify_command(certificate: Certificate, names: FileNames) -> VerifyCommand:
             "UNLABELLED",
             "the file of unlabelled rows",
         )
-    if compared and not str(parameters.get("old_model")).startswith(_AGAINST_COLUMN):
+    if compared and not compares_with_column(certificate.recipe):
         files["against"] = (names.against or recorded.get("against_file"), "OLD", "the old model's file")
     flags = [f"--{flag} {_quoted(name) if name else blank}" for flag, (name, blank, _) in files.items()]
     said = [f"{blank} stands for {meaning}." for name, blank, meaning in files.values() if not name]

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from riskcert.report import phrases, tables
-from riskcert.report.facts import STOP_REASONS, Facts, evidence, model_facts
+from riskcert.report.facts import Facts, model_facts
 from riskcert.report.models import model_name
-from riskcert.report.phrases import amount, confidence, limit, population, sentence, sentences
+from riskcert.report.phrases import sentences
 from riskcert.report.remarks import remark_words
 from riskcert.report.scope import scope_sentences
 from riskcert.report.verdicts import rows_needed, verdicts
@@ -15,10 +15,8 @@ from riskcert.report.verdicts import rows_needed, verdicts
 if TYPE_CHECKING:
     from riskcert.protocol.certificate import Certificate
 
-__all__ = [
-    "STOP_REASONS", "amount", "confidence", "evidence", "facts", "limit", "model_name", "notebook_html", "population",
-    "remark_words", "scope_sentences", "sentence", "sentences", "summary",
-]  # fmt: skip
+# What a certificate asks this module for.
+__all__ = ["facts", "model_name", "notebook_html", "remark_words", "scope_sentences", "sentences", "summary"]
 
 _MOST_SUBGROUP_SENTENCES = 10
 _MOST_CLASSES_COUNTED = 10
