@@ -25,6 +25,7 @@ from riskcert.io.sources import (
 )
 from riskcert.io.sources.dataset import AS_WRITTEN
 from riskcert.io.sources.pieces import Piece
+from riskcert.io.sources.rules import CURRENT, FIRST, ReadingRules
 from riskcert.io.sources.trained_cells import with_cells_as_fitted
 from riskcert.protocol.certificate import Certificate
 from riskcert.report.models import finished_model
@@ -95,7 +96,13 @@ def read_test_set(arguments: argparse.Namespace, data: TrainingData, task: Task)
 
 
 def read_for_model(
-    path: str, task: Task, reading: Mapping[str, Any] | None, options: ReadOptions, *, labelled: bool, rules: int = 2
+    path: str,
+    task: Task,
+    reading: Mapping[str, Any] | None,
+    options: ReadOptions,
+    *,
+    labelled: bool,
+    rules: ReadingRules = CURRENT,
 ) -> Dataset:
     """Another file, in the columns and labels of a task. `reading` is None for a model fitted from Python."""
     dataset = read_as_before(path, reading or reading_for(task, rules), options, labelled=labelled)
@@ -115,11 +122,16 @@ def with_known_labels(dataset: Dataset, task: Task, path: str) -> Dataset:
         raise RiskcertError(f"{path}: {error}") from None
 
 
+def reading_rules(certificate: Certificate) -> ReadingRules:
+    """For a certificate that was issued from Python, and so has no record of a reading."""
+    return CURRENT if certificate.rules.current_reader else FIRST
+
+
 def reading_of(certificate: Certificate) -> Mapping[str, Any]:
     """How to read a file for a certificate, also for one that was issued from Python."""
     if certificate.reading is not None:
         return certificate.reading
-    reading = reading_for(certificate.task, 2 if certificate.rules.named_metrics else 1)
+    reading = reading_for(certificate.task, reading_rules(certificate))
     return reading | (
         {"cells": AS_WRITTEN}
         if finished_model(certificate.recipe).get("kind") in ("object", "file", "function")
@@ -236,7 +248,7 @@ def read_as_before(path: str, reading: Mapping[str, Any], options: ReadOptions, 
     return read_like(path, dict(reading), options, labelled=labelled)
 
 
-def reading_for(task: Task, rules: int = 2) -> dict[str, Any]:
+def reading_for(task: Task, rules: ReadingRules = CURRENT) -> dict[str, Any]:
     layout, words = task.layout, {word for column in task.text_columns or () for word in column.words}
     if layout.columns and all(isinstance(column.name, str) for column in layout.columns):
         reading = reading_for_columns([(str(column.name), column.kind) for column in layout.columns], rules=rules)

@@ -79,7 +79,7 @@ def _predicted(
     model: Any, arguments: argparse.Namespace, known: dict[Any, Any], piece: tuple[int, Any]
 ) -> tuple[str, int, list[str]]:
     """The lines of CSV for a file or a numbered piece of one, their number, and notes. Only the first has a header."""
-    from riskcert.cli.data import read_for_model, reading_of, rows_to_predict
+    from riskcert.cli.data import read_for_model, reading_of, reading_rules, rows_to_predict
     from riskcert.data.text_columns import text_columns_of
     from riskcert.estimators.finished_recipe import is_finished
     from riskcert.io.csv_output import csv_text
@@ -90,7 +90,7 @@ def _predicted(
         reading = reading_of(model.certificate_)
     elif task.text_columns is None and hasattr(model, "fitted_") and len(rows := model.fitted_.kept.data_rows):
         task = replace(task, text_columns=text_columns_of(rows.X, task.layout))  # an older archive has no such record
-    rules = 2 if model.certificate_.rules.named_metrics else 1
+    rules = reading_rules(model.certificate_)
     dataset = read_for_model(path, task, reading, read_options(arguments), labelled=False, rules=rules)
     X = rows_to_predict(model, path, dataset, arguments, labelled=False)
     columns: dict[str, Any] = {} if dataset.files is None else {"file": dataset.files}

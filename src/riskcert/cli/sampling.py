@@ -133,14 +133,13 @@ def _times(values: "np.ndarray", what: str, date_format: str | None) -> "np.ndar
     import numpy as np
     import polars as pl
 
-    from riskcert.io.sources.dataset import RULES
     from riskcert.io.sources.dates import read_dates
 
     if values.dtype.kind not in "OU":
         return values
     cells = pl.Series(values.tolist(), dtype=pl.String)
     distinct = cells.drop_nulls().unique()
-    orders = {order: days for order, days in read_dates(distinct, date_format, RULES).items() if not days.null_count()}
+    orders = {order: days for order, days in read_dates(distinct, date_format).items() if not days.null_count()}
     if len(orders) > 1 and date_format not in orders:
         raise RiskcertError(f"{what} could be read {' or '.join(orders)}. Say which with --date-format.")
     if not orders or "time" in orders:

@@ -20,6 +20,7 @@ from riskcert.io.sources.image_folders import Listing, is_image, read_folder
 from riskcert.io.sources.raw import RawArrays
 from riskcert.io.sources.read import _naming
 from riskcert.io.sources.record import check_reading
+from riskcert.io.sources.rules import ReadingRules, recorded_rules
 from riskcert.io.sources.wording import counted
 from riskcert.learners.neural.hub import IMAGE_ENCODER
 
@@ -149,7 +150,7 @@ def read_photographs_like(
     record, frame = check_reading(reading), Frame.of_reading(reading)
     labels = {"classes": record["classes"] or options.classes, "missing": record["missing"]}
     label_map = [*map(tuple, record["label_map"]), *options.label_map]
-    options = replace(options, rules=record.get("rules") or 1, label_map=label_map, **labels)
+    options = replace(options, rules=recorded_rules(record), label_map=label_map, **labels)
     with _naming(path):
         raw = _read(Path(path), frame, record.get("bits") or 16, options.rules, with_test=labelled)
         dataset = array_like(raw, record, options, labelled=labelled)
@@ -163,14 +164,14 @@ def holds_image_files(path: str | os.PathLike[str]) -> bool:
         return not idx.idx_sets(path) if path.is_dir() else is_image(path)
 
 
-def _read(path: Path, frame: Frame, bits: int | None, rules: int, *, with_test: bool = True) -> RawArrays:
+def _read(path: Path, frame: Frame, bits: int | None, rules: ReadingRules, *, with_test: bool = True) -> RawArrays:
     def load(listing: Listing, training: RawArrays | None) -> RawArrays:
         return _load(listing, frame, (training.bits or 16) if training else bits, rules)
 
     return read_folder(path, rules, load, with_test=with_test)
 
 
-def _load(listing: Listing, frame: Frame, bits: int | None, rules: int) -> RawArrays:
+def _load(listing: Listing, frame: Frame, bits: int | None, rules: ReadingRules) -> RawArrays:
     from riskcert.learners.neural.embedding import slow_progress_bar
 
     files = (*listing.images.values(),)

@@ -14,7 +14,7 @@ import polars as pl
 from riskcert.data.rows import RowSource
 from riskcert.errors import RiskcertError
 from riskcert.io.sources.cells import CellReader, Typed
-from riskcert.io.sources.dataset import RULES, ReadOptions
+from riskcert.io.sources.dataset import ReadOptions
 from riskcert.io.sources.dates import days_of
 from riskcert.io.sources.files import damaged
 from riskcert.io.sources.label_columns import Labels
@@ -24,6 +24,7 @@ from riskcert.io.sources.parquet_folders import parquet_parts
 from riskcert.io.sources.raw import RawTable
 from riskcert.io.sources.record import Reading, check_reading, feature_names, new_reading
 from riskcert.io.sources.roles import choose_roles
+from riskcert.io.sources.rules import CURRENT, ReadingRules, recorded_rules
 from riskcert.io.sources.tables import description, read_whole_labels
 
 _WINDOW_ROWS = 1 << 16
@@ -71,7 +72,7 @@ class ParquetRows(RowSource):
     stays_on_disk = True
 
     def __init__(self, path: str | os.PathLike[str], target: str | None = None, drop: Sequence[str] = ()) -> None:
-        self._open(path, RULES)
+        self._open(path, CURRENT)
         options = ReadOptions(target=target, drop=drop)
         with damaged("Parquet"):
             head = self._whole(list(self.sources)).head(_WINDOW_ROWS).collect()
@@ -121,7 +122,7 @@ class ParquetRows(RowSource):
         record = check_reading(reading)
         if record["kind"] != "table":
             raise RiskcertError("The model was not fitted on a table, so it cannot read Parquet out of core.")
-        self._open(path, record.get("rules") or 1)
+        self._open(path, recorded_rules(record))
         names = list(self.sources)
         self.sources = {
             entry["name"]: self.sources[find_column(names, entry["name"], "The model's column", by_position=False)]
@@ -136,7 +137,7 @@ class ParquetRows(RowSource):
         self._follow(record)
         return self
 
-    def _open(self, path: str | os.PathLike[str], rules: int) -> None:
+    def _open(self, path: str | os.PathLike[str], rules: ReadingRules) -> None:
         path = Path(path).resolve()
         self.parts, self.notes = parquet_parts(path, rules) if path.is_dir() else ([Part(path)], [])
         if not self.parts or not path.exists():
@@ -204,7 +205,7 @@ class ParquetRows(RowSource):
     def _labels(self, name: str, entry: Mapping[str, Any]) -> Labels:
         with damaged("Parquet"):
             column = self._whole([name]).collect().to_series()
-            if not self.reading.get("rules"):
+            if not recorded_rules(self.reading).typed_out_of_core:
                 return Labels(column, Typed(_cast(column, entry["kind"])), None)
         reader = CellReader(_table([column], 0), ReadOptions(), self.reading if entry else None)
         return read_whole_labels(reader, column, "target", entry.get("kind"), entry)
@@ -223,7 +224,7 @@ def _window(part: Part, stamp: int, start: int, rows_before: int, typing: str) -
         part.whole().slice(start, _WINDOW_ROWS).select(pl.selectors.by_name([sources[n] for n in entries])).collect()
     )
     columns = [stored[sources[name]].alias(name) for name in entries]
-    if not reading.get("rules"):
+    if not recorded_rules(reading).typed_out_of_core:
         return pl.DataFrame([_cast(column, entries[column.name]["kind"]) for column in columns])
     options = ReadOptions(decimal=reading["dialect"].get("decimal"))  # no window may settle it afresh
     reader = CellReader(_table(columns, rows_before + start), options, reading)

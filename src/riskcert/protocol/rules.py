@@ -23,6 +23,9 @@ class Rules:
     keeps_fitted_parts: bool = True  # a finished model inside an estimator is kept, and not cloned afresh
     repeatable_boosters: bool = True  # XGBoost and LightGBM are set to train the same way each time
 
+    # The reader.
+    current_reader: bool = True  # if not, files for a model fitted from Python are read by the first rules
+
     # The bounds.
     stable_bound: bool = True  # if not, picks take `p2l` for errors and a compression bound for real losses
     needs_fallback_share: bool = True  # if not, shares with no "compression" give a real loss a compression bound

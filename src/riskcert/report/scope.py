@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from riskcert.data.task import Task
-from riskcert.io.sources.missing import MISSING_TEXT
+from riskcert.data.text_columns import MISSING_TEXT
 
 _MOST_COLUMNS = 12
 _MOST_VALUES = 100  # no list in a record that verifies is longer, so each is shown whole

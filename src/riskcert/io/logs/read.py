@@ -39,7 +39,7 @@ def _read(path: Path, data: bytes) -> list[EvaluationLog]:
         return [read_inspect(path.resolve(), "eval")]
     if not _OPENS_AN_OBJECT.match(data):
         return []
-    data = to_utf8(data, None, rules=2)[0]
+    data = to_utf8(data, None)[0]
     text = data.decode().strip()
     try:
         first = json.JSONDecoder().raw_decode(text)[0]

@@ -4,12 +4,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from riskcert.io.sources.dataset import Dataset, ReadOptions
-    from riskcert.io.sources.labels import check_labels
-    from riskcert.io.sources.predictions import labels_as_typed, unseen_value_notes
-    from riskcert.io.sources.read import read_dataset, read_like
-    from riskcert.io.sources.record import reading_for_columns
-    from riskcert.io.sources.record_size import check_reading_size
+    from riskcert.io.sources.dataset import Dataset as Dataset
+    from riskcert.io.sources.dataset import ReadOptions as ReadOptions
+    from riskcert.io.sources.labels import check_labels as check_labels
+    from riskcert.io.sources.predictions import labels_as_typed as labels_as_typed
+    from riskcert.io.sources.predictions import unseen_value_notes as unseen_value_notes
+    from riskcert.io.sources.read import read_dataset as read_dataset
+    from riskcert.io.sources.read import read_like as read_like
+    from riskcert.io.sources.record import reading_for_columns as reading_for_columns
+    from riskcert.io.sources.record_size import check_reading_size as check_reading_size
 
 # Loaded on first use, so that the process that decodes a file starts with little more than its decoder.
 _HOMES = {
@@ -23,17 +26,6 @@ _HOMES = {
     "reading_for_columns": "record",
     "unseen_value_notes": "predictions",
 }
-__all__ = [
-    "Dataset",
-    "ReadOptions",
-    "check_labels",
-    "check_reading_size",
-    "labels_as_typed",
-    "read_dataset",
-    "read_like",
-    "reading_for_columns",
-    "unseen_value_notes",
-]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,13 +8,13 @@ from typing import Any, NoReturn
 import numpy as np
 import polars as pl
 
+from riskcert.data.text_columns import MISSING_TEXT
 from riskcert.errors import RiskcertError
 from riskcert.io.sources.dataset import ReadOptions
 from riskcert.io.sources.dates import SPREADSHEET_EPOCH, read_dates
-from riskcert.io.sources.missing import MISSING_NUMBER, MISSING_TEXT
 from riskcert.io.sources.names import name_key
 from riskcert.io.sources.native import as_text
-from riskcert.io.sources.numbers import DecimalMark, read_written_numbers
+from riskcert.io.sources.numbers import MISSING_NUMBER, DecimalMark, read_written_numbers
 from riskcert.io.sources.raw import RawTable
 from riskcert.io.sources.record import Reading
 from riskcert.io.sources.units import on_one_scale
@@ -46,13 +46,14 @@ class CellReader:
     def __init__(self, table: RawTable, options: ReadOptions, earlier: Reading | None = None) -> None:
         self.table, self.options = table, options
         text_markers = earlier and earlier.get("missing_text")
-        self._follows = earlier is not None and options.rules > 1
+        self._follows = earlier is not None and options.rules.keeps_scales
         self._earlier_dialect = earlier["dialect"] if earlier else {}
         self.decimal = DecimalMark(table, options, self._earlier_dialect)
         given = None if options.missing is None else {"", *(marker.strip() for marker in options.missing)}
         self.text_markers = sorted(given or (MISSING_TEXT if text_markers is None else {"", *text_markers}))
         self.number_markers = sorted(MISSING_NUMBER | (given or set()))
         self._remarks: dict[str, list[str]] = defaultdict(list)
+        self._explained: set[str] = set()  # the columns of which a remark says why they are text
 
     def notes(self) -> list[str]:
         return [remark.replace("{}", listed(dict.fromkeys(names)), 1) for remark, names in self._remarks.items()]
@@ -60,6 +61,11 @@ class CellReader:
     def remark(self, column: str, sentence: str) -> None:
         """The columns that share a sentence take the place of its {}."""
         self._remarks[sentence].append(column)
+
+    def explain_text(self, column: str, sentence: str) -> None:
+        """A remark on why the column is text."""
+        self._explained.add(column)
+        self.remark(column, sentence)
 
     def read(
         self, column: pl.Series, kind: str | None, earlier: Mapping[str, Any] = _NO_ENTRY, *, label: bool = False
@@ -74,10 +80,11 @@ class CellReader:
         if kind == "text":
             return self._text(as_text(column, self.table))
         # A model fitted from Python has no dialect. Its layout reads long codes from their digits, exactly.
-        keeps_digits = kind is None or (self.options.rules > 1 and bool(earlier) and not self._earlier_dialect)
+        keeps_codes = self.options.rules.keeps_codes
+        keeps_digits = kind is None or (keeps_codes and bool(earlier) and not self._earlier_dialect)
         if column.dtype == pl.Boolean or column.dtype.is_numeric():
             values = self._widened(column, earlier)
-            whole = column.dtype.is_integer() or (column.dtype.is_decimal() and self.options.rules > 1)
+            whole = column.dtype.is_integer() or (column.dtype.is_decimal() and keeps_codes)
             if not keeps_digits or not whole or not (values.abs() >= _EXACT_INTEGERS).any():
                 return self._plain_numbers(column, values, earlier)
         cells = as_text(column, self.table)
@@ -109,7 +116,9 @@ class CellReader:
 
     def _trained_unit(self, earlier: Mapping[str, Any]) -> str | None:
         """None if there was no training file, or its record is too old to tell."""
-        return earlier.get("unit", "") if earlier and self._earlier_dialect and self.options.rules > 1 else None
+        return (
+            earlier.get("unit", "") if earlier and self._earlier_dialect and self.options.rules.keeps_scales else None
+        )
 
     def _plain_numbers(self, cells: pl.Series, values: pl.Series, earlier: Mapping[str, Any]) -> Typed:
         result = self._numbers(cells, values, earlier.get("dates"))
@@ -127,15 +136,15 @@ class CellReader:
             self.remark(cells.name, f"Read {{}} as numbers, without the unit {shown(unit)}.")
         elif trained and read.values.count() and not (trained == "%" and percent):
             self.remark(cells.name, f"Took the plain numbers in {{}} to be in {shown(trained)}, as in training.")
-        if self.options.rules == 1:
+        if not self.options.rules.keeps_scales:
             return read
         return replace(read, values=on_one_scale(cells, read.values, bare, unit, trained, percent), unit=unit)
 
     def _note_if_numeric(self, cells: pl.Series) -> None:
         sample = cells.head(2000).drop_nulls().unique(maintain_order=True)
-        said = any(cells.name in names and "as text" in remark for remark, names in self._remarks.items())
+        said = cells.name in self._explained
         if not said and len(sample) > 5 and 2 * (numeric := sample.str.contains(_NUMERIC_LOOK)).sum() > len(sample):
-            self.remark(
+            self.explain_text(
                 cells.name,
                 f"Read {{}} as text, though cells such as {shown(sample.filter(numeric)[0])} look like numbers. "
                 "If they are, write them plainly and in one unit.",
@@ -189,7 +198,7 @@ class CellReader:
         if not cells.str.contains("^-?[0-9]+$").all():
             return False
         if zeros:
-            self.remark(
+            self.explain_text(
                 cells.name,
                 "Read {} as text, because of leading zeros or very many digits. --number COL overrides this.",
             )
@@ -207,7 +216,7 @@ class CellReader:
             self.remark(cells.name, "In {}, true and false were read as 1 and 0.")
             return self._numbers(cells, present.replace_strict(TRUTH, default=None, return_dtype=pl.Float64))
         with_digits = (
-            (present.str.len_bytes() < 64) & present.str.contains(r"\d" if rules == 1 else _DIGIT_OR_NIL)
+            (present.str.len_bytes() < 64) & present.str.contains(_DIGIT_OR_NIL if rules.accounting_numbers else r"\d")
         ).sum()
         if kind is None and 2 * with_digits < present.count():
             return None
@@ -270,7 +279,7 @@ class CellReader:
         example = distinct.filter(orders[first].ne_missing(orders[others[0]]))[0]
         remedy = " or ".join(f"--date-format {order}" for order in orders)
         if kind is None and not distinct.str.contains("[0-9]{4}").any():  # with a short year it may be no date at all
-            self.remark(cells.name, f"Read {{}} as text. If {shown(example)} is a date, give {remedy}.")
+            self.explain_text(cells.name, f"Read {{}} as text. If {shown(example)} is a date, give {remedy}.")
             return None
         self._refuse(cells, example, f"which could be more than one date. Give {remedy}.")
 
@@ -291,7 +300,7 @@ class CellReader:
                 f"--missing {typed(stray)}, or leave the row out with --skip-lines {line}.{header}",
             )
         if values.count() >= len(strays):
-            self.remark(cells.name, f"Read {{}} as text, because {what} are mixed with {shown(strays[0])}.")
+            self.explain_text(cells.name, f"Read {{}} as text, because {what} are mixed with {shown(strays[0])}.")
         return False
 
     def _refuse(self, cells: pl.Series, value: str, why: str) -> NoReturn:

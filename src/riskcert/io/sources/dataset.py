@@ -7,8 +7,9 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from riskcert.io.sources.rules import CURRENT, ReadingRules
+
 AS_WRITTEN, CLEANED = "as-written", "cleaned"
-RULES = 2  # goes up when some file comes to be read otherwise, so that earlier records can still be followed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +61,7 @@ class ReadOptions:
         False for a table that has no target, such as one of values.
     in_pieces : bool
         Read a large table a piece at a time. Its features then stay on disk, and its labels are held as codes.
-    rules : int
+    rules : ReadingRules
         The rules to read by. `read_like` takes them from its record.
 
     Examples
@@ -96,7 +97,7 @@ class ReadOptions:
     keep_unused: bool = False
     labelled: bool = True
     in_pieces: bool = False
-    rules: int = RULES
+    rules: ReadingRules = CURRENT
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +122,7 @@ class Dataset:
     files : tuple of str, optional
         The image behind each row, when the rows came from image files.
     side : dict of str to numpy.ndarray
-        The side columns, by the names asked for, typed as `y` is. A gap is NaN among numbers and None among text.
+        The side columns, by the names asked for, typed as `y` is. Missing numbers are NaN, and texts None.
     unused : polars.DataFrame, optional
         The columns that were left out, as the file has them, and the features that were dates, as dates.
 

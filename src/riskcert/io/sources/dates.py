@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from riskcert.errors import RiskcertError
+from riskcert.io.sources.rules import CURRENT, ReadingRules
 
 SPREADSHEET_EPOCH = 25_569  # 1 January 1970 as a spreadsheet's serial number
 ORDERS = ("day-first", "month-first", "year-first")
@@ -25,7 +26,7 @@ _DURATION = (
 _MICROSECONDS_A_DAY = 86_400_000_000
 
 
-def read_dates(cells: pl.Series, date_format: str | None, rules: int) -> dict[str, pl.Series]:
+def read_dates(cells: pl.Series, date_format: str | None, rules: ReadingRules = CURRENT) -> dict[str, pl.Series]:
     """The column under each order of day, month and year that reads the most cells. Other cells are null.
 
     More than one entry means that the column is ambiguous; none, that it holds no dates.
@@ -40,7 +41,7 @@ def read_dates(cells: pl.Series, date_format: str | None, rules: int) -> dict[st
     parts = cells.str.to_lowercase().str.extract_groups(_STAMP).struct.unnest()
     if not parts["a"].count():
         times = parts.select(_time_of_day().alias("time"))["time"].set(parts["hour"].is_null(), None)
-        if rules > 1 and times.count() < cells.count():
+        if rules.durations and times.count() < cells.count():
             times = times.fill_null(cells.str.extract_groups(_DURATION).struct.unnest().select(_duration()).to_series())
         return {"time": days_of(times)} if times.count() else {}
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")

@@ -6,6 +6,7 @@ import re
 import charset_normalizer
 
 from riskcert.errors import RiskcertError
+from riskcert.io.sources.rules import CURRENT, ReadingRules
 
 # Of those that give lines of text, the earliest is taken. The library's own first choice is cp1252 for some UTF-8.
 _RANKS = {"utf_8": 0, "utf_32": 1, "utf_16": 1, "cp1252": 2, "utf_16_le": 3, "utf_16_be": 3}
@@ -13,11 +14,13 @@ _MOST_CHAOS = 1.0  # the library's measure of gibberish, above which cp1252 is m
 _REMEDY = "Name its encoding, such as --encoding cp1251, gbk or shift_jis, or save it as UTF-8."
 
 
-def to_utf8(data: bytes, encoding: str | None, rules: int, *, lines_before: int = 0) -> tuple[bytes, str, list[str]]:
+def to_utf8(
+    data: bytes, encoding: str | None, rules: ReadingRules = CURRENT, *, lines_before: int = 0
+) -> tuple[bytes, str, list[str]]:
     """The text, the encoding that it had, and notes."""
     notes = []
     if encoding is None:
-        encoding = _encoding_of(data, _MOST_CHAOS if rules > 1 else math.inf)
+        encoding = _encoding_of(data, _MOST_CHAOS if rules.doubts_cp1252 else math.inf)
         if encoding == "cp1252":
             notes.append("The file is not UTF-8, so it was read as cp1252. If letters look wrong, give --encoding.")
     try:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from riskcert.errors import RiskcertError
 from riskcert.io.sources import limits
+from riskcert.io.sources.rules import CURRENT, ReadingRules
 
 _CHUNK = 1 << 22
 
@@ -65,9 +66,10 @@ def open_zip(data: bytes) -> zipfile.ZipFile:
     return archive
 
 
-def visible(folder: Path, rules: int = 2) -> list[Path]:
+def visible(folder: Path, rules: ReadingRules = CURRENT) -> list[Path]:
     """A folder's entries in the same order on every system, without those that systems leave behind."""
     litter = ("__macosx", "thumbs.db", "desktop.ini", "_success", "_metadata", "_common_metadata")
     entries = (entry for entry in folder.iterdir() if entry.name[0] != "." and entry.name.lower() not in litter)
     # macOS stores é as two characters, and other systems as one.
-    return sorted(entries, key=lambda entry: (unicodedata.normalize("NFC", entry.name) * (rules > 1), entry.name))
+    alike = rules.same_order_of_files
+    return sorted(entries, key=lambda entry: (unicodedata.normalize("NFC", entry.name) if alike else "", entry.name))

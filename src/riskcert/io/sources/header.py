@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from riskcert.io.sources.missing import MISSING_NUMBER
 from riskcert.io.sources.names import PLAIN_TARGETS, name_key
-from riskcert.io.sources.numbers import UNITS
+from riskcert.io.sources.numbers import MISSING_NUMBER, UNITS
+from riskcert.io.sources.rules import ReadingRules
 
 SAMPLE_ROWS = 200
 _MOST_TITLE_ROWS = 60
@@ -25,7 +25,7 @@ Row = tuple[str | None, ...]
 class HeaderFinder:
     """Judges the first rows of a grid by how they differ from the rows below. The grid has no blank rows."""
 
-    def __init__(self, cells: pl.DataFrame, lines: np.ndarray, widths: np.ndarray, rules: int) -> None:
+    def __init__(self, cells: pl.DataFrame, lines: np.ndarray, widths: np.ndarray, rules: ReadingRules) -> None:
         self.cells, self.lines, self.widths, self.rules = cells, lines, widths, rules
         sample = max(20, min(SAMPLE_ROWS, 200_000 // cells.width))
         self.rows: list[Row] = cells.head(sample).rows()
@@ -170,7 +170,7 @@ class HeaderFinder:
             return True
         over_values = [cell for column in self.value_columns if (cell := row[column]) and cell not in MISSING_NUMBER]
         units = sum(cell in UNITS or bool(re.fullmatch(r"[\[(]\D.*[\])]|\D{1,4}/\w{1,4}", cell)) for cell in cells)
-        unitless = cells.count("-") if self.rules > 1 else 0
+        unitless = cells.count("-") if self.rules.dashes_among_units else 0
         return bool(over_values) and not any(map(_is_value, over_values)) and 2 * units > len(cells) - unitless
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from riskcert.errors import RiskcertError
 from riskcert.io.sources.files import visible
 from riskcert.io.sources.raw import RawArrays
+from riskcert.io.sources.rules import ReadingRules
 from riskcert.io.sources.wording import counted, listed
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm")
@@ -24,7 +25,7 @@ class Listing:
     others: list[str]
 
     @classmethod
-    def of(cls, path: Path, rules: int) -> Self:
+    def of(cls, path: Path, rules: ReadingRules) -> Self:
         if not path.is_dir():
             path.stat()  # a missing file is named as such, and not as damaged
             return cls({path: _printable(path.name)}, [])
@@ -44,7 +45,7 @@ class Listing:
 
 
 def read_folder(
-    path: Path, rules: int, load: Callable[[Listing, RawArrays | None], RawArrays], *, with_test: bool = True
+    path: Path, rules: ReadingRules, load: Callable[[Listing, RawArrays | None], RawArrays], *, with_test: bool = True
 ) -> RawArrays:
     """`load` decodes a listing. For a test set it is also given the training images, whose form it must take."""
     folders = {entry.name.lower(): entry for entry in visible(path) if entry.is_dir()} if path.is_dir() else {}
@@ -70,7 +71,7 @@ def _printable(name: str) -> str:
     return unicodedata.normalize("NFC", name.encode(errors="surrogateescape").decode(errors="replace"))
 
 
-def _walk(folder: Path, depth: int, rules: int) -> Iterator[Path]:
+def _walk(folder: Path, depth: int, rules: ReadingRules) -> Iterator[Path]:
     if not depth:
         raise RiskcertError("Its subfolders are nested past the limit of 8. Look for a link that forms a loop.")
     for entry in visible(folder, rules):

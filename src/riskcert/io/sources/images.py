@@ -17,6 +17,7 @@ from riskcert.io.sources.files import damaged
 from riskcert.io.sources.image_folders import Listing, read_folder
 from riskcert.io.sources.raw import RawArrays
 from riskcert.io.sources.record import Reading
+from riskcert.io.sources.rules import ReadingRules
 from riskcert.io.sources.wording import counted, listed
 
 # Pillow hands some other formats to outside programs.
@@ -34,7 +35,7 @@ class _Form:
     size: Size | None  # the width and height that the user asks for
     shape: Sequence[int] | None  # of a trained model's images
     bits: int | None  # that a 16-bit image uses
-    rules: int
+    rules: ReadingRules
 
 
 def read_images(path: Path, options: ReadOptions, reading: Reading | None) -> RawArrays:
@@ -42,7 +43,7 @@ def read_images(path: Path, options: ReadOptions, reading: Reading | None) -> Ra
     form = _Form(options.image_size, None, None, options.rules)
     if reading is not None:
         form = replace(form, shape=reading.get("shape"), bits=reading.get("bits") or 16)
-    form = replace(form, bits=16) if options.rules == 1 else form
+    form = form if options.rules.finds_image_depth else replace(form, bits=16)
 
     def load(listing: Listing, training: RawArrays | None) -> RawArrays:
         return _load(listing, _Form(None, training.X.shape[1:], training.bits or 16, form.rules) if training else form)
@@ -61,7 +62,7 @@ class Survey:
     dim: bool  # the notes say that the 16-bit images use few of their bits
 
     @classmethod
-    def of(cls, listing: Listing, bits: int | None, rules: int) -> Self:
+    def of(cls, listing: Listing, bits: int | None, rules: ReadingRules) -> Self:
         sizes, paged, colour, brightest = [], [], False, -1
         for file, name in listing.images.items():
             with _opened(file, name, rules) as image:
@@ -81,7 +82,7 @@ class Survey:
         return cls(sizes, colour, bits, notes, dim)
 
 
-def decoded(listing: Listing, size: Size | None, colour: bool, bits: int, rules: int) -> Iterator[np.ndarray]:
+def decoded(listing: Listing, size: Size | None, colour: bool, bits: int, rules: ReadingRules) -> Iterator[np.ndarray]:
     """Each image upright, as bytes; at its own size unless one is given."""
     for file, name in listing.images.items():
         with _opened(file, name, rules) as image:
@@ -90,14 +91,14 @@ def decoded(listing: Listing, size: Size | None, colour: bool, bits: int, rules:
 
 
 @contextmanager
-def _opened(file: Path, name: str, rules: int) -> Iterator[Image.Image]:
+def _opened(file: Path, name: str, rules: ReadingRules) -> Iterator[Image.Image]:
     too_large = RiskcertError(f"It has more pixels than the limit of {limits.MAX_IMAGE_PIXELS:,}. Scale it down.")
     try:
         with damaged("an image"), warnings.catch_warnings(), file.open("rb") as stream:
             warnings.simplefilter("ignore")  # about sizes that are refused below, and about odd metadata
             try:
                 # Given a path, Pillow scrambles an uncompressed TIFF that is on its side.
-                image = Image.open(stream if rules > 1 else file, formats=_FORMATS)
+                image = Image.open(stream if rules.turns_tiffs else file, formats=_FORMATS)
             except Image.UnidentifiedImageError:
                 raise RiskcertError("It cannot be read as an image. Save or download it again.") from None
             except Image.DecompressionBombError:

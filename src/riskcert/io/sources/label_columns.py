@@ -54,8 +54,7 @@ class Labels:
             return values if self.codes is None else label_array(self.series())  # which refuses too many long texts
         return _spread(values, self.codes)
 
-    def gaps(self) -> np.ndarray:
-        """The rows that have no value."""
+    def missing_rows(self) -> np.ndarray:
         values = self.typed.values if self.codes is None or not self.typed.values.null_count() else self.series()
         return values.is_null().arg_true().to_numpy()
 
@@ -81,7 +80,7 @@ class Labels:
 def read_labels(
     reader: CellReader, column: pl.Series, kind: str | None, earlier: Mapping[str, Any], *, renamed: bool
 ) -> Labels:
-    """Gaps are allowed. `earlier` is the column's entry in a record, and `renamed` says that --label-map applies."""
+    """Values may be missing. `earlier` is the column's entry in a record, and `renamed` applies --label-map."""
 
     def read(cells: pl.Series, codes: np.ndarray | None) -> Labels:
         if cells.dtype == pl.String:
@@ -192,7 +191,12 @@ def _mixes_numbers_and_words(cells: pl.Series, reader: CellReader) -> bool:
 
 def _are_codes(cells: pl.Series, typed: Typed, rows: int, reader: CellReader) -> bool:
     """Whether labels such as 1.1 and 1.10, or two long identifiers, would merge as numbers."""
-    if reader.options.rules == 1 or typed.kind == "text" or cells.dtype.is_float() or cells.dtype == pl.Boolean:
+    if (
+        not reader.options.rules.keeps_codes
+        or typed.kind == "text"
+        or cells.dtype.is_float()
+        or cells.dtype == pl.Boolean
+    ):
         return False
     pairs = pl.DataFrame({"cell": cells.cast(pl.String), "value": typed.values}).drop_nulls()
     if (
@@ -204,7 +208,7 @@ def _are_codes(cells: pl.Series, typed: Typed, rows: int, reader: CellReader) ->
     merged = pairs.filter(pl.col("value").is_duplicated()).sort("value", maintain_order=True)
     long = (pairs["value"].abs() >= 2**53).any() and pairs["cell"].str.contains("^-?[0-9]+$").all()
     if long:
-        reader.remark(cells.name, "Read {} as text, because of very many digits. --number COL overrides this.")
+        reader.explain_text(cells.name, "Read {} as text, because of very many digits. --number COL overrides this.")
         return True
     if not merged.height or not merged["cell"].str.contains("^[-+]?[0-9.]+$").all():
         return False
@@ -214,5 +218,7 @@ def _are_codes(cells: pl.Series, typed: Typed, rows: int, reader: CellReader) ->
     if respelt or pairs.height > max(10, rows / 4):
         reader.remark(cells.name, f"In {{}}, {both} count as one number. If they differ, give --text COL.")
         return False
-    reader.remark(cells.name, f"Read {{}} as text, because {both} would be one number. --number COL overrides this.")
+    reader.explain_text(
+        cells.name, f"Read {{}} as text, because {both} would be one number. --number COL overrides this."
+    )
     return True

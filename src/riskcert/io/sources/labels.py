@@ -12,11 +12,12 @@ from riskcert.data.coded import Coded
 from riskcert.data.labels import label_key
 from riskcert.errors import RiskcertError
 from riskcert.io.sources.dataset import ReadOptions
+from riskcert.io.sources.rules import ReadingRules
 from riskcert.io.sources.wording import listed, typed
 
 
 def label_array(values: pl.Series) -> np.ndarray:
-    """int64 if every value is whole, else float64, else str. With gaps, float64 with NaN or objects with None."""
+    """int64 if every value is whole, else float64, else str. A missing value is NaN, or None among objects."""
     if values.dtype == pl.String:
         if values.null_count():
             return values.to_numpy()
@@ -35,9 +36,9 @@ def _is_code(label: object) -> bool:
     return isinstance(label, str) and re.fullmatch(r"-?(0[0-9]+|[0-9]*\.[0-9]*[1-9][0-9]*)", label) is not None
 
 
-def _meant_by(asked: str, alike: list[object], rules: int) -> list[object]:
+def _meant_by(asked: str, alike: list[object], rules: ReadingRules) -> list[object]:
     """Those that a user means, among the labels with the same key."""
-    return [asked] if rules > 1 and asked in alike and any(map(_is_code, alike)) else alike
+    return [asked] if rules.keeps_codes and asked in alike and any(map(_is_code, alike)) else alike
 
 
 def _by_key(labels: Iterable[object]) -> dict[str | float, list[object]]:
@@ -47,7 +48,7 @@ def _by_key(labels: Iterable[object]) -> dict[str | float, list[object]]:
     return groups
 
 
-def rename_labels(cells: pl.Series, pairs: Sequence[Sequence[str]], rules: int) -> pl.Series:
+def rename_labels(cells: pl.Series, pairs: Sequence[Sequence[str]], rules: ReadingRules) -> pl.Series:
     """Apply --label-map to a column of text."""
     found = _by_key(cells.drop_nulls().unique())
     changes = {cell: new for old, new in pairs for cell in _meant_by(old, found[label_key(old)], rules)}
@@ -75,30 +76,7 @@ def class_mask(y: np.ndarray, options: ReadOptions, notes: list[str], *, all_pre
 
 
 def check_labels(y: np.ndarray, classes: Sequence[object] | np.ndarray) -> np.ndarray:
-    """Give labels the spelling and type of a trained model's classes.
-
-    Parameters
-    ----------
-    y : numpy.ndarray
-        Labels as a file gave them.
-    classes : sequence
-        The model's labels.
-
-    Returns
-    -------
-    numpy.ndarray
-        One of `classes` for each row.
-
-    Raises
-    ------
-    RiskcertError
-        If a label is none of them.
-
-    Examples
-    --------
-    >>> check_labels(np.array(["1.0", "0"]), [False, True]).tolist()
-    [True, False]
-    """
+    """The labels of a file in the spelling and type of a trained model's classes. One that is no class is refused."""
     if isinstance(y, Coded):
         with suppress(RiskcertError):  # the whole column is checked below, to count the rows
             return Coded(check_labels(y.values, classes), y.codes)

@@ -12,6 +12,7 @@ from riskcert.io.sources.dataset import ReadOptions
 from riskcert.io.sources.header import HeaderFinder, Row
 from riskcert.io.sources.names import placeholder, tidy_names
 from riskcert.io.sources.raw import Grid, RawTable
+from riskcert.io.sources.rules import ReadingRules
 from riskcert.io.sources.summary_rows import closing_summaries, subtotals
 from riskcert.io.sources.wording import counted, listed, numbered
 
@@ -117,7 +118,7 @@ def _locate(grid: Grid, options: ReadOptions, known: Collection[str] | None) -> 
     return int(found[0]), int(found[0]) + 1
 
 
-def _drop_asides(grid: Grid, names: Row | None, rules: int, is_whole: bool) -> None:
+def _drop_asides(grid: Grid, names: Row | None, rules: ReadingRules, is_whole: bool) -> None:
     """Comments, repeats of the header, and totals or footnotes at the end."""
 
     def drop(mask: np.ndarray, what: str) -> None:
@@ -153,7 +154,7 @@ def _drop_asides(grid: Grid, names: Row | None, rules: int, is_whole: bool) -> N
         what = "a row of totals" if len(closing) == 1 else "rows of totals and other summaries"
         named = f" ({listed(filter(None, closing))})" if any(closing) else ""
         drop(grid.lines >= grid.lines[-len(closing)], what + named)
-        if rules > 1:
+        if rules.all_summary_rows:
             drop(subtotals(grid.cells, closing), "subtotals")
 
 

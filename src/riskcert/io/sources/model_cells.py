@@ -10,15 +10,12 @@ from typing import Any
 
 import polars as pl
 
+from riskcert.data.text_columns import MISSING_TO_PANDAS
 from riskcert.errors import RiskcertError
 from riskcert.io.sources.cells import TRUTH, CellReader, Typed, without
 from riskcert.io.sources.dataset import CLEANED
 from riskcert.io.sources.native import as_text
 
-_MISSING_TO_PANDAS = [
-    *("", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A", "NA"),
-    *("NULL", "NaN", "None", "n/a", "nan", "null"),
-]
 _WITH_EITHER_MARK = r"^[-+]?[0-9]*[.,]?[0-9]*([eE][-+]?[0-9]+)?$"
 
 
@@ -36,7 +33,7 @@ def read_for_model(reader: CellReader, column: pl.Series, kind: str | None, earl
         cells = cells.str.normalize("NFC").str.replace_all("\u00a0", " ").str.strip_chars()
     # Parquet and Arrow say which columns are text and which cells are missing. So does JSON, of the missing cells.
     spelt = table.dialect.get("format") not in ("parquet", "arrow", "json")
-    usual = _MISSING_TO_PANDAS if spelt else []
+    usual = sorted(MISSING_TO_PANDAS) if spelt else []
     texts = without(cells, usual if reader.options.missing is None else [*usual[:1], *given])
     present = without(cells, [*usual, *given])
     if kind == "text":

@@ -7,9 +7,16 @@ from typing import Any
 
 import polars as pl
 
-from riskcert.io.sources.dataset import RULES, ReadOptions
+from riskcert.data.text_columns import MISSING_TEXT
+from riskcert.io.sources.dataset import ReadOptions
 from riskcert.io.sources.raw import RawTable
+from riskcert.io.sources.rules import CURRENT, ReadingRules
 
+# How a missing number is written. Among words, some of these may be real categories.
+MISSING_NUMBER = MISSING_TEXT | {
+    *("None", "none", "na", "n.a.", "NAN", "-nan", "Null", "missing", "-", "--", "–", "—", "."),
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
+}
 _UNIT_WORDS = (
     "% $ € £ ¥ USD EUR GBP JPY CNY CHF mg g kg t lb lbs oz mm cm m km in ft mi ml l L ms s sec min h hr "
     "days years °C °F ° K Pa hPa kPa MPa bar W kW MW kWh V A Hz kHz dB m² m³ m2 m3 km/h m/s mph ppm pcs kB MB GB"
@@ -93,15 +100,15 @@ def _with_powers(parts: pl.DataFrame, *, expected: bool) -> pl.DataFrame:
     )
 
 
-def read_written_numbers(cells: pl.Series, rules: int = RULES, *, expected: bool = False) -> WrittenNumbers:
+def read_written_numbers(cells: pl.Series, rules: ReadingRules = CURRENT, *, expected: bool = False) -> WrittenNumbers:
     """A unit is set aside only if it is the commonest one; a cell with another unit is not read.
 
     `expected` says that the column is known to hold numbers.
     """
-    plain = plain_spelling(cells) if rules > 1 else cells.str.replace_many(_ODD_CHARACTERS)
+    plain = plain_spelling(cells) if rules.accounting_numbers else cells.str.replace_many(_ODD_CHARACTERS)
     parts = plain.str.extract_groups(_PARTS).struct.unnest()
     suffixes = parts["suffix"].count()
-    if rules > 1 and suffixes:
+    if rules.accounting_numbers and suffixes:
         parts = _with_powers(parts, expected=expected)
     suffix = pl.col("suffix")
     parts = parts.with_columns(

@@ -17,22 +17,7 @@ _MOST_NOTES = 10
 def labels_as_typed(reading: Mapping[str, Any] | None, predictions: Iterable[Any]) -> np.ndarray:
     """Spell a classifier's labels as its training file did, such as TRUE for 1 or 007 for 7.
 
-    Parameters
-    ----------
-    reading : mapping or None
-        The record of how the training file was read.
-    predictions : array-like
-        Labels as the model gives them.
-
-    Returns
-    -------
-    numpy.ndarray
-        Text if the file had a spelling of its own, and otherwise the labels as they came.
-
-    Examples
-    --------
-    >>> labels_as_typed({"spelling": ["FALSE", "TRUE"]}, [1, 0, 1]).tolist()
-    ['TRUE', 'FALSE', 'TRUE']
+    They come back as text if the file had a spelling of its own, and otherwise as they came.
     """
     labels = np.asarray(predictions)
     if not reading or not reading.get("spelling") or labels.dtype.kind not in "iufO":
@@ -49,25 +34,10 @@ def labels_as_typed(reading: Mapping[str, Any] | None, predictions: Iterable[Any
 
 
 def unseen_value_notes(known: Mapping[Any, Iterable[Any]], X: Any) -> list[str]:
-    """Count and name the values of text columns that a model never saw, and suggest near matches.
+    """A note for each text column of a frame that has values which the model never saw, with any near matches.
 
-    Parameters
-    ----------
-    known : mapping of column name to iterable
-        The values in the rows that the model learnt from. Other columns are passed over, as are
-        numbers and free text, where nearly every value is new.
-    X : polars.DataFrame
-        The rows to predict. An array gives no notes.
-
-    Returns
-    -------
-    list of str
-        A note for each column that has unseen values.
-
-    Examples
-    --------
-    >>> print(*unseen_value_notes({"city": ["Paris", "Oslo"]}, pl.DataFrame({"city": ["PARIS", "Oslo"]})))
-    In 'city', 1 of 2 rows has a value that the model never saw: 'PARIS'. Did you mean 'Paris' for 'PARIS'?
+    `known` has the values that it learnt from, by column. Other columns are passed over, as is free text, where nearly
+    every value is new.
     """
     if not isinstance(X, pl.DataFrame):
         return []

@@ -30,6 +30,7 @@ from riskcert.io.sources.parquet_folders import is_parquet, parquet_parts
 from riskcert.io.sources.pieces import Piece, pieces_of
 from riskcert.io.sources.raw import RawArrays, RawTable
 from riskcert.io.sources.record import Reading, check_reading, file_flags, has_names
+from riskcert.io.sources.rules import recorded_rules
 from riskcert.io.sources.tables import table_dataset, table_like
 from riskcert.io.sources.wording import counted, listed, numbered
 from riskcert.io.sources.xlsx_size import check_xlsx_size
@@ -128,7 +129,7 @@ def read_like(
     reading = check_reading(reading)
     options = replace(
         options,
-        rules=reading.get("rules") or 1,
+        rules=recorded_rules(reading),
         cells=reading.get("cells"),
         classes=reading["classes"] or options.classes,
         group=options.group or reading.get("group"),
@@ -279,7 +280,7 @@ def _known_names(reading: Reading | None) -> list[str] | None:
 
 def _read_text(data: bytes, options: ReadOptions, reading: Reading | None) -> RawTable | RawArrays:
     text, encoding, notes = to_utf8(data, options.encoding, options.rules)
-    any_format = options.rules > 1 and options.delimiter is None
+    any_format = options.rules.arff_and_libsvm and options.delimiter is None
     table: RawTable | RawArrays
     if any_format and is_arff(text):
         table = read_arff(text)

@@ -10,9 +10,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from riskcert.data.text_columns import MISSING_TEXT
 from riskcert.errors import RiskcertError
-from riskcert.io.sources.dataset import AS_WRITTEN, CLEANED, RULES, ReadOptions
-from riskcert.io.sources.missing import MISSING_TEXT
+from riskcert.io.sources.dataset import AS_WRITTEN, CLEANED, ReadOptions
+from riskcert.io.sources.rules import CURRENT, ReadingRules
 
 Reading = dict[str, Any]
 
@@ -36,7 +37,7 @@ def file_flags(options: ReadOptions) -> dict[str, Any]:
 def new_reading(kind: str, dialect: Mapping[str, Any], options: ReadOptions, **fields: Any) -> Reading:
     return {
         "kind": kind,
-        "rules": options.rules,
+        "rules": options.rules.number,
         "dialect": dict(dialect),
         "classes": [str(label) for label in options.classes],
         "label_map": [[str(old), str(new)] for old, new in options.label_map],
@@ -53,37 +54,13 @@ def reading_for_columns(
     *,
     shape: Sequence[int] | None = None,
     images: bool = False,
-    rules: int = RULES,
+    rules: ReadingRules = CURRENT,
 ) -> Reading:
-    """Make a record for a model that was fitted from Python, so that files can be read for it.
+    """A record for a model that was fitted from Python, so that files can be read for it.
 
-    Among text, "?" stays a value, as pandas and polars leave it.
-
-    Parameters
-    ----------
-    columns : sequence of (str, str), or None
-        Each feature's name and kind ("number" or "text"), or None for a plain array.
-    shape : sequence of int, optional
-        The shape of one row of an array, if it is known.
-    images : bool
-        Whether the rows are images of uint8.
-    rules : int
-        The rules to read by: 1 for a model from a format-1 archive.
-
-    Returns
-    -------
-    dict
-        A record for `read_like`.
-
-    Raises
-    ------
-    RiskcertError
-        If a kind is unknown, or two columns share a name.
-
-    Examples
-    --------
-    >>> reading_for_columns([("age", "number")])["columns"]
-    [{'name': 'age', 'role': 'feature', 'kind': 'number'}]
+    `columns` has each feature's name and kind ("number" or "text"). It is None for a plain array, whose rows have the
+    `shape`, if that is known, and may be `images` of uint8. Among text, "?" stays a value, as pandas and polars leave
+    it.
     """
     options = ReadOptions(rules=rules)
     if columns is None:
@@ -146,7 +123,7 @@ def check_reading(reading: Any) -> Reading:
 
     checks = {
         "kind": lambda value: value in ("table", "images", "array"),
-        "rules": lambda value: value is None or (type(value) is int and 1 <= value <= RULES),
+        "rules": lambda value: value is None or (type(value) is int and 1 <= value <= CURRENT.number),
         "dialect": lambda value: isinstance(value, dict) and flags(value.get("flags", {})),
         "classes": texts,
         "label_map": lambda value: isinstance(value, list) and all(texts(pair) and len(pair) == 2 for pair in value),

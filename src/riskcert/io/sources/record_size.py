@@ -13,28 +13,9 @@ _LONGEST_DIALECT = 2_000
 
 
 def check_reading_size(reading: Mapping[str, Any] | None) -> None:
-    """Refuse a record whose lists or texts are long enough to carry information about the rows.
+    """Refuse a record that is malformed, or whose lists or texts are long enough to carry information about the rows.
 
     Fitting and verifying call this. Loading and predicting do not, since they certify nothing.
-
-    Parameters
-    ----------
-    reading : mapping or None
-        `Dataset.reading`, or a certificate's copy of it. None passes.
-
-    Raises
-    ------
-    RiskcertError
-        If the record is malformed, or a part of it is past its limit.
-
-    Examples
-    --------
-    >>> from riskcert.io.sources import reading_for_columns
-    >>> reading = reading_for_columns([("id", "text")])
-    >>> check_reading_size(reading)
-    >>> check_reading_size(reading | {"missing": [f"id{n}" for n in range(500)]})  # doctest: +ELLIPSIS
-    Traceback (most recent call last):
-    riskcert.errors.RiskcertError: The reading of the data lists 500 markers of a missing value...
     """
     if reading is None:
         return

@@ -5,6 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
+from riskcert.io.sources.rules import ReadingRules
+
 _PLAIN_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt)\s?:?", re.IGNORECASE)
 _SUBTOTAL = r"sub-? ?totals?|zwischensumme|sous-total"
 _TOTAL = (
@@ -20,12 +22,12 @@ def _is(word: str, pattern: str) -> bool:
     return re.fullmatch(rf"(?:{pattern})\.?\s?[:=]?", word, re.IGNORECASE) is not None
 
 
-def closing_summaries(cells: pl.DataFrame, rules: int) -> list[str]:
+def closing_summaries(cells: pl.DataFrame, rules: ReadingRules) -> list[str]:
     """The first word of each row at the end that summarises those above. A word that recurs is a category."""
     words: list[str] = []
     for row in range(cells.height - 1, max(1, cells.height - 1 - _MOST_AT_THE_END), -1):
         at, word = next((at, cell) for at, cell in enumerate(cells.row(row)) if cell)
-        if rules == 1:
+        if not rules.all_summary_rows:
             return [word] if _PLAIN_TOTAL.fullmatch(word) and (cells.to_series(at) == word).sum() == 1 else []
         named = _is(word, f"{_TOTAL}|{_AVERAGE}|{_OTHER}") and (cells.to_series(at) == word).sum() == 1
         if not named and not _adds_up(cells.head(row), cells.row(row)):

@@ -93,7 +93,7 @@ def _kind_of_labels(entry: Entry, entries: Iterable[Entry]) -> str | None:
 def description(column: pl.Series, typed: Typed, options: ReadOptions) -> Entry:
     """What a later file needs to be read onto the same scale."""
     narrow = (
-        options.rules > 1
+        options.rules.keeps_scales
         and typed.values.dtype.is_float()
         and typed.kind == "number"
         and not typed.dates
@@ -129,11 +129,11 @@ def read_whole_labels(
 ) -> Labels:
     """Labels or groups, of which every row must have one."""
     labels = read_labels(reader, column, kind, earlier, renamed=role != "group")
-    if len(gaps := labels.gaps()):
-        cell = labels.cell(row := int(gaps[0]))
+    if len(missing := labels.missing_rows()):
+        cell = labels.cell(row := int(missing[0]))
         written = f" ({shown(cell)})" if isinstance(cell, str) else ""
         keep = f" If {shown(cell)} is a real value, give --missing '' so that it stays." if written else ""
-        others = f" and {len(gaps) - 1:,} more" if len(gaps) > 1 else ""
+        others = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
         raise RiskcertError(
             f"The {role} {shown(column.name)} is missing{written} on {reader.table.place(row)}{others}. "
             f"Fill in or remove those rows, or choose another column with --{role}.{keep}"

@@ -11,9 +11,10 @@ from riskcert.data import text_columns
 from riskcert.data.text_columns import TextColumn
 from riskcert.errors import RiskcertError
 from riskcert.io.sources.cells import CellReader
-from riskcert.io.sources.dataset import AS_WRITTEN, RULES, Dataset, ReadOptions
+from riskcert.io.sources.dataset import AS_WRITTEN, Dataset, ReadOptions
 from riskcert.io.sources.raw import RawTable
 from riskcert.io.sources.read import read_like
+from riskcert.io.sources.rules import CURRENT, recorded_rules
 
 
 def read_numbers(name: str, values: np.ndarray, entry: Mapping[str, Any], reading: Mapping[str, Any]) -> np.ndarray:
@@ -23,7 +24,8 @@ def read_numbers(name: str, values: np.ndarray, entry: Mapping[str, Any], readin
     """
     dialect = reading.get("dialect", {})
     flags = {flag: value for flag, value in dialect.get("flags", {}).items() if flag in ("date_format", "percent")}
-    options = ReadOptions(missing=reading.get("missing"), rules=reading.get("rules") or RULES, **flags)
+    rules = recorded_rules(reading) if reading.get("rules") else CURRENT
+    options = ReadOptions(missing=reading.get("missing"), rules=rules, **flags)
     # A number is never read through its text, where the training file's decimal comma could give it another meaning.
     is_text = (
         np.array([isinstance(cell, str) for cell in values])

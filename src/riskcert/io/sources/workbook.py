@@ -13,11 +13,12 @@ from riskcert.io.sources.files import open_zip
 from riskcert.io.sources.names import name_key
 from riskcert.io.sources.native import spell_floats
 from riskcert.io.sources.raw import Grid
+from riskcert.io.sources.rules import ReadingRules
 from riskcert.io.sources.wording import listed, shown
 from riskcert.io.sources.xlsx_formats import formatted_rows
 
 
-def read_workbook(data: bytes, wanted: str | None, earlier: object, rules: int) -> Grid:
+def read_workbook(data: bytes, wanted: str | None, earlier: object, rules: ReadingRules) -> Grid:
     """`earlier` is the sheet that a recorded reading used, which is preferred if this workbook has it."""
     book = fastexcel.read_excel(data)
     names = book.sheet_names
@@ -28,7 +29,7 @@ def read_workbook(data: bytes, wanted: str | None, earlier: object, rules: int) 
     limits.check_shape(sheet.height, sheet.width)
     texts, numbers = sheet.to_polars(), _load(book, sheet.name, "float").to_polars()
     columns = [_exact(text, number) for text, number in zip(texts, numbers, strict=True)]
-    if rules > 1:
+    if rules.cells_as_shown:
         columns = _as_shown(columns, numbers, book, sheet, data)
     cells = pl.DataFrame(columns)
     notes = []
