@@ -314,3 +314,19 @@ def test_a_month_a_quarter_or_a_week_stands_for_its_first_day(pattern, start):
     periods, since = [pattern.format(day) for day in DAYS], pattern.format(pd.Timestamp("2026-06-03"))
     certificate = certify_predictions(Y, NOISE, time=periods, since=since)
     assert (certificate.sampling.since, certificate.n) == (start, (pd.Timestamp(start) <= DAYS).sum())
+
+
+@pytest.mark.parametrize("keyword", ["y", "groups", "against", "other_columns"])
+def test_pandas_columns_in_different_orders_are_not_paired_by_position(keyword):
+    y = pd.Series(Y)
+    columns = {"y": y, "groups": pd.Series(SUBJECTS), "against": y, "other_columns": X}
+    given = {"y": y, keyword: columns[keyword].sample(frac=1, random_state=0)}
+    routes = [
+        lambda: holdout().fit(X, **given),
+        lambda: certify(lambda rows: rows["a"] > 0, X, **given),
+        lambda: certify_predictions(predicted=y, **given),
+    ]
+    for route in routes:
+        with pytest.raises(RiskcertError, match="same index in different orders"):
+            route()
+    assert certify_predictions(y[1::2], pd.Series(Y[1::2])).empirical_loss == 0

@@ -47,3 +47,11 @@ def test_new_rows_of_a_discrete_table_pass_and_its_own_do_not_where_they_can_be_
         seen = SeenRows.of(first)
         assert seen.overlap(second) == seen.overlap(np.repeat(second[:20], 30, axis=0)) == 0
     assert (seen.overlap(first) > 0.9) == (kinds > 100)
+
+
+def test_a_method_of_the_model_is_refused_as_the_model_is(model):
+    rows, y = X[["a", "b"]][:400], Y[:400]
+    with pytest.raises(RiskcertError, match="model has seen"):
+        certify(model.predict_proba, rows, y)
+    with pytest.raises(RiskcertError, match="model has seen"):
+        certify(lambda batch: batch["a"] > 0, rows, y, against=model.predict)

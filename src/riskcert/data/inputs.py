@@ -4,6 +4,7 @@ import functools
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,21 @@ def as_features(X: Any) -> Any:
         shape = (count_rows(X), 0)
         raise RiskcertError(f"Found array with 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
     return X
+
+
+def check_same_order(*given: Any) -> None:
+    """Refuse pandas objects, also within a mapping, that hold the same rows in different orders.
+
+    Values are paired by position. Two columns that were each sorted by their own values would seem to agree, and
+    shuffled groups would seem independent.
+    """
+    columns = (column for one in given for column in (one.values() if isinstance(one, Mapping) else [one]))
+    for one, other in combinations([column.index for column in columns if hasattr(column, "iloc")], 2):
+        if len(one) == len(other) and not one.equals(other) and set(one) == set(other):
+            raise RiskcertError(
+                "Two pandas columns have the same index in different orders, and values are paired by position. To "
+                "pair them by the index, call sort_index() on each. If the positions are right, call to_numpy()."
+            )
 
 
 def as_targets(y: Any, X: Any, *, classification: bool | None) -> np.ndarray:

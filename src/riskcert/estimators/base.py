@@ -139,6 +139,7 @@ class CertifiedEstimator(ServedModel, ABC):
         """The plan with its recipe, the resolved estimator, and the data. Nothing is trained."""
         if unknown := sorted(sampling.keys() - {*KEYWORDS, "like"}):
             raise TypeError(f"fit() got an unexpected keyword argument {unknown[0]!r}")
+        inputs.check_same_order(X, y, subgroups, sampling, vars(side_data.as_old_model(against)))
         X = self._features(X)
         y = inputs.as_targets(y, X, classification=is_classifier(self))
         task = inputs.task_of(X, y, classification=is_classifier(self), labels=self._spare_labels())

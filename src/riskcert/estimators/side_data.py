@@ -66,8 +66,8 @@ def with_old_model(data: Observations, X: Any, against: Any, *, asks: bool = Tru
 
 def _old_predictions(old: OldModel, X: Any, data: Observations, asks: bool) -> np.ndarray:
     task, model, rows = data.task, old.model, X if old.rows is None else old.rows
+    check_untrained_on(model, rows)
     if hasattr(model, "certificate_"):
-        check_untrained_on(model, rows)
         model = model.predict
     if isinstance(model, Call) or callable(getattr(model, "predict", model)) or hasattr(model, "get_inputs"):
         try:
@@ -96,7 +96,11 @@ def _old_predictions(old: OldModel, X: Any, data: Observations, asks: bool) -> n
 
 
 def check_untrained_on(model: Any, rows: Any) -> None:
-    """For one of riskcert's own models. A finished one learnt nothing from its rows, unless they chose a threshold."""
+    """For one of riskcert's own models, or a method of one such as its `predict`. Any other model passes.
+
+    A finished model learnt nothing from its rows, unless they chose a threshold.
+    """
+    model = getattr(model, "__self__", model)
     record = getattr(getattr(model, "predictor_", None), "record", None)
     if record is None or record.kind == LEARNT or any(claim.decision for claim in model.certificate_.claims):
         check_unseen_by(model, rows)

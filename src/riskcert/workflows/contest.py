@@ -66,6 +66,7 @@ class Contest:
         **sampling: Any,
     ) -> None:
         classification = is_classifier(model)
+        inputs.check_same_order(X, y, subgroups, sampling)
         self.X = inputs.as_features(X)
         self.y = inputs.as_targets(y, self.X, classification=classification)
         self.subgroups = None if subgroups is None else _columns(subgroups, len(self.y))

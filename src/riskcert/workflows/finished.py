@@ -77,6 +77,10 @@ class Asked:
             raise RiskcertError(f"plan must be a Plan, such as Plan(requirements={{'error': 0.05}}), not {plan!r:.60}.")
         return plan.checked()
 
+    def check_same_order(self, *columns: Any) -> None:
+        old = vars(side_data.as_old_model(self.against))
+        inputs.check_same_order(*columns, self.subgroups, self.parameters, self.parameters.get("by"), old)
+
     def is_classification(self, y: np.ndarray, recorded: Recorded, *, from_file: bool = False) -> bool:
         """What the user says comes first, then what the model records, and then the kind of the targets."""
         check_choice("task", self.task, ("auto", CLASSIFICATION, REGRESSION))
@@ -217,6 +221,7 @@ def _total(first: float, second: float) -> float:
 def predictions_table(y: Any, predicted: Any, scores: Any, asked: Asked) -> Table:
     if predicted is None and scores is None:
         raise RiskcertError("There is nothing to certify. Pass predicted, scores or both.")
+    asked.check_same_order(y, predicted, scores)
     answers = Answers.of(scores) if predicted is None else Answers.of(predicted, scores)
     if not len(answers):
         raise RiskcertError("There are no predictions. Pass one for each row.")
@@ -273,9 +278,9 @@ def model_table(
     journal: str | os.PathLike[str] | None = None,
 ) -> Table:
     """`labels` are the task's, where `y` holds a surrogate's predictions and may lack some."""
+    asked.check_same_order(X, y)
     X = inputs.as_features(X)
-    if hasattr(call.model, "certificate_"):
-        side_data.check_untrained_on(call.model, X)
+    side_data.check_untrained_on(call.model, X)
     y = inputs.as_targets(y, X, classification=False if asked.task == REGRESSION else None)
     classification = asked.is_classification(y, call.recorded, from_file=call.from_file)
     y = inputs.as_targets(y, X, classification=classification)

@@ -91,6 +91,7 @@ def sweep(
     >>> found.model.grid_size
     2
     """
+    inputs.check_same_order(X, y)
     X = inputs.as_features(X)
     y = inputs.as_targets(y, X, classification=is_classifier(estimator))
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
-from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from riskcert.data.digest import digest_data
+from riskcert.data.inputs import check_same_order
 from riskcert.data.layout import Layout
 from riskcert.data.results import AGAINST, JUDGE, Outputs
 from riskcert.data.rows import is_pandas, is_polars
@@ -263,7 +263,7 @@ def _observed(
     if (against is None, judge is None) != ("gain" not in request.goal.names(), not request.goal.judged):
         raise RiskcertError("Give against and judge as they were given when the certificate was issued.")
     subgroups, given = _subgroups(by, subgroups), [rows] if request.of_function else list(rows.values())
-    _check_same_order([*given, against, judge, *subgroups.values(), *drawn.values()])
+    check_same_order(*given, against, judge, subgroups, drawn)
     side = {name: request.checked(own, name) for name, own in ((AGAINST, against), (JUDGE, judge)) if own is not None}
     if request.of_function:
         own = [value_functions.described(rows)]
@@ -276,17 +276,6 @@ def _observed(
     side |= {AGAINST: request.goal.at_their_best(side[AGAINST])} if AGAINST in side else {}
     found = intake(X, np.zeros(len(X)), subgroups=subgroups, **drawn)
     return replace(found, side={**found.side, **side})
-
-
-def _check_same_order(columns: Sequence[Any]) -> None:
-    """Two columns that were each sorted by their own values would seem to differ alike on every example."""
-    indexes = [column.index for column in columns if hasattr(column, "iloc")]
-    for one, other in combinations(indexes, 2):
-        if len(one) == len(other) and not one.equals(other) and set(one) == set(other):
-            raise RiskcertError(
-                "Two pandas columns have the same index in different orders, and values are paired by position. To "
-                "pair them by the index, call sort_index() on each. If the positions are right, call to_numpy()."
-            )
 
 
 def _digest(table: np.ndarray) -> str:

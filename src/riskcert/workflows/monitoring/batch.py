@@ -167,6 +167,7 @@ def _metrics_of_trained(model: Any) -> Sequence[Metric]:
 
 
 def _batch_of_rows(model: Any, soft: bool, X: Any, y: Any, against: Any = None, **columns: Any) -> Batch:
+    inputs.check_same_order(X, y, columns, columns.get("subgroups"), vars(side_data.as_old_model(against)))
     certificate, served = model.certificate_, model._served(X)
     if is_column := isinstance(model, Finished) and model.predictor_.record.kind == PREDICTIONS:
         # An older certificate does not record that its scores lay between 0 and 1, but its claims can show it.
