@@ -76,3 +76,15 @@ def test_copies_inside_one_group_are_one_unit_already():
     rows = np.repeat(np.arange(500), 3)
     assert distinct(REAL[rows], groups=rows) is None
     assert distinct(REAL[rows], groups=np.arange(1500) // 2) == 500
+
+
+def test_short_texts_are_no_categories():
+    words = np.array([f"w{number}" for number in range(300)], dtype=object)
+    phrases = words[:200] + " to " + words[100:]
+    assert distinct(phrases[np.r_[np.arange(200), RANDOM.integers(200, size=300)]], Y) == 200
+    assert distinct(np.repeat(words, 4), np.repeat(Y[:300], 4)) == 300
+    assert distinct(RANDOM.choice(words, 500), Y) is None
+
+
+def test_copies_may_differ_in_their_labels():
+    assert distinct(np.r_[REAL, REAL], np.r_[Y, 1 - Y]) == 500

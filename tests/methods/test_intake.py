@@ -44,6 +44,10 @@ SIGNS = {
     "pt": ([f"P{number:03d}" for number in SUBJECTS], "groups"),
     "sample_weight": (1 + 19 * (1 - Y), "weights"),
     "SamplingWeight": (1 + RANDOM.random(ROWS), "weights"),
+    "weight": (np.where(Y, 0.5, 10), "weights"),
+    "class_weight": (1 + 19 * (1 - Y), "weights"),
+    "group": (SUBJECTS, "groups"),
+    "case_no": (SUBJECTS, "groups"),
     "when": (DAYS, "time"),
     "logged": (DAYS.strftime("%Y-%m"), "time"),
     "month": (RANDOM.integers(1, 13, ROWS), "time"),
@@ -94,6 +98,8 @@ def test_ordinary_columns_raise_no_question_and_stay():
         "fnlwgt": RANDOM.integers(10_000, 900_000, ROWS), "weight": RANDOM.normal(70, 9, ROWS).round(),
         "student": NOISE, "household": RANDOM.poisson(2, ROWS), "category_id": SUBJECTS, "acid": SUBJECTS,
         "time": RANDOM.exponential(9, ROWS), "years_employed": SUBJECTS, "birth_date": RANDOM.permutation(DAYS),
+        "group": SUBJECTS % 8, "sample_rate": 8000 * (1 + NOISE), "w": SUBJECTS + 1,
+        "price": RANDOM.integers(20_000, size=ROWS),
         "review": [f"a text of its own, number {row}" for row in range(ROWS)],
     }  # fmt: skip
     data = observed(X.assign(**ordinary))
@@ -330,3 +336,24 @@ def test_pandas_columns_in_different_orders_are_not_paired_by_position(keyword):
         with pytest.raises(RiskcertError, match="same index in different orders"):
             route()
     assert certify_predictions(y[1::2], pd.Series(Y[1::2])).empirical_loss == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("Unnamed: 0", np.arange(ROWS) ** 2 * 1013),
+        ("ticket", np.random.default_rng(1).choice(5 * ROWS, ROWS, replace=False)),
+        ("ticket", np.arange(ROWS) + 9000 * np.sort(NOISE)),
+    ],
+)
+def test_an_identifier_with_numbers_left_out_is_no_feature(name, values):
+    assert observed(X.assign(**{name: values}), np.sort(NOISE)).task.layout.width == 3
+
+
+@pytest.mark.parametrize(("name", "values"), [("sample_weight", (20, 1)), ("sampling_rate", (0.05, 1))])
+def test_a_weight_is_no_feature_whichever_answer_is_given(name, values):
+    table = X.assign(**{name: np.take(values, NOISE)})
+    with pytest.raises(RiskcertError, match="looks like a sampling"):
+        observed(table, NOISE)
+    for answer in ({"prevalence": 0.05}, {"weights": np.take((2, 0.1), NOISE), "max_weight": 2}):
+        assert observed(table, NOISE, **answer).task.layout.width == 3

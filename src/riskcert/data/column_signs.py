@@ -31,13 +31,18 @@ def _set(words: str) -> frozenset[str]:
 _SUBJECTS = _set(
     "subject subj patient participant person individual user customer client account student pupil household family "
     "speaker writer author session device animal mouse rat donor volunteer respondent employee member visitor "
+    "case video recording "
     "question passage prompt document conversation dialogue problem"
 )
 _TEXTS = _set("question passage prompt document conversation dialogue problem subject")  # text that a model may read
 _SUBJECT_CODES = _set("pid uid mrn ptid usubjid subjid eid")
 _ID_ENDINGS = _set("id ids uuid guid identifier")
 _NUMBERINGS = _set("# no nr num number code name key hash")
-_ROW_NAMES = _set("index idx key serial rowid rownames rowname row record name fullname filename filepath path file")
+_ROW_NAMES = _set(
+    "index idx key serial rowid rownames rowname row record name fullname filename filepath path file "
+    "unnamed indexlevel"  # what pandas calls an index that it has written to a file
+)
+_GROUP_NAMES = _set("group groups groupid")
 _RECORDS = _set("order invoice ticket case claim policy loan transaction application serial record row sample")
 _REFERENCES = _set("ref reference")
 _CATEGORIES = _set(
@@ -45,9 +50,12 @@ _CATEGORIES = _set(
     "channel source currency color colour model brand genre department condition disposition method fold split"
 )
 _SAMPLING_WEIGHT = re.compile(
-    r"(.*)(sample|sampling|samp|survey|svy|design|case|row|instance|example|importance|probability|prob|downsample)"
-    r"(weights?|wgt|wt)|pweight|ipw|ipwweights?"
+    r"(.*)(sample|sampling|samp|survey|svy|design|case|row|instance|example|importance|probability|prob|downsample|"
+    r"propensity|class|stratum|strata)(weights?|wgt|wt)|pweight|ipt?w|ipt?wweights?"
 )
+_SAMPLING_RATE = re.compile(r"(.*)(sample|sampling|inclusion|selection|keep)(rate|prob|probability|frac|fraction)")
+_WEIGHT_NAMES = _set("weight weights wt wgt")
+_REPEATS_EXPECTED = 12  # independent draws that should repeat this often fail to once in 160,000 columns
 _DATE_WORDS = _set("date datetime timestamp")
 _CALENDAR_WORDS = _set("year month week quarter yearmonth yyyymm yyyymmdd")
 _ORDERED_TIME_WORDS = _set("time day period ts")
@@ -156,11 +164,18 @@ class ColumnSummary:
 
     @property
     def _counts_rows(self) -> bool:
-        """Whole numbers with hardly a repeat or a gap, in any order."""
-        if self.is_text or self.is_dated or len(self.counts) < 0.99 * len(self.values):
+        """Whole numbers that were handed out one by one, in any order, even if many rows were removed since.
+
+        Measurements that lay as close together would often be equal, just as people share birthdays.
+        """
+        if self.is_text or self.is_dated or len(self.counts) < max(2, 0.99 * len(self.values)):
             return False
-        rows = count_rows(self.table)
-        return bool(np.ptp(self.values) < 1.05 * rows) and self.distinct >= 0.99 * max(self.filled, FEWEST_ROWS)
+        if np.ptp(self.values) < 1.05 * count_rows(self.table):
+            return self.distinct >= 0.99 * max(self.filled, FEWEST_ROWS)
+        # The sample's gaps are wider than the table's, by as much as it is shorter.
+        gap = np.median(np.diff(np.unique(self.values))) * len(self.values) / self.filled
+        expected = self.filled / (3 * max(gap, 1))
+        return bool(expected >= _REPEATS_EXPECTED * (1 + 4 * (self.filled - self.distinct)))
 
     @property
     def _numbers_records(self) -> bool:
@@ -196,6 +211,8 @@ class ColumnSummary:
 
     @cached_property
     def has_repeated_subjects(self) -> bool:
+        if "".join(self.words) in _GROUP_NAMES:  # a few groups are the arms of a trial, or bands of age
+            return self.is_discrete and _MANY_VALUES <= self.distinct < 0.99 * self.filled
         if not (self.is_named_id or self.names_a_subject or self._holds_codes) or not self.is_discrete:
             return False
         if self.is_named_id:
@@ -208,10 +225,18 @@ class ColumnSummary:
     def is_sampling_weight(self) -> bool:
         whole = "".join(self.words)
         plainly = _SAMPLING_WEIGHT.fullmatch(whole)
-        if not (plainly or whole in ("weight", "weights")) or self.is_text or len(self.counts) < 2:
+        if not (plainly or whole in (*_WEIGHT_NAMES, "w") or self.is_sampling_rate) or self.is_text:
             return False
-        # A bare "weight" is mostly a mass. Rows that were kept at a few rates have few weights, and the least is 1.
-        return bool(self.values.min() > 0 if plainly else self.values.min() == 1 and len(self.counts) <= 5)
+        if len(self.counts) < 2 or self.values.min() <= 0:
+            return False
+        # A bare "weight" is mostly a mass, and "w" a width. Rows that were kept at a few rates have few weights.
+        return bool(plainly or self.is_sampling_rate or len(self.counts) <= (2 if whole == "w" else 5))
+
+    @cached_property
+    def is_sampling_rate(self) -> bool:
+        """Whether it holds the probability with which each row was kept, which is 1 / its weight."""
+        named = _SAMPLING_RATE.fullmatch("".join(self.words))
+        return bool(named and not self.is_text and len(self.values) and self.values.max() <= 1)
 
     @cached_property
     def is_time_of_collection(self) -> bool:

@@ -27,8 +27,9 @@ _CELLS_PER_SLICE = 1 << 17
 _SAMPLE_ROWS, _SAMPLE_CELLS = 5_000, 1 << 21
 _MOST_COLUMNS_JUDGED = 2_000
 _FEW_COLUMNS = 8
-_FEW_VALUES = 20
+_FEW_VALUES, _MANY_TEXTS = 20, 100
 _LONG_TEXT = 30  # characters; a category's name is shorter than a sentence
+_PHRASE = 2.5  # words; a category's name has fewer, on average
 _MOST_COLUMNS_VARIED = 100
 _ROOM_IF_INDEPENDENT, _ROOM_IF_RELATED = 3, 8  # how far each estimate of chance may fall short
 
@@ -180,9 +181,9 @@ def _chance_explains(
         return False
     if whole.possible_rows <= len(rows):
         return True
-    for own in members:
+    for own in members + [np.arange(len(rows))] * (len(members) > 1):  # copies may differ in their labels
         if pairs := _equal_pairs(hashes[own]):
-            table = whole if len(own) < _FEW_VALUES or len(members) == 1 else _Table.of(X, columns, rows[own])
+            table = whole if len(own) < _FEW_VALUES or len(own) == len(rows) else _Table.of(X, columns, rows[own])
             expected = table.chance_of_a_pair() * len(own) * (len(own) - 1) / 2
             if pairs > expected + 3 * math.sqrt(expected):
                 return False
@@ -213,6 +214,7 @@ class _Table:
     levels: list[int]
     fine: list[bool]
     distinct: np.ndarray  # the places of the different rows
+    has_text: bool  # whether a column has many texts, such as words or addresses, of which there are always more
 
     @classmethod
     def of(cls, X: Any, columns: Sequence[int] | None, rows: np.ndarray | range) -> "_Table":
@@ -225,12 +227,13 @@ class _Table:
         levels = list(map(count_distinct, cells))
         varied = sorted((at for at, count in enumerate(levels) if count > 1), key=lambda at: -levels[at])
         fine, distinct = [_is_fine(values[at]) for at in varied], np.unique(hashes, return_index=True)[1]
-        return cls([cells[at] for at in varied], [levels[at] for at in varied], fine, distinct)
+        has_text = any(values[at].dtype.kind == "O" and levels[at] > _MANY_TEXTS for at in varied)
+        return cls([cells[at] for at in varied], [levels[at] for at in varied], fine, distinct, has_text)
 
     @property
     def is_roomy(self) -> bool:
         """Whether many possible rows are absent. A designed experiment has them all, and equally often."""
-        return len(self.cells) >= 3 and math.prod(self.levels) >= 2 * len(self.distinct)
+        return self.has_text or (len(self.cells) >= 3 and math.prod(self.levels) >= 2 * len(self.distinct))
 
     @cached_property
     def _informative(self) -> list[int]:
@@ -278,7 +281,8 @@ def _is_fine(values: np.ndarray) -> bool:
     """Whether a column could take far more values than it does: measurements to many digits, or free text."""
     if values.dtype.kind == "O":
         texts = {cell if isinstance(cell, str) else _spelt(cell) for cell in values}
-        return len(texts) > _FEW_VALUES and sum(map(len, texts)) > _LONG_TEXT * len(texts)
+        letters, words = sum(map(len, texts)), sum(len(text.split()) for text in texts)
+        return len(texts) > _FEW_VALUES and (letters > _LONG_TEXT * len(texts) or words > _PHRASE * len(texts))
     distinct = np.unique(values[np.isfinite(values)])
     gaps = np.diff(distinct)
     return bool(len(distinct) > _FEW_VALUES and np.median(gaps) > 5 * gaps.min())

@@ -163,6 +163,8 @@ def observe(
     answered_by_name = {at for at, name in enumerate(_names(X)) if any(_is_name(one, name) for one in given.values())}
     hidden = answered_by_name | _holding(X, {}, {key: columns[key] for key in ("weights", "time")}) if trains else set()
     hidden |= {one.position for one in own if trains and one.position in answered and one.is_named_id}
+    # A weight follows the label, and new rows have none. That is so whether or not the user's account names it.
+    hidden |= {one.position for one in own if trains and sampling.is_weighted and one.is_sampling_weight}
     identifiers = _identifiers(own, hidden) if trains else []
     while True:
         unseen = hidden | {one.position for one in identifiers}

@@ -64,9 +64,12 @@ def _about_subjects(column: ColumnSummary) -> str:
 
 
 def _about_weights(column: ColumnSummary) -> str:
+    kind, answer = "weight", _answer(column, "--weight", "weights", " --max-weight W", ", max_weight=W")
+    if column.is_sampling_rate:
+        kind, answer = "rate", "a new column of 1 / that rate as --weight COL --max-weight W (weights=, max_weight=W)"
     return (
-        f"Column {column.name!r} looks like a sampling weight. If rows were kept at unequal rates, give "
-        f"{_answer(column, '--weight', 'weights', ' --max-weight W', ', max_weight=W')}, where W is the largest weight "
+        f"Column {column.name!r} looks like a sampling {kind}. If rows were kept at unequal rates, give "
+        f"{answer}, where W is the largest weight "
         "that any row could have had. If only the two classes were kept at different rates, the positive class's share "
         "of the population gives a tighter bound: --prevalence P (prevalence=P)."
     )
