@@ -276,7 +276,7 @@ def test_certifying_predictions_imports_no_slow_library(tmp_path):
     code = (
         "import sys; from riskcert.cli.main import main;"
         "assert not main('certify rows.csv --target y --predictions predicted --out rows.riskcert'.split());"
-        "slow = {'sklearn', 'scipy.stats', 'scipy.sparse', 'jsonschema', 'matplotlib', 'pandas'};"
+        "slow = {'sklearn', 'scipy.special', 'scipy.sparse', 'jsonschema', 'matplotlib', 'pandas'};"
         "sys.exit(sorted(slow & set(sys.modules)) or 0)"
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=False)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import bdtrc, betaincinv
+import scipy  # it loads scipy.special, which is slow to import, only when that is used
 
 from riskcert.data.layout import Layout
 from riskcert.data.row_hashes import row_hashes
@@ -62,14 +62,17 @@ class SeenRows:
             return 0.0
         bits = np.unpackbits(self.bits)
         matches, filled = int(bits[hashes % np.uint64(len(bits))].sum()), float(bits.mean())
-        if bdtrc(matches - 1, len(hashes), filled + (1 - filled) * self._most_equal_by_nature()) > _FALSE_ALARM:
+        if (
+            scipy.special.bdtrc(matches - 1, len(hashes), filled + (1 - filled) * self._most_equal_by_nature())
+            > _FALSE_ALARM
+        ):
             return 0.0
         return (matches / len(hashes) - filled) / (1 - filled)
 
     def _most_equal_by_nature(self) -> float:
         # Equal rows come at least in pairs, so the file is worth half as many independent trials.
         equal, unequal = self.repeated / 2, (len(self.bits) // _BYTES_PER_ROW - self.repeated) / 2
-        return float(betaincinv(_DRIFT * equal + 1, unequal, 1 - _LOW_ESTIMATE)) if unequal else 1.0
+        return float(scipy.special.betaincinv(_DRIFT * equal + 1, unequal, 1 - _LOW_ESTIMATE)) if unequal else 1.0
 
 
 def check_unseen_by(model: Any, X: Any) -> None:

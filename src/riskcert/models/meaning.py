@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logsumexp, softmax
+import scipy  # it loads scipy.special, which is slow to import, only when that is used
 
 from riskcert.data.coded import recoded
 from riskcert.data.labels import label_key, positions_among
@@ -97,19 +97,19 @@ class Meaning:
         if self.score_kind == "probabilities":
             return placed(np.column_stack([1 - own, own]) if own.ndim == 1 else own, 0.0), None
         if own.ndim == 1:
-            return placed(np.column_stack([1 - expit(own), expit(own)]), 0.0), placed(
+            return placed(np.column_stack([1 - scipy.special.expit(own), scipy.special.expit(own)]), 0.0), placed(
                 np.column_stack([-own, own]), -_HUGE
             )
-        return placed(softmax(own, axis=1), 0.0), placed(_log_odds(own), -_HUGE)
+        return placed(scipy.special.softmax(own, axis=1), 0.0), placed(_log_odds(own), -_HUGE)
 
 
 def _log_odds(logits: np.ndarray) -> np.ndarray:
     """Each class against all others. Only a row's likeliest class can have a probability too near 1 to subtract."""
     rows, best = np.arange(len(logits)), logits.argmax(axis=1)
-    log_shares, others = logits - logsumexp(logits, axis=1, keepdims=True), logits.copy()
+    log_shares, others = logits - scipy.special.logsumexp(logits, axis=1, keepdims=True), logits.copy()
     log_shares[rows, best] = others[rows, best] = -np.inf
     odds = log_shares - np.log1p(-np.exp(log_shares))
-    odds[rows, best] = logits[rows, best] - logsumexp(others, axis=1)
+    odds[rows, best] = logits[rows, best] - scipy.special.logsumexp(others, axis=1)
     return odds
 
 

@@ -3,13 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
 
 from riskcert.data.results import Outputs
 from riskcert.errors import RiskcertError
 
 # The probabilities that a threshold or a least confidence is chosen among. They are part of the archive format.
-_TAIL = np.array([float(f"{value:.2g}") for value in expit(np.arange(-14, -4.6, 0.25))])
+_TAIL = np.array([float(f"{value:.2g}") for value in 1 / (1 + np.exp(-np.arange(-14, -4.6, 0.25)))])
 CANDIDATES = np.unique(np.round(np.concatenate([_TAIL, np.arange(401) / 400, 1 - _TAIL]), 12))
 UNLIMITED = (-np.inf, np.inf)
 

@@ -14,7 +14,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
 from riskcert.data.results import Results
 from riskcert.errors import RiskcertError, TargetNotMetError
@@ -41,6 +40,8 @@ class ScoreKind:
     exact: bool = True  # a row's outputs are the same to the bit in any batch
 
     def candidates(self, probabilities: np.ndarray) -> np.ndarray:
+        from scipy.special import logit  # slow to import, and most certificates do not need it
+
         return probabilities if self.probabilistic else logit(probabilities[(probabilities > 0) & (probabilities < 1)])
 
     def noise(self, score: float) -> float:
