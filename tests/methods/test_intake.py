@@ -357,3 +357,15 @@ def test_a_weight_is_no_feature_whichever_answer_is_given(name, values):
         observed(table, NOISE)
     for answer in ({"prevalence": 0.05}, {"weights": np.take((2, 0.1), NOISE), "max_weight": 2}):
         assert observed(table, NOISE, **answer).task.layout.width == 3
+
+
+def test_a_month_that_comes_round_again_is_no_time():
+    months = np.arange(ROWS) % 36
+    table = X.assign(year=2024 + months // 12, month=1 + months % 12)
+    with pytest.raises(RiskcertError, match="--time year") as asked:
+        observed(table)
+    assert "--time month" not in str(asked.value)
+    with pytest.raises(RiskcertError, match="come round again"):
+        observed(table, time="month")
+    assert observed(table, time="year").sampling.since == 2026
+    assert observed(table, time=months).sampling.since == 28

@@ -116,7 +116,7 @@ def observe_again_arguments(dataset: "Dataset") -> dict[str, Any]:
     labels = [entry["name"] for entry in columns if entry.get("labels")]
     if others is not None:
         names = list(dict.fromkeys([*(entry["name"] for entry in columns), *others.columns]))
-        known = [find_column(names, name, "The column") for name in recorded.values()]
+        known = [find_column(names, name, "The name") for name in recorded.values()]
         others = others.drop([*known, *labels], strict=False)
     return {"groups": dataset.groups, "other_columns": others, **keywords}
 

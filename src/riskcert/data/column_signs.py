@@ -239,15 +239,26 @@ class ColumnSummary:
         return bool(named and not self.is_text and len(self.values) and self.values.max() <= 1)
 
     @cached_property
+    def _period(self) -> str:
+        """Its name, without words such as "order" or "visit"."""
+        return "".join(word for word in self.words if word not in _EVENT_WORDS)
+
+    @property
+    def holds_years(self) -> bool:
+        """Whether it is named as a year, and holds several."""
+        if self._period != "year" or self.is_text or len(self.counts) < 2:
+            return False
+        return bool(self.values.min() >= 1900 and self.values.max() < 2100)
+
+    @cached_property
     def is_time_of_collection(self) -> bool:
         words = set(self.words)
         if words & _OTHER_DATES or not (self.is_dated or self.words) or len(self.counts) < 3:
             return False
         if self._holds_dates or "timestamp" in words or (words & _DATE_WORDS and not self.is_text):
             return True
-        named = "".join(word for word in self.words if word not in _EVENT_WORDS)
-        if named == "year":
-            return not self.is_text and self.values.min() >= 1900 and self.values.max() < 2100
+        if (named := self._period) == "year":
+            return self.holds_years
         if named in _CALENDAR_WORDS:
             return not self.is_text or named == "month"
         if named not in _ORDERED_TIME_WORDS or self.is_text:

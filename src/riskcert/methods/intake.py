@@ -26,7 +26,7 @@ from riskcert.data.spill import SpilledRows
 from riskcert.data.subgroups import indices_among, subgroup_column, subgroups_of
 from riskcert.data.task import Task
 from riskcert.errors import RiskcertError
-from riskcert.methods.questions import ask
+from riskcert.methods.questions import ask, check_time_has_year
 from riskcert.methods.sample import Sample
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.ranges import finite
@@ -295,7 +295,10 @@ def _ask(
     beside = summaries(_with_index(X, others), own[0].rows if own else None)
     answered, settled = (_holding(some[0].table, given, columns) if some else set() for some in (own, beside))
     used = [one for one in own if one.position not in answered and one.name not in _names(others)]
-    ask([*used, *(one for one in beside if one.position not in settled)], data.sampling, data.groups)
+    unexplained = [*used, *(one for one in beside if one.position not in settled)]
+    if TIME in data.side:
+        check_time_has_year(unexplained, data.side[TIME])
+    ask(unexplained, data.sampling, data.groups)
 
 
 def _encoded(

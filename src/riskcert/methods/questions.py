@@ -11,6 +11,7 @@ from riskcert.errors import RiskcertError
 from riskcert.protocol.sampling import Sampling
 
 _MOST_OF_A_KIND = 3
+_WEEKS = 53
 _MOST_COLUMNS_MEASURED = 200
 
 
@@ -25,6 +26,8 @@ def ask(columns: Sequence[ColumnSummary], sampling: Sampling, groups: np.ndarray
     subjects.sort(key=lambda one: not one.names_a_subject)
     weights = [] if sampling.is_weighted else [one for one in columns if one.is_sampling_weight]
     times = [] if sampling.since is not None else [one for one in columns if one.is_time_of_collection]
+    if any(one.holds_years for one in times):  # a month or a week alone would then be no answer
+        times = [one for one in times if one.is_text or one.is_dated or one.values.max() > _WEEKS]
     questions = [
         word(one)
         for word, found in ((_about_subjects, subjects), (_about_weights, weights), (_about_time, times))
@@ -41,6 +44,20 @@ def ask(columns: Sequence[ColumnSummary], sampling: Sampling, groups: np.ndarray
                 ]
             )
         )
+
+
+def check_time_has_year(columns: Sequence[ColumnSummary], times: np.ndarray) -> None:
+    """A month or a week that comes round in several years would put old rows among the latest ones."""
+    if times.min() < 0 or times.max() > _WEEKS:
+        return
+    for column in (one for one in columns if one.holds_years):
+        own = (times if column.rows is None else times[column.rows]).astype(np.int64)
+        if count_distinct(joined_hashes(column.hashes, own)) > 1.5 * count_distinct(own):
+            raise RiskcertError(
+                f"The times come round again in each year of column {column.name!r}, so they do not put the rows in "
+                f"order. Give {_answer(column, '--time', 'time')}, or a column that has both, such as 2026-07. If "
+                "that year is not when the rows were collected, add --independent (independent=True)."
+            )
 
 
 def _spans_groups(column: ColumnSummary, groups: np.ndarray) -> bool:

@@ -98,7 +98,7 @@ def table_as_arrays(table: RawTable, reading: Reading, options: ReadOptions, *, 
     columns = {column.name: column for column in table.columns}
     side = {
         asked: read_labels(
-            reader, columns[find_column(table.names, asked, "The column")], None, {}, renamed=False
+            reader, columns[find_column(table.names, asked, "The name")], None, {}, renamed=False
         ).array()
         for asked in options.side
     }

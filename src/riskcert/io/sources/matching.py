@@ -44,7 +44,7 @@ def _side_column(table: RawTable, reading: Reading, found: dict[str, pl.Series],
         if name not in found:
             raise RiskcertError(f"It lacks the column {shown(name)}, which a claim needs. Add or rename it.")
         return entries[name], found[name]
-    return {}, table.columns[table.names.index(find_column(table.names, asked, "The column"))]
+    return {}, table.columns[table.names.index(find_column(table.names, asked, "The name"))]
 
 
 def _by_name(table: RawTable, recorded: list[dict[str, Any]], roles: tuple[str, ...]) -> dict[str, pl.Series]:

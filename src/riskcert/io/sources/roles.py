@@ -43,7 +43,7 @@ def choose_roles(table: RawTable, options: ReadOptions, *, labelled: bool = True
         if column.name not in roles and column.name not in options.number and _is_saved_index(column, table):
             roles[column.name] = "dropped"
             table.notes.append(f"Left out {shown(column.name)}, an unnamed column that only numbers the rows.")
-    roles = {find_column(names, name, "The column"): "dropped" for name in options.not_features} | roles
+    roles = {find_column(names, name, "The name"): "dropped" for name in options.not_features} | roles
     free = [name for name in names if name not in roles]
     if labelled and options.target is None and free:
         roles[default_target(free, table.notes)] = "target"

@@ -50,7 +50,7 @@ def table_dataset(table: RawTable, options: ReadOptions) -> Dataset:
         table.notes.append(f"There are no values in {listed(empty)}.")
     side = {}
     for asked in options.side:
-        entry = entries[name := find_column(names, asked, "The column")]
+        entry = entries[name := find_column(names, asked, "The name")]
         kind = kinds.get(name) or _kind_of_labels(entry, entries.values())
         side[asked] = read_labels(reader, columns[name], kind, {}, renamed=name in with_labels)
         if entry["role"] == "dropped":
