@@ -28,6 +28,7 @@ from riskcert import (
     RiskcertWarning,
     TableEncoder,
     certify,
+    certify_predictions,
     fit_on_all_rows,
     load,
     save,
@@ -213,3 +214,20 @@ def test_an_older_archive_of_a_finished_model_is_exported_without_its_rows(name,
     model = {"skops": "--model models/pipeline.skops", "surrogate": "--model models/pipeline.onnx"}.get(name, "")
     for line in (f"e.riskcert {record['verify']}", f"c.riskcert {record['verify']} {model}"):
         assert run(f"verify {line}", capsys)[0] == 0
+
+
+@pytest.mark.parametrize("labels", [NOTES, SALARY.astype(int)], ids=["answers", "amounts"])
+def test_labels_that_are_each_one_rows_own_are_data(labels):
+    certificate = certify_predictions(labels, labels)
+    with pytest.warns(RiskcertWarning, match="labels of single rows"):
+        save(certificate, "c.riskcert")
+    assert mode("c.riskcert") == PRIVATE
+    with pytest.raises(RiskcertError, match="certify_values"):
+        save("c.riskcert", "public.riskcert", certificate_only=True)
+    save(certify_predictions(np.arange(ROWS), np.arange(ROWS)), "numbers.riskcert", certificate_only=True)
+
+
+def test_ordered_levels_that_are_each_one_rows_own_are_data():
+    table = TABLE.assign(note=pd.Categorical(NOTES, ordered=True))
+    with pytest.raises(RiskcertError, match="column 'note'"):
+        save(certify(lambda rows: rows["salary"] > 55_000, table, Y), "c.riskcert", certificate_only=True)

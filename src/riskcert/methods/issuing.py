@@ -123,7 +123,7 @@ def issue(
         fingerprint = Fingerprint.of(outcome.predictor, runtime, kept)
         _check_restores(runtime, kept, outcome, fingerprint)
     shipped = Shipped.of(method, outcome.predictor, outcome.claims, kept, fingerprint)
-    shipped = replace(shipped, seen=SeenRows.of(data.X))
+    shipped = replace(shipped, seen=SeenRows.of(data.X, copied=data.copies is not None))
     texts = text_columns_of(data.X, data.task.layout, (plan.reading or {}).get("missing") or ())
     certificate = certificate_of(
         plan, data, sample, procedure.delta, outcome.claims, procedure.assumptions(sample), shipped.loss,

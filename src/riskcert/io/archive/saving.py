@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data.column_signs import FEWEST_ROWS
 from riskcert.data.columns import plain_column
 from riskcert.data.task import Task
 from riskcert.errors import RevealsRowsWarning, RiskcertError
@@ -21,6 +22,8 @@ from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.learner import Revealing
 
 _SHORTEST_TEXT, _TEXTS_SOUGHT = 4, 256  # a shorter text turns up among the bytes by chance
+_CLASS_NUMBERS = 1_000  # a smaller whole number tells nothing of its row
+_OWN_LABELS = "the labels of single rows"
 
 
 def save(model: Any, path: str | os.PathLike[str], *, rows: bool | None = None, certificate_only: bool = False) -> None:
@@ -44,7 +47,7 @@ def save(model: Any, path: str | os.PathLike[str], *, rows: bool | None = None, 
     ------
     RiskcertError
         If the file cannot be written, `rows` is False for a model that is rebuilt from them, or `rows` is True for one
-        that was loaded without them.
+        that was loaded without them. With `certificate_only`, if most rows have a label or subgroup of their own.
 
     Examples
     --------
@@ -71,6 +74,31 @@ def warn_if_revealing(reveals: tuple[str, ...], path: str | os.PathLike[str]) ->
 def archive_of(model: Any, *, rows: bool | None = None, certificate_only: bool = False) -> Archive:
     if rows and certificate_only:
         raise RiskcertError("A file with the certificate only holds no rows. Ask for one or the other.")
+    archive = _archive_of(model, rows, certificate_only)
+    if not (listed := _listed_rows(archive.certificate)):
+        return archive
+    if certificate_only:
+        raise RiskcertError(
+            f"The certificate itself lists {' and '.join(listed)}, so no form of it can be given to anyone. Certify "
+            "whether each answer is right with certify_values (--value), or amounts with task='regression' (--task)."
+            if _OWN_LABELS in listed
+            else f"The certificate itself lists {' and '.join(listed)}. Certify again without that column."
+        )
+    return replace(archive, reveals=tuple(dict.fromkeys([*archive.reveals, *listed])))
+
+
+def _listed_rows(certificate: Certificate) -> list[str]:
+    """A task lists its labels, subgroups and ordered levels. Where most rows have one of their own, that is data."""
+    task, half = certificate.task, max(certificate.rows, FEWEST_ROWS) / 2
+    counts = certificate.overview.get("class_counts") or [1] * len(task.classes or ())
+    most = max(_CLASS_NUMBERS, len(counts))
+    numbered = all(not isinstance(label, str) and 0 <= label <= most for label in task.classes or ())
+    lists = [*task.subgroups, *((column.name, column.levels or ()) for column in task.layout.columns)]
+    found = [f"single rows' values of the column {name!r}" for name, values in lists if len(values) > half]
+    return found + [_OWN_LABELS] * (list(counts).count(1) > half and not numbered)
+
+
+def _archive_of(model: Any, rows: bool | None, certificate_only: bool) -> Archive:
     if isinstance(model, Certificate):
         return Archive(model) if model.is_about_values and not certificate_only else Archive(model).certificate_only()
     if isinstance(model, str | os.PathLike):
