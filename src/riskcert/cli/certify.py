@@ -4,16 +4,9 @@ import argparse
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from riskcert.cli import values
+from riskcert.cli import flags, values
 from riskcert.cli.claims import CLAIM_FLAGS, LOSS_FLAGS, claim_parameters, spelt_as
-from riskcert.cli.flags import (
-    ALLOW_PICKLE,
-    SCHEDULER,
-    Purpose,
-    add_flags,
-    flag,
-    under,
-)
+from riskcert.cli.flags import Purpose, add_flags, flag, under
 from riskcert.cli.gate import RESULT_FLAGS, check_requirement
 from riskcert.cli.reading import FIRST_READING_FLAGS, read_options
 from riskcert.errors import RiskcertError
@@ -54,8 +47,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         *CLAIM_FLAGS,
         *RESULT_FLAGS,
         *under(Purpose.OUTPUT, flag("--keep-rows", "has no effect, since a finished model's archive never holds rows")),
-        ALLOW_PICKLE,
-        SCHEDULER,
+        flags.ALLOW_PICKLE,
+        flags.SCHEDULER,
         first=("--target", "--model", "--predictions", "--value", "--group", "--delta", "--require"),
     )
 

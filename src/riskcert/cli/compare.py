@@ -2,15 +2,8 @@
 
 import argparse
 
-from riskcert.cli.flags import (
-    JSON,
-    TEST,
-    TRAINING_DATA,
-    Purpose,
-    add_flags,
-    flag,
-    under,
-)
+from riskcert.cli import flags
+from riskcert.cli.flags import Purpose, add_flags, flag, under
 from riskcert.cli.output import note, print_json, say
 from riskcert.cli.reading import FIRST_READING_FLAGS
 from riskcert.cli.recipe import RECIPE_FLAGS, estimator_for, request_for
@@ -19,9 +12,9 @@ from riskcert.cli.recipe import RECIPE_FLAGS, estimator_for, request_for
 def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(
         parser,
-        TRAINING_DATA,
+        flags.TRAINING_DATA,
         flag("--out/--plot FILE", "draw each bound against its test loss, as .svg, .png or .pdf"),
-        TEST,
+        flags.TEST,
         *under(
             Purpose.TESTING,
             flag(
@@ -34,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
                 "--skip ENTRY...", "entries to leave out: hindsight, final, no-prior, gibbs or uncertified", default=[]
             ),
         ),
-        JSON,
+        flags.JSON,
         *FIRST_READING_FLAGS,
         *RECIPE_FLAGS,
         first=("--target", "--drop", "--test"),

@@ -186,6 +186,15 @@ def certified_rows(path: str, certificate: Certificate, options: ReadOptions) ->
     return with_cells_as_fitted(dataset, path, texts, options, labelled=True)
 
 
+def given_model(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The file of `--model`, as the user code that an archive is opened with."""
+    if not arguments.model:
+        return {}
+    from riskcert.io.model_files import open_model_file
+
+    return {"estimator": open_model_file(arguments.model, allow_pickle=arguments.allow_pickle)}
+
+
 def check_output(path: str | None, *inputs: str | None, flag: str = "--out") -> None:
     """Refuse, before any work, an output that cannot be written or that would replace an input."""
     if path is None:

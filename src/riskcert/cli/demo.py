@@ -4,10 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from riskcert.cli.flags import (
-    add_flags,
-    flag,
-)
+from riskcert.cli.flags import add_flags, flag
 from riskcert.cli.output import say
 
 

@@ -2,22 +2,18 @@
 
 import argparse
 
-from riskcert.cli.flags import (
-    ARCHIVE,
-    NO_LIMITS,
-    add_flags,
-    flag,
-)
+from riskcert.cli import flags
+from riskcert.cli.flags import add_flags, flag
 from riskcert.cli.output import say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(
         parser,
-        ARCHIVE,
+        flags.ARCHIVE,
         flag("--out FILE", "the new archive, which can be verified like the original", required=True),
         flag("--certificate-only", "leave out the model too, for a file that anyone may see"),
-        NO_LIMITS,
+        flags.NO_LIMITS,
     )
 
 

@@ -4,18 +4,9 @@ import argparse
 import contextlib
 from typing import TYPE_CHECKING, Any
 
+from riskcert.cli import flags
 from riskcert.cli.claims import CLAIM_FLAGS
-from riskcert.cli.flags import (
-    KEEP_ROWS,
-    OUT_OF_CORE,
-    SCHEDULER,
-    TEST,
-    TRAINING_DATA,
-    Purpose,
-    add_flags,
-    flag,
-    under,
-)
+from riskcert.cli.flags import Purpose, add_flags, flag, under
 from riskcert.cli.gate import RESULT_FLAGS
 from riskcert.cli.reading import FIRST_READING_FLAGS
 from riskcert.cli.recipe import RECIPE_FLAGS, estimator_for, request_for
@@ -28,7 +19,7 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(
         parser,
-        TRAINING_DATA,
+        flags.TRAINING_DATA,
         flag("--out FILE", "where to save the model and its certificate"),
         *FIRST_READING_FLAGS,
         *RECIPE_FLAGS,
@@ -46,14 +37,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
             Purpose.TRAINING,
             flag("--unlabelled DATA", "train on every row, and certify by these other rows, which need no labels"),
         ),
-        TEST,
+        flags.TEST,
         *under(Purpose.TESTING, flag("--holdout", "also train on an 80/20 split, and show its bound for comparison")),
         *under(
             Purpose.RUNNING, flag("--journal FILE", "record each step in this file, and resume from it if it exists")
         ),
-        KEEP_ROWS,
-        OUT_OF_CORE,
-        SCHEDULER,
+        flags.KEEP_ROWS,
+        flags.OUT_OF_CORE,
+        flags.SCHEDULER,
         first=("--target", "--drop", "--group", "--delta", "--require"),
     )
 

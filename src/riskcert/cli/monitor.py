@@ -5,19 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from riskcert.cli.flags import (
-    AGAINST_AGAIN,
-    ALLOW_PICKLE,
-    ARCHIVE,
-    JSON,
-    MODEL_AGAIN,
-    NO_LIMITS,
-    SCHEDULER,
-    Purpose,
-    add_flags,
-    flag,
-    under,
-)
+from riskcert.cli import flags
+from riskcert.cli.flags import Purpose, add_flags, flag, under
 from riskcert.cli.output import note, print_json, say
 from riskcert.cli.reading import READING_FLAGS, read_options
 from riskcert.errors import RiskcertError
@@ -29,7 +18,7 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(
         parser,
-        ARCHIVE,
+        flags.ARCHIVE,
         flag("batches BATCH", "files of new labelled rows, oldest first; with none, the state is shown", nargs="*"),
         flag("--state FILE", "keep the record in this file, so that evidence adds up over runs"),
         flag("--alpha A", "the chance of ever raising a false alarm (default: the state's, or 0.01)", type=float),
@@ -38,12 +27,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
             Purpose.SAMPLING,
             flag("--independent", "a batch's rows are independent draws as they stand, so count copies too"),
         ),
-        MODEL_AGAIN,
-        AGAINST_AGAIN,
-        JSON,
-        ALLOW_PICKLE,
-        SCHEDULER,
-        NO_LIMITS,
+        flags.MODEL_AGAIN,
+        flags.AGAINST_AGAIN,
+        flags.JSON,
+        flags.ALLOW_PICKLE,
+        flags.SCHEDULER,
+        flags.NO_LIMITS,
         *READING_FLAGS,
     )
 
@@ -79,18 +68,15 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _model(arguments: argparse.Namespace) -> Any:
+    from riskcert.cli.data import given_model
     from riskcert.io.archive import read_archive
     from riskcert.io.archive.loading import restored
 
-    archive, code = read_archive(arguments.file), {}
+    archive = read_archive(arguments.file)
     if archive.certificate.is_about_values:
         archive.check_unaltered()
         return archive.certificate
-    if arguments.model:
-        from riskcert.io.model_files import open_model_file
-
-        code["estimator"] = open_model_file(arguments.model, allow_pickle=arguments.allow_pickle)
-    return restored(archive, limits=not arguments.no_limits, code=code)
+    return restored(archive, limits=not arguments.no_limits, code=given_model(arguments))
 
 
 def _count(watch: "Monitor", paths: list[str], arguments: argparse.Namespace) -> None:

@@ -7,11 +7,8 @@ import tomllib
 from pathlib import Path
 from typing import Any, NoReturn
 
-from riskcert.cli.flags import (
-    JSON,
-    add_flags,
-    flag,
-)
+from riskcert.cli import flags
+from riskcert.cli.flags import add_flags, flag
 from riskcert.cli.output import print_json, say
 from riskcert.cli.values import OWN_FLAGS
 from riskcert.errors import RiskcertError
@@ -30,7 +27,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_flags(parser, flag("file PLAN", 'a TOML file with a line for each flag, such as claim = ["recall"]'), JSON)
+    add_flags(
+        parser, flag("file PLAN", 'a TOML file with a line for each flag, such as claim = ["recall"]'), flags.JSON
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -8,17 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from riskcert.cli.flags import (
-    ALLOW_PICKLE,
-    ARCHIVE,
-    MODEL_AGAIN,
-    NO_LIMITS,
-    SCHEDULER,
-    Purpose,
-    add_flags,
-    flag,
-    under,
-)
+from riskcert.cli import flags
+from riskcert.cli.flags import Purpose, add_flags, flag, under
 from riskcert.cli.output import note, print_data
 from riskcert.cli.reading import READING_FLAGS, read_options
 from riskcert.errors import RiskcertError
@@ -27,7 +18,7 @@ from riskcert.errors import RiskcertError
 def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(
         parser,
-        ARCHIVE,
+        flags.ARCHIVE,
         flag("data DATA", "the rows to predict, whose columns are matched by name"),
         flag("--out CSV", "write the predictions to this file (default: standard output)"),
         flag("--probabilities", "add a column with the probability of each class"),
@@ -35,27 +26,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
             Purpose.OUTPUT,
             flag("--no-escape", "write a label such as =A1 without the apostrophe that stops spreadsheets running it"),
         ),
-        MODEL_AGAIN,
-        ALLOW_PICKLE,
-        SCHEDULER,
-        NO_LIMITS,
+        flags.MODEL_AGAIN,
+        flags.ALLOW_PICKLE,
+        flags.SCHEDULER,
+        flags.NO_LIMITS,
         *READING_FLAGS,
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from riskcert.cli.data import check_output
+    from riskcert.cli.data import check_output, given_model
     from riskcert.data.passes import mapped
     from riskcert.io.archive import load
     from riskcert.io.atomic import replacing
-    from riskcert.io.model_files import open_model_file
     from riskcert.io.sources.read import large_table_pieces
 
     check_output(arguments.out, arguments.file, arguments.data)
-    code = (
-        {"estimator": open_model_file(arguments.model, allow_pickle=arguments.allow_pickle)} if arguments.model else {}
-    )
-    model = load(arguments.file, limits=not arguments.no_limits, **code)
+    model = load(arguments.file, limits=not arguments.no_limits, **given_model(arguments))
     if arguments.probabilities and not hasattr(model, "predict_proba"):
         raise RiskcertError("This model gives no probabilities. Leave out --probabilities.")
     pieces = large_table_pieces(arguments.data, read_options(arguments)) or [arguments.data]

@@ -2,15 +2,10 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from riskcert.cli.flags import (
-    ARCHIVE,
-    Purpose,
-    add_flags,
-    flag,
-    under,
-)
+from riskcert.cli import flags
+from riskcert.cli.flags import Purpose, add_flags, flag, under
 from riskcert.cli.output import note, print_data
 from riskcert.cli.reading import READING_FLAGS, read_options
 from riskcert.errors import RiskcertError, malformed
@@ -24,7 +19,7 @@ _RULE_MODELS = ("riskcert.SetCoveringMachine", "riskcert.CompressedTreeClassifie
 def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(
         parser,
-        ARCHIVE,
+        flags.ARCHIVE,
         flag("--out FILE", "the file to write; without it, Markdown goes to standard output"),
         flag(
             "--format", "a web page, or a section for a model card (the default for .md)", choices=["html", "markdown"]
@@ -101,5 +96,9 @@ def _holdout(certificate: "Certificate", arguments: argparse.Namespace) -> "Cert
     check_recipe_cost(certificate.recipe)
     rival, task = holdout_of(recipe_estimator(certificate.recipe, {})), certificate.task
     data = read_for_model(arguments.holdout, task, certificate.reading, read_options(arguments), labelled=True)
-    drawn = {"groups": data.groups, "independent": certificate.sampling.independent, "like": certificate}
+    drawn: dict[str, Any] = {
+        "groups": data.groups,
+        "independent": certificate.sampling.independent,
+        "like": certificate,
+    }
     return rival.fit(task.layout.conform(data.X), data.y, **drawn).certificate_

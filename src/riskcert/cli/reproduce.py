@@ -4,13 +4,8 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from riskcert.cli.flags import (
-    JSON,
-    Purpose,
-    add_flags,
-    flag,
-    under,
-)
+from riskcert.cli import flags
+from riskcert.cli.flags import Purpose, add_flags, flag, under
 from riskcert.cli.output import note, print_json, say
 
 
@@ -41,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             default=Path("reproduction"),
         ),
         *under(Purpose.OUTPUT, flag("--no-train", "train nothing, and report the runs that FOLDER holds")),
-        JSON,
+        flags.JSON,
     )
 
 

@@ -4,13 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from riskcert.cli.flags import (
-    OUT_OF_CORE,
-    SCHEDULER,
-    TRAINING_DATA,
-    add_flags,
-    flag,
-)
+from riskcert.cli import flags
+from riskcert.cli.flags import add_flags, flag
 from riskcert.cli.gate import RESULT_FLAGS, certificate_json, check_requirement, passes_gate, requirements_of
 from riskcert.cli.output import note, print_json, say
 from riskcert.cli.reading import FIRST_READING_FLAGS
@@ -25,12 +20,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(
         parser,
         flag("grid GRID", 'a TOML file with [grid], then lines such as learner = ["svm", "forest"]'),
-        TRAINING_DATA,
+        flags.TRAINING_DATA,
         flag("--out FILE", "also save the run with the tightest bound here"),
         flag("--results DIR", "the folder that keeps each finished run (default: GRID's name with -results)"),
         flag("--jobs N", "how many runs to make at once (default: one for each core)", type=int, default=-1),
-        SCHEDULER,
-        OUT_OF_CORE,
+        flags.SCHEDULER,
+        flags.OUT_OF_CORE,
         *RESULT_FLAGS,
         *FIRST_READING_FLAGS,
         *RECIPE_FLAGS,

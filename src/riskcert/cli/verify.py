@@ -6,17 +6,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from riskcert.cli import values
-from riskcert.cli.flags import (
-    AGAINST_AGAIN,
-    ALLOW_PICKLE,
-    NO_LIMITS,
-    SCHEDULER,
-    Purpose,
-    add_flags,
-    flag,
-    under,
-)
+from riskcert.cli import flags, values
+from riskcert.cli.flags import Purpose, add_flags, flag, under
 from riskcert.cli.gate import RESULT_FLAGS, certificate_json, check_requirement, passes_gate, requirements_of
 from riskcert.cli.output import note, print_json, say
 from riskcert.cli.plan import read_plan
@@ -48,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
                 "for a certificate by a surrogate: the unlabelled rows, while --data has the labelled ones",
             ),
         ),
-        AGAINST_AGAIN,
+        flags.AGAINST_AGAIN,
         *RESULT_FLAGS,
         *under(
             Purpose.GATE,
@@ -58,9 +49,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
             flag("--delta D", "exit with status 1 if the chance that the certificate is false is above D", type=float),
             flag("--loss L", "exit with status 1 if the certificate is about another loss"),
         ),
-        ALLOW_PICKLE,
-        SCHEDULER,
-        NO_LIMITS,
+        flags.ALLOW_PICKLE,
+        flags.SCHEDULER,
+        flags.NO_LIMITS,
         *READING_FLAGS,
         first=("--data", "--require"),
     )
@@ -152,7 +143,7 @@ def _is_built_in(loss: str) -> bool:
 
 
 def _verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification":
-    from riskcert.cli.data import as_written, certified_rows
+    from riskcert.cli.data import as_written, certified_rows, given_model
     from riskcert.cli.old_model import recorded_old_model
     from riskcert.estimators.finished_recipe import is_finished
     from riskcert.io.sources import check_labels
@@ -162,17 +153,14 @@ def _verify(archive: "Archive", arguments: argparse.Namespace) -> "Verification"
     from riskcert.workflows.verify import CertifiedRows, Verification, verify_archive
     from riskcert.workflows.verify_finished import ONLY_CLEANED
 
-    certificate, task, code = archive.certificate, archive.certificate.task, dict[str, Any]()
+    certificate, task = archive.certificate, archive.certificate.task
     if certificate.is_about_values:
         return values.verify(archive, arguments)
     if arguments.more:
         raise RiskcertError("--data takes several files only for a certificate about evaluation logs. Give one.")
-    if arguments.model:
-        from riskcert.io.model_files import open_model_file
-
-        if (found := _why_not_certified(certificate, arguments.model)) is not None:
-            return Verification(certificate, (archive_level(archive), Level("predictor", FAILED, found)))
-        code["estimator"] = open_model_file(arguments.model, allow_pickle=arguments.allow_pickle)
+    if arguments.model and (found := _why_not_certified(certificate, arguments.model)) is not None:
+        return Verification(certificate, (archive_level(archive), Level("predictor", FAILED, found)))
+    code = given_model(arguments)
     if certificate.recipe["parameters"].get("surrogate") is not None:
         return _verify_surrogate(archive, arguments, code)
     # A file that cannot be read is bad input; one that holds other values or labels fails the check.
