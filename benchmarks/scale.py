@@ -30,7 +30,8 @@ pl.scan_parquet(sys.argv[1]).select(pl.struct(pl.all()).hash().max()).collect(en
 # For each case: the columns beside the label and the region, and the flags that name them.
 CASES = {
     "predictions": (["predicted"], "--predictions predicted"),
-    "row ids": (["predicted", "id"], "--predictions predicted"),
+    "words": (["predicted"], "--predictions predicted"),
+    "ids": (["predicted", "id"], "--predictions predicted"),
     "groups": (["predicted", "patient"], "--predictions predicted --group patient"),
     "scores": (["score"], "--scores score"),
     "csv": (["predicted"], "--predictions predicted"),
@@ -38,7 +39,7 @@ CASES = {
 }
 
 
-def write_parts(folder, rows, columns, seed=0):
+def write_parts(folder, rows, case, seed=0):
     folder.mkdir()
     for start in range(0, rows, PART_ROWS):
         size, generator = min(PART_ROWS, rows - start), np.random.default_rng([seed, start])
@@ -49,7 +50,9 @@ def write_parts(folder, rows, columns, seed=0):
             "score": 1 / (1 + np.exp(-a - b)), "id": start + np.arange(size),
             "patient": generator.integers(rows // 10, size=size),
         }  # fmt: skip
-        pl.DataFrame(part).select("label", "region", *columns).write_parquet(folder / f"{start:012}.parquet")
+        if case == "words":
+            part |= {name: pl.Series(["repaid", "default"]).gather(part[name]) for name in ("label", "predicted")}
+        pl.DataFrame(part).select("label", "region", *CASES[case][0]).write_parquet(folder / f"{start:012}.parquet")
     return folder
 
 
@@ -67,9 +70,9 @@ def cost(*arguments):
 
 def commands(case, rows, folder):
     """What to time for a case, by name."""
-    columns, flags = CASES[case]
-    data, archive, model = write_parts(folder / "parts", rows, columns), folder / "a.riskcert", folder / "model.skops"
-    runs = {name: ["-c", script, data] for name, script in BASELINES.items()} if case == "predictions" else {}
+    flags = CASES[case][1]
+    data, archive, model = write_parts(folder / "parts", rows, case), folder / "a.riskcert", folder / "model.skops"
+    runs = {name: ["-c", script, data] for name, script in BASELINES.items()} if case in ("predictions", "words") else {}
     if case == "csv":
         pl.scan_parquet(data).sink_csv(data := folder / "rows.csv")
     command = ["-m", "riskcert"]
@@ -83,7 +86,7 @@ def commands(case, rows, folder):
         X = np.random.default_rng(0).standard_normal((1000, 2))
         fitted = LogisticRegression().fit(pl.DataFrame(X, ["a", "b"]), (X.sum(axis=1) > 0).astype(int))
         skops.io.dump(fitted, model)
-        later = write_parts(folder / "later", rows, columns, seed=1)
+        later = write_parts(folder / "later", rows, case, seed=1)
         runs["predict"] = [*command, "predict", archive, later, "--out", folder / "out.csv"]
         runs["monitor"] = [*command, "monitor", archive, later]
     return runs
