@@ -72,7 +72,9 @@ def commands(case, rows, folder):
     """What to time for a case, by name."""
     flags = CASES[case][1]
     data, archive, model = write_parts(folder / "parts", rows, case), folder / "a.riskcert", folder / "model.skops"
-    runs = {name: ["-c", script, data] for name, script in BASELINES.items()} if case in ("predictions", "words") else {}
+    runs = (
+        {name: ["-c", script, data] for name, script in BASELINES.items()} if case in ("predictions", "words") else {}
+    )
     if case == "csv":
         pl.scan_parquet(data).sink_csv(data := folder / "rows.csv")
     command = ["-m", "riskcert"]

@@ -99,7 +99,7 @@ def as_targets(y: Any, X: Any, *, classification: bool | None) -> np.ndarray:
     if y is None:
         raise RiskcertError("This estimator requires y to be passed, but the target y is None. Pass the targets.")
     if isinstance(y, Coded) and classification is not False and y.dtype.kind in "biU" and len(y) == count_rows(X):
-        return y
+        return y  # type: ignore[return-value]
     y = as_array(y, keep_text=isinstance(y, np.ndarray | Coded))
     if y.dtype.kind == "c" or y.ndim == 0 or y.shape[1:] not in ((), (1,)):
         raise RiskcertError(f"y should be a 1d array of labels or real numbers, not {y.dtype} of shape {y.shape}.")
@@ -147,14 +147,18 @@ def as_groups(groups: Any, rows: int) -> np.ndarray | None:
     names = as_array(groups, keep_text=isinstance(groups, np.ndarray | Coded))
     if names.shape != (rows,):
         raise RiskcertError(f"groups must name one group for each of the {rows} rows, but has shape {names.shape}.")
-    numbers: dict[Any, int] = {}
-    pieces = ([numbers.setdefault(name, len(numbers)) for name in names[at].tolist()] for at in slices(rows))
-    numbered = np.concatenate([np.array(piece, dtype=np.int64) for piece in pieces])
-    if any(name is None or str(name) in ("nan", "<NA>") for name in numbers):
-        raise RiskcertError("Some row has no group. Give every row one.")
-    if len(numbers) <= _FEW_GROUPS and rows >= 20 * len(numbers):
+    if names.dtype.kind in "iu":
+        _, firsts, places = np.unique(names, return_index=True, return_inverse=True)
+        numbered = np.argsort(np.argsort(firsts))[places]
+    else:
+        numbers: dict[Any, int] = {}
+        pieces = ([numbers.setdefault(name, len(numbers)) for name in names[at].tolist()] for at in slices(rows))
+        numbered = np.concatenate([np.array(piece, dtype=np.int64) for piece in pieces])
+        if any(name is None or str(name) in ("nan", "<NA>") for name in numbers):
+            raise RiskcertError("Some row has no group. Give every row one.")
+    if (count := int(numbered.max()) + 1) <= _FEW_GROUPS and rows >= 20 * count:
         warnings.warn(
-            f"There are only {len(numbers)} groups, and the bound counts groups as it would rows. "
+            f"There are only {count} groups, and the bound counts groups as it would rows. "
             "For a claim about each "
             "value of a column such as sex or region, use by= or --by instead.",
             RiskcertWarning,

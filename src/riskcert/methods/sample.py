@@ -260,7 +260,9 @@ class Sample:
     def positions_of(self, units: np.ndarray) -> np.ndarray:
         if self.groups is None or not len(units):
             return units
-        return np.concatenate([self._by_group[self._group_starts[u] : self._group_starts[u + 1]] for u in units])
+        firsts = self._group_starts[units]
+        sizes = self._group_starts[np.add(units, 1)] - firsts
+        return np.asarray(self._by_group[np.repeat(firsts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())])
 
     def rows(self, units: np.ndarray) -> Rows:
         positions = self.positions_of(units)

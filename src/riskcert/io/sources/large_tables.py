@@ -7,6 +7,7 @@ differ from piece to piece. A model's features, and the columns that are left ou
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
@@ -67,7 +68,7 @@ class _PieceReader:
     unused: list[str]
 
     def __call__(self, piece: Piece) -> tuple[pl.DataFrame, dict[str, tuple[pl.DataFrame, pl.DataFrame]], list[str]]:
-        table, wide = piece.raw(self.options, self.known), {}
+        table, wide = piece.raw(self.options, self.known), dict[str, Any]()
         cells = {column.name: column for column in table.columns}
         narrow = _narrow(pl.DataFrame([cells[name] for name in self.held]), self.held)
         if self.reading is not None:

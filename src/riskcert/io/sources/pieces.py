@@ -107,10 +107,11 @@ def pieces_of(path: str | os.PathLike[str], options: ReadOptions, needed: Needed
         return []
     cuts = list(_cuts(path, quotes=not options.no_quotes))
     _check_rows(cuts[-1][1])
-    return [
+    pieces: list[Piece] = [
         _TextPiece(path, range(start, stop), lines, cuts[0][0], stop == cuts[-1][0])
         for (start, lines), (stop, _) in zip([(0, 0), *cuts], cuts, strict=False)
-    ] * (len(cuts) > 1)
+    ]
+    return pieces if len(pieces) > 1 else []
 
 
 def _parquet_pieces(path: Path, parts: list[Part], needed: Needed | None, notes: list[str]) -> list[Piece]:
