@@ -78,7 +78,7 @@ def test_text_labels_need_a_positive_class(run):
 
 
 def test_a_learner_without_the_theorem_is_refused(run):
-    assert run("fit rows.csv --target fate --learner scm --claim recall")[0] == 2
+    assert run("fit rows.csv --target fate --learner scm --claim auc")[0] == 2
 
 
 def test_predict_marks_declined_rows(run):
