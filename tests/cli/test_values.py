@@ -42,6 +42,7 @@ def run(tmp_path, monkeypatch, capsys):
 def test_a_log_speaks_of_questions_and_a_table_names_its_sampling_columns(run):
     assert "on a new question, averaged over questions" in run("certify promptfoo-repeats.json")
     assert "The times are in 'patient'" in run("certify scans.csv --value dice --time patient --independent")
+    assert "rewrite its cells as numbers" in run("certify scans.csv --value site", 2)
     assert "'dice' is repeated" in run("certify scans.csv --value dice --against dice", 2)
 
 

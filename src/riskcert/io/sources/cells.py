@@ -293,12 +293,13 @@ class CellReader:
             stray, line = strays[0], self.table.lines[(cells == strays[0]).arg_true()[0]]
             retype = "" if kind else f"read the column as text with --text {typed(cells.name)}, "
             header = " If that is the header, give --header." if line == self.table.lines[0] else ""
-            self._refuse(
-                cells,
-                stray,
-                f"where {what} are expected. Correct it, or {retype}read it as a missing value with "
-                f"--missing {typed(stray)}, or leave the row out with --skip-lines {line}.{header}",
+            remedy = (
+                f"Correct it, or {retype}read it as a missing value with --missing {typed(stray)}, or leave the row "
+                f"out with --skip-lines {line}.{header}"
             )
+            if not values.count() and strays.n_unique() > 1:  # no one cell is at fault
+                remedy = f"None of its cells is one. Check that it is the right column, or rewrite its cells as {what}."
+            self._refuse(cells, stray, f"where {what} are expected. {remedy}")
         if values.count() >= len(strays):
             self.explain_text(cells.name, f"Read {{}} as text, because {what} are mixed with {shown(strays[0])}.")
         return False
