@@ -1,5 +1,7 @@
 """The one way in: questions, copies, identifiers, time and the fresh key, from Python."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -14,6 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 import riskcert
 from riskcert import P2LClassifier, RiskcertError, certify, certify_predictions, certify_values, load, save, verify
 from riskcert.data.inputs import task_of
+from riskcert.io.archive.old_formats import FORMAT_2
 from riskcert.methods.intake import TRAINING, observe
 
 RANDOM = np.random.default_rng(0)
@@ -369,3 +372,19 @@ def test_a_month_that_comes_round_again_is_no_time():
         observed(table, time="month")
     assert observed(table, time="year").sampling.since == 2026
     assert observed(table, time=months).sampling.since == 28
+
+
+@pytest.mark.parametrize(
+    ("table", "found"),
+    [(X.iloc[np.arange(ROWS) // 4], "only 100 of the 400"), (X.assign(id=np.arange(ROWS)), "column 'id'"), (X, None)],
+)
+def test_verify_says_what_older_rules_overlooked(table, found, path):
+    table, older = table.reset_index(drop=True), replace(certify_predictions(Y, Y), rules=FORMAT_2)
+    save(holdout().fit(table, Y, like=older), path)
+    verified = verify(path, table, Y)
+    assert verified.ok
+    assert [found in warning for warning in verified.warnings] == [True] * bool(found)
+
+
+def test_a_masked_prediction_counts_as_wrong():
+    assert certify_predictions(Y, np.ma.masked_array(Y, np.arange(ROWS) < 100)).empirical_loss == 0.25

@@ -221,6 +221,14 @@ def observe_again(
     return _with_copies(data, others, role, given) if certificate.rules.checks_sample else data
 
 
+def overlooked_in(data: Observations, role: str) -> str | None:
+    """What `observe` would have acted on, in the rows of a certificate whose rules did not look."""
+    if role == TRAINING and (identifiers := _identifiers(summaries(data.X), set())):
+        return f"the model could read the column {identifiers[0].name!r}, which only names the rows"
+    distinct = _with_copies(data, None, role, {}).sampling.distinct_rows
+    return f"only {distinct:,} of the {len(data.y):,} rows are distinct" if distinct else None
+
+
 def observe_batch(
     certificate: Certificate,
     X: Any,

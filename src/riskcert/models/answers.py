@@ -10,6 +10,7 @@ import numpy as np
 
 from riskcert.data.coded import counts_of
 from riskcert.data.columns import column_names
+from riskcert.data.inputs import as_array
 from riskcert.data.rows import is_pandas, is_polars
 from riskcert.errors import RiskcertError
 
@@ -124,6 +125,8 @@ def _array(values: Any) -> np.ndarray:
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         values = (values.double() if values.is_floating_point() else values).numpy()
+    if np.ma.is_masked(values):  # NumPy would give the values under the mask
+        values = as_array(values)
     try:
         array = np.array(values)
     except ValueError:  # rows of scores, where some rows have no answer

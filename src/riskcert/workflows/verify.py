@@ -27,7 +27,7 @@ from riskcert.io.archive.recipe_cost import check_recipe_cost
 from riskcert.io.archive.saving import archive_of
 from riskcert.io.sources import check_reading_size
 from riskcert.methods.fingerprint import Fingerprint
-from riskcert.methods.intake import FEATURES, RESULTS, TRAINING, Observations, observe_again
+from riskcert.methods.intake import FEATURES, RESULTS, TRAINING, Observations, observe_again, overlooked_in
 from riskcert.methods.sample import KeptRows
 from riskcert.methods.seen_rows import SeenRows, check_other_rows
 from riskcert.methods.verifier import OTHER_MODEL, Verifier, archive_level
@@ -42,6 +42,10 @@ from riskcert.workflows.verify_finished import finished_levels
 _SORTED = (
     "This certificate is of format 1, whose split follows the rows' positions, and here the order of the rows depends "
     "on the target. Such a certificate can be false far more often than δ. Fit the model again."
+)
+_UNCHECKED_SAMPLE = (
+    "This certificate follows the rules of an earlier release, which did not look at the sample, and here {}. "
+    "Such a certificate can be false. Make it again."
 )
 UNCHECKED_PLAN = "The certificate says that it follows a plan file. Only `verify --plan FILE` checks that."
 _DECISIVE = ("Required", "Threshold", "Abstains", "Ranks")
@@ -283,6 +287,8 @@ def verify_archive(
             warnings.append(_UNSEEN_SCOPE + (" ".join(certificate.scope()) or "its columns and their names."))
         if certificate.rules.split == "by_position" and _order_tells_the_target(found):
             warnings.append(_SORTED)
+        if not certificate.rules.checks_sample and (overlooked := overlooked_in(found, role)):
+            warnings.append(_UNCHECKED_SAMPLE.format(overlooked))
         return found
 
     if certificate.lodged is not None:
