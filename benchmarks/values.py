@@ -101,7 +101,8 @@ def early(rng, trials=100, questions=5000):
         runs = [certify_values((rng.random(questions) < mean).__getitem__, **options) for _ in range(trials)]
         median, most = np.percentile([one.n for one in runs], [50, 90])
         print(
-            f"| {mean} | {required} | {median:,.0f} | {most:,.0f} | {np.mean([one.meets_requirements() for one in runs]):.0%} |"
+            f"| {mean} | {required} | {median:,.0f} | {most:,.0f} | "
+            f"{np.mean([one.meets_requirements() for one in runs]):.0%} |"
         )
 
 

@@ -88,3 +88,10 @@ def test_short_texts_are_no_categories():
 
 def test_copies_may_differ_in_their_labels():
     assert distinct(np.r_[REAL, REAL], np.r_[Y, 1 - Y]) == 500
+
+
+@pytest.mark.parametrize(("rows", "digits"), [(200, 3), (1000, 4), (5000, 5)])
+def test_one_rounded_measurement_repeats_by_chance_but_not_when_copied(rows, digits):
+    X = np.random.default_rng(0).normal(size=(rows, 1)).round(digits)
+    assert len(np.unique(X)) < rows and find_copies(X, None, None, None) is None
+    assert find_copies(np.vstack([X, X[: rows // 2]]), None, None, None) is not None

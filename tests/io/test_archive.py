@@ -69,7 +69,7 @@ def test_dates_mixed_cells_and_nullable_columns_come_back(tmp_path):
         }
     )
     pipeline = make_pipeline(ColumnTransformer([("x", "passthrough", ["x"])]), LogisticRegression())
-    model = P2LClassifier(pipeline).fit(frame, Y)
+    model = P2LClassifier(pipeline, independent=True).fit(frame, Y)
     assert_round_trip(model, frame, Y, tmp_path)
     save(model, tmp_path / "rows.riskcert", rows=True)
     stored = load(tmp_path / "rows.riskcert").fitted_.kept.setup.prior.X

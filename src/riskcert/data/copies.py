@@ -215,6 +215,7 @@ class _Table:
     fine: list[bool]
     distinct: np.ndarray  # the places of the different rows
     has_text: bool  # whether a column has many texts, such as words or addresses, of which there are always more
+    by_rounding: list[float]  # for each fine column, the chance that two rows are rounded to the same number
 
     @classmethod
     def of(cls, X: Any, columns: Sequence[int] | None, rows: np.ndarray | range) -> "_Table":
@@ -228,7 +229,8 @@ class _Table:
         varied = sorted((at for at, count in enumerate(levels) if count > 1), key=lambda at: -levels[at])
         fine, distinct = [_is_fine(values[at]) for at in varied], np.unique(hashes, return_index=True)[1]
         has_text = any(values[at].dtype.kind == "O" and levels[at] > _MANY_TEXTS for at in varied)
-        return cls([cells[at] for at in varied], [levels[at] for at in varied], fine, distinct, has_text)
+        rounded = [_equal_by_rounding(values[at]) if is_fine else 0.0 for at, is_fine in zip(varied, fine, strict=True)]
+        return cls([cells[at] for at in varied], [levels[at] for at in varied], fine, distinct, has_text, rounded)
 
     @property
     def is_roomy(self) -> bool:
@@ -257,6 +259,7 @@ class _Table:
         then many pairs also differ in just one column, and copying makes no such pairs more likely.
         """
         own = [_agreement(one[self.distinct] if fine else one) for one, fine in zip(self.cells, self.fine, strict=True)]
+        own = list(map(max, own, self.by_rounding))
         independent = _ROOM_IF_INDEPENDENT * math.prod(own[at] for at in self._informative)
         coarse = [at for at, fine in enumerate(self.fine) if not fine and own[at]][:_MOST_COLUMNS_VARIED]
         if not coarse:
@@ -275,6 +278,15 @@ def as_numbers(values: np.ndarray) -> np.ndarray:
         return np.array([math.nan if cell is None else float(cell.replace(",", ".")) for cell in values])
     except (AttributeError, ValueError):
         return values
+
+
+def _equal_by_rounding(values: np.ndarray) -> float:
+    """Two rounded measurements are equal half as often as they are one step apart, and copying makes no such pairs."""
+    if values.dtype.kind == "O":
+        return 0.0
+    distinct, steps = np.unique(values[np.isfinite(values)]), 5
+    reach = np.searchsorted(distinct, distinct + (steps + 0.5) * np.diff(distinct).min())
+    return float(np.maximum(reach - np.arange(len(distinct)) - 1, 0).sum()) / (2 * steps * math.comb(len(distinct), 2))
 
 
 def _is_fine(values: np.ndarray) -> bool:

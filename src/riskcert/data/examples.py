@@ -31,7 +31,7 @@ class Examples:
             )
         self.items: Any = given if _shape(given) else list(given)
         if is_sparse(given):
-            self.items = self.items.tocsr()
+            self.items = given.tocsr()  # type: ignore[attr-defined]
         elif type(given) is np.ndarray:  # a copy, in case a function writes to the original by another name
             self.items = given.copy(order="C")
         if not len(self):
