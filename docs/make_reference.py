@@ -1,4 +1,4 @@
-"""Writes reference.md from the docstrings: python docs/make_reference.py"""
+"""Writes reference/python.md from the docstrings: python docs/make_reference.py"""
 
 import inspect
 import re
@@ -8,7 +8,7 @@ from typing import Any
 
 import riskcert
 
-PAGE = Path(__file__).with_name("reference.md")
+PAGE = Path(__file__).parent / "reference" / "python.md"
 # Recipes name these, and users never do.
 FOR_RECIPES = ("FinishedClassifier", "FinishedRegressor")
 SHARED_METHODS = {

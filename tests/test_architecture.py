@@ -1,4 +1,4 @@
-"""What docs/architecture.md tells an auditor is true: the core is listed whole, and verifying runs no search."""
+"""What the page on the architecture tells an auditor is true: the core is whole, and verifying runs no search."""
 
 import re
 import sys

@@ -176,7 +176,7 @@ def test_refusals(run, flags, words):
 
 
 def test_the_guides_commands_run(run):
-    page = (Path(__file__).parents[2] / "docs" / "evaluation-logs.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "guides" / "evaluation-logs.md").read_text(encoding="utf-8")
     exec(page.split("```python")[1].split("```")[0], {})
     said = [run(line.removeprefix("riskcert ")) for line in page.splitlines() if line.startswith("riskcert ")]
     assert "'new.jsonl' is better than 'old.jsonl'" in said[3]

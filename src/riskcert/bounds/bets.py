@@ -75,7 +75,7 @@ def stable(
 
     The smallest μ at which Σ w·(1 - λ)^k·Π [1 + λ(μ - x)/(1 - μ)], over the stakes λ with their weights w and the
     losses x, reaches 1/delta. A pick counts as one row of loss 1. With k = 0 it is a hold-out bound.
-    Holds with probability 1 - delta. Rounded up. The proof is in docs/stable.md.
+    Holds with probability 1 - delta. Rounded up. The proof is in docs/explanations/stable.md.
     The caller promises that rows are i.i.d., that `losses` are those of the n - k unpicked rows, that the stakes and
     weights were chosen without the n rows, and that the scheme is **stable**: every subset of the rows that includes
     the picks gives the same predictor. The bound is false for other schemes, such as a searched subset.

@@ -69,7 +69,8 @@ def gibbs(*, n: int, gibbs_risk: float, kl_divergence: float, mean_size: float, 
 def gibbs_catoni(*, n: int, gibbs_risk: float, kl_divergence: float, mean_size: float, delta: float, c: float) -> Exact:
     """`gibbs` without its ln(n + 1), for a c that is fixed in advance.
 
-    Holds for all posteriors at once, with probability 1 - delta. Rounded up. The proof is in docs/bounds.md.
+    Holds for all posteriors at once, with probability 1 - delta. Rounded up. The proof is in
+    docs/explanations/bounds.md.
     The caller promises what `gibbs` asks, that c was chosen without the n rows, and that `kl_divergence` and
     `mean_size` are those of the rescaled posterior, while `gibbs_risk` is that of the posterior itself.
 

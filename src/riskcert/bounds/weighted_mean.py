@@ -125,7 +125,7 @@ def stratified(
     """Upper limit on the population's mean of a loss in [0, 1], from a fixed number of held-out rows of each stratum.
 
     The smallest μ at which Π [1 + λ·w(μ - x) / (W(1 - μ))] over the rows, averaged over λ in `STAKES`, reaches 1/delta.
-    Holds with probability 1 - delta. Rounded up. The proof is in docs/bounds.md.
+    Holds with probability 1 - delta. Rounded up. The proof is in docs/explanations/bounds.md.
     The caller promises that the rows are independent and i.i.d. within each stratum, that every stratum has a row, and
     that the predictor, the strata's shares and sizes and `max_weight` were fixed before the rows were seen.
 

@@ -1,7 +1,7 @@
 """What a column seems to be: an identifier of rows, a subject's number, a sampling weight, or a time of collection.
 
 Each judgement reads the column's name, a sample of its values and its number of distinct values. None reads a target
-or a result. docs/sampling.md lists the rules.
+or a result. docs/getting-started/sampling.md lists the rules.
 """
 
 import re

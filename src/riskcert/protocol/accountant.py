@@ -4,13 +4,13 @@
 |---|---|---|---|
 | Without the certified rows | Independently, with losses of 0 or 1 | `holdout` | Clopper and Pearson (1934) |
 | | Independently, in groups, or with weights | `gaffke` | Vlassis and Thomas, arXiv 2607.08415 |
-| | In strata | `stratified` | docs/bounds.md |
+| | In strata | `stratified` | docs/explanations/bounds.md |
 | | One at a time, until a requirement is met | `stable`, with no picks | Ville's inequality |
 | From picks, found in any way | Independently, or in groups | a compression bound | Bazinet et al. (2024) |
 | From picks, by a stable scheme | Independently, with losses of 0 or 1 | `p2l` | Campi and Garatti (2023) |
-| | The same, for a target fixed beforehand | `target` | docs/designs.md |
-| | Independently, or in groups | `stable` | docs/stable.md |
-| As a posterior | Independently | a PAC-Bayes bound | docs/gibbs.md, docs/pbb.md |
+| | The same, for a target fixed beforehand | `target` | docs/explanations/bounds.md |
+| | Independently, or in groups | `stable` | docs/explanations/stable.md |
+| As a posterior | Independently | a PAC-Bayes bound | docs/explanations/gibbs.md, docs/explanations/pbb.md |
 
 Each method below says why its theorem applies. Where several bounds are computed and the least is stated, each has a
 share of δ of its own, so that all of them hold together.

@@ -2,7 +2,8 @@
 
 Candidates are tested in an order that no certified row has shaped, and testing stops at the first failure. A false
 claim can then pass only if the first false claim in that order passes, so the choice costs no further share of δ. Where
-the loss only grows along the order, as for recall, this is an order statistic. docs/thresholds.md has the proofs.
+the loss only grows along the order, as for recall, this is an order statistic. docs/guides/thresholds.md has the
+proofs.
 """
 
 import bisect

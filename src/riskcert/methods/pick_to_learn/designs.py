@@ -1,4 +1,4 @@
-"""Puts a user's `fit` and `violation` on the pick loop. docs/designs.md says why each certificate here holds.
+"""Puts a user's `fit` and `violation` on the pick loop. docs/guides/designs.md says why each certificate here holds.
 
 The loop's rows are the positions of the examples, so it never has to know what an example is.
 """
