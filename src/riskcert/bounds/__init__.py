@@ -1,8 +1,9 @@
 """Risk bounds: numbers in, a safely rounded number out.
 
 A result is never below the exact value. It is within 1e-7 of it relatively, with the few exceptions that
-docs/explanations/bounds.md
-lists. Arguments outside a bound's domain raise `RiskcertError`. To audit the package, start with `exact.py`.
+docs/explanations/bounds.md lists.
+
+Arguments outside a bound's domain raise `RiskcertError`. To audit the package, start with `exact.py`.
 
 Attributes
 ----------
