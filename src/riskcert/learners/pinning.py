@@ -14,8 +14,9 @@ def state_digest(value: Any) -> str:
     files that it names, and a function's source text and what it closes over. It leaves out what predicting changes,
     such as counters and caches, and it is the same after pickling and unpickling.
     """
+    (digests := WALK.get()()).of(value, frozenset(), 1)  # first, since it imports what `fitted_parts` looks into
     # Code of other packages is known by its name alone, but the models that it refers to count.
-    return WALK.get()().of([value, fitted_parts(value, scratch=False)], frozenset(), 0).hex()
+    return digests.of([value, fitted_parts(value, scratch=False)], frozenset(), 0).hex()
 
 
 def holdings_digest(estimator: Any) -> str:

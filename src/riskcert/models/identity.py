@@ -1,6 +1,7 @@
 """Knows a function or a fitted object by a digest of its source text and its state."""
 
 import ast
+import contextlib
 import datetime
 import decimal
 import enum
@@ -11,22 +12,20 @@ import itertools
 import linecache
 import os
 import re
-import site
 import sys
 import warnings
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from riskcert.data.digest import digest_json
 from riskcert.data.rows import is_pandas, is_polars
 from riskcert.models import booster_text, references
-from riskcert.models.references import NOT_STATE, PLAIN, is_instance, is_library, package_of
+from riskcert.models.references import NOT_STATE, PLAIN, is_instance, is_library, is_local, package_of
 
 _SHOWN = (*PLAIN, range, slice, np.dtype, enum.Enum, decimal.Decimal, datetime.date, datetime.timedelta)
 _NUMERIC_PACKAGES = ("sklearn", "scipy", "numpy", "pandas", "riskcert", "_loss")
@@ -35,6 +34,7 @@ _MODEL_FILES = (
     *(".pt", ".pth", ".ckpt", ".safetensors", ".h5", ".keras", ".tflite", ".npy", ".npz"),
 )
 _DEEPEST = 100
+_SENT_SOURCES: ContextVar[Mapping[str, str]] = ContextVar("sources", default=MappingProxyType({}))
 
 
 def model_digest(model: Any) -> str:
@@ -44,20 +44,23 @@ def model_digest(model: Any) -> str:
     object holds, a booster's trees, a module's weights and the model files that the code names. It leaves out what
     predicting itself changes, such as counters and caches. It cannot see into an installed package or a hosted model.
     """
-    # The second walk also follows the user's other modules, such as the one that holds a prompt.
-    return digest_json([Digests().of(model, own, 0).hex() for own in (frozenset[str](), local_packages())])
+    return Digests(follows_local_code=True).of(model, frozenset(), 0).hex()
 
 
-def local_packages() -> frozenset[str]:
-    """The imported packages that are not installed, and so are the user's own."""
-    installed = (*site.getsitepackages(), site.getusersitepackages())
-    return frozenset(
-        package_of(module)
-        for module in list(sys.modules.values())
-        if isinstance(module, ModuleType)
-        and not is_library(module)
-        and not str(vars(module).get("__file__") or installed[0]).startswith(installed)
-    )
+def sources_of(value: Any) -> dict[str, str]:
+    """The source text of the user's functions in `value`, for `with_sources` in another process."""
+    (digests := Digests(follows_local_code=True)).of(value, frozenset(), 0)
+    return digests.sources
+
+
+@contextlib.contextmanager
+def with_sources(sources: Mapping[str, str]) -> Iterator[None]:
+    """A function reaches a worker without its source, which may exist only in the sender's notebook."""
+    token = _SENT_SOURCES.set(sources)
+    try:
+        yield
+    finally:
+        _SENT_SOURCES.reset(token)
 
 
 class _File(str):
@@ -65,8 +68,11 @@ class _File(str):
 
 
 class Digests:
-    def __init__(self) -> None:
+    def __init__(self, *, follows_local_code: bool = False) -> None:
+        """`follows_local_code` also covers the user's other modules, such as the one that holds a prompt."""
+        self.follows_local_code = follows_local_code
         self.files: set[str] = set()
+        self.sources: dict[str, str] = {}  # by the digest of the compiled code
         self.known: dict[int, tuple[Any, bytes]] = {}  # with the object, so that its id is not used again
 
     def of(self, value: Any, own: frozenset[str], depth: int) -> bytes:
@@ -79,7 +85,7 @@ class Digests:
         if id(value) not in self.known and depth < _DEEPEST:
             self.known[id(value)] = value, b"cycle"
             code = value if isinstance(value, type | FunctionType) else type(value)
-            if not is_library(code) and (not own or _is_model(value)):
+            if not is_library(code) and (not own or _is_model(value) or (self.follows_local_code and is_local(code))):
                 own |= {package_of(code)}
             parts = [self.of(part, own, depth + 1) for part in (*self._contents(value, own), *self.hidden_state(value))]
             self.known[id(value)] = value, hashlib.sha256(b"".join(parts)).digest()
@@ -90,8 +96,18 @@ class Digests:
         codes = _codes(function.__code__)
         constants = [[held for held in code.co_consts if not isinstance(held, CodeType)] for code in codes]
         files = {file_or_text(held) for held in itertools.chain(*constants) if isinstance(held, str)}
-        written = _source_text(function) or [constants, [(code.co_code, code.co_names) for code in codes]]
-        return [written, sorted(name for name in files if isinstance(name, _File))]
+        compiled = [constants, [(code.co_code, code.co_names) for code in codes]]
+        place = [codes[0].co_qualname, codes[0].co_firstlineno, codes[0].co_linetable]
+        key = Digests().of([compiled, place], frozenset(), 0).hex()
+        if written := _SENT_SOURCES.get().get(key) or _source_text(function):
+            self.sources[key] = written
+        return [written or compiled, sorted(name for name in files if isinstance(name, _File))]
+
+    def variables(self, function: FunctionType) -> dict[str, Any]:
+        """The same whether or not the function has run its own import statements yet."""
+        if local := is_local(function):
+            references.run_imports(function)
+        return references.variables(function, scratch=False, with_imports=local)
 
     def hidden_state(self, value: Any) -> list[Any]:
         """What compiled objects hold outside their attributes."""
@@ -117,7 +133,7 @@ class Digests:
         elif isinstance(value, FunctionType):
             yield value.__name__
             if package_of(value) in own:
-                yield from (self.code(value), _with_files(references.variables(value, scratch=False)))
+                yield from (self.code(value), _with_files(self.variables(value)))
             else:
                 yield _with_files(references.variables(value, scratch=False, with_globals=False))
         elif isinstance(value, type):
@@ -209,7 +225,10 @@ def _object_state(value: Any, own: frozenset[str]) -> Any:
 def _source_text(function: FunctionType) -> str | None:
     """Without comments and layout. None if Python has no source, or the file has been edited since it was imported."""
     code = function.__code__
-    definitions, compiled = _parsed("".join(linecache.getlines(code.co_filename, function.__globals__)))
+    # cloudpickle drops the name of the file from the code, and keeps that of the module.
+    names = (code.co_filename, str(function.__globals__.get("__file__")))
+    lines = next(filter(None, (linecache.getlines(name, function.__globals__) for name in names)), [])
+    definitions, compiled = _parsed("".join(lines))
     if code not in compiled:
         return None
     # Several lambdas can share a line. This one is the smallest that holds all of its own positions.

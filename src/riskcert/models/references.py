@@ -1,8 +1,10 @@
 """What a function or an object refers to: its closure, globals, defaults and attributes."""
 
+import contextlib
 import dis
 import functools
 import inspect
+import site
 import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -39,6 +41,15 @@ def is_library(code: Any) -> bool:
     return package_of(code) in _LIBRARIES
 
 
+def is_local(code: Any) -> bool:
+    """Whether a class, a function or a module is the user's own: in a notebook, or in a file that is not installed."""
+    module = code if isinstance(code, ModuleType) else sys.modules.get(code.__module__)
+    file = (code.__globals__ if isinstance(code, FunctionType) else getattr(module, "__dict__", {})).get("__file__")
+    if not file:
+        return package_of(code) == "__main__"
+    return not is_library(code) and not str(file).startswith((*site.getsitepackages(), site.getusersitepackages()))
+
+
 def is_instance(value: Any, *names: str) -> bool:
     """`isinstance` for classes of optional libraries, by their full names. It imports nothing."""
     classes = [getattr(sys.modules.get(module), name, None) for module, _, name in (n.rpartition(".") for n in names)]
@@ -53,7 +64,18 @@ def instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from instructions(constant)
 
 
-def variables(function: FunctionType, *, scratch: bool, with_globals: bool = True) -> dict[str, Any]:
+def run_imports(function: FunctionType) -> None:
+    """Import what the import statements inside a function name, as calling it would."""
+    steps = [step for step in instructions(function.__code__) if step.opname != "EXTENDED_ARG"]
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            with contextlib.suppress(Exception):  # the function may do without it
+                __import__(step.argval, function.__globals__, None, members.argval, level.argval)
+
+
+def variables(
+    function: FunctionType, *, scratch: bool, with_globals: bool = True, with_imports: bool = True
+) -> dict[str, Any]:
     """The values that a function reads from outside, by name. `scratch` includes those that it also writes to."""
     code, found = function.__code__, {}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
@@ -67,7 +89,9 @@ def variables(function: FunctionType, *, scratch: bool, with_globals: bool = Tru
     used = list(instructions(code)) if with_globals and not is_library(function) else []
     names = [step.argval for step in used if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
     found |= {name: function.__globals__[name] for name in names if name in function.__globals__}
-    found |= {step.argval: sys.modules.get(step.argval) for step in used if step.opname == "IMPORT_NAME"}
+    found |= {
+        step.argval: sys.modules.get(step.argval) for step in used if with_imports and step.opname == "IMPORT_NAME"
+    }
     members = {step.argval for step in used if step.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")}
     modules = [(name, held) for name, held in found.items() if isinstance(held, ModuleType) and not is_library(held)]
     for name, module in modules:  # grows, for `package.module.model`

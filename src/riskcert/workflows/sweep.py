@@ -22,6 +22,7 @@ from riskcert.io.atomic import write_text
 from riskcert.io.csv_output import csv_text
 from riskcert.learners import recipes
 from riskcert.methods.intake import TRAINING, observe
+from riskcert.models.identity import sources_of, with_sources
 from riskcert.protocol.certificate import Certificate
 from riskcert.workflows.cluster import each_on
 from riskcert.workflows.grid import SAME_IN_EVERY_RUN, Grid, grid_estimators, grid_settings, with_parameters
@@ -126,7 +127,7 @@ def run_sweep(
     _claim_folder(folder, estimators, data)
     runs = [_saved(SweepRun(setting, folder / f"run-{index:04d}.riskcert")) for index, setting in enumerate(settings)]
     pending = {index: estimators[index] for index, run in enumerate(runs) if run.certificate is None}
-    shared = (*data, options or {})
+    shared = (*data, options or {}, sources_of(list(pending.values())))
     finished = (
         _fit_all(pending, shared, n_jobs)
         if scheduler is None
@@ -203,7 +204,9 @@ def _fit_all(
 
 def _fit_one(index: int, estimator: CertifiedEstimator, data: tuple[Any, ...]) -> tuple[int, CertifiedEstimator | str]:
     try:
-        model = with_parameters(estimator, {}).fit(data[0], data[1], **data[2], **data[3])
+        X, y, sampling, options, sources = data
+        with with_sources(sources):
+            model = with_parameters(estimator, {}).fit(X, y, **sampling, **options)
     except Exception as error:
         return index, str(error) if isinstance(error, RiskcertError) else f"{type(error).__name__}: {error}"
     if model.certificate_.stop_reason == "interrupted":

@@ -2,12 +2,13 @@
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable, Iterator
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, ParamSpec, TypeVar
 
 from riskcert.models import references
-from riskcert.models.identity import WALK, Digests, file_or_text, local_packages
+from riskcert.models.identity import WALK, Digests, file_or_text
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -16,6 +17,9 @@ Result = TypeVar("Result")
 class _ByOutline(Digests):
     def code(self, function: FunctionType) -> list[Any]:
         return _outline(function)
+
+    def variables(self, function: FunctionType) -> dict[str, Any]:
+        return references.variables(function, scratch=False)
 
     def hidden_state(self, value: Any) -> list[Any]:
         return []
@@ -50,7 +54,9 @@ def model_digest(model: Any) -> str:
 
 
 def journal_digest(function: Any) -> str:
-    return model_digest(function) + _ByOutline().of(function, local_packages(), 0).hex()
+    modules = [one for one in list(sys.modules.values()) if isinstance(one, ModuleType) and vars(one).get("__file__")]
+    local = frozenset(map(references.package_of, filter(references.is_local, modules)))
+    return model_digest(function) + _ByOutline().of(function, local, 0).hex()
 
 
 def _outline(function: FunctionType) -> list[Any]:
