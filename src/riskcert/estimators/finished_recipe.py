@@ -184,6 +184,7 @@ class FinishedPredictor(Predictor):
         self.record, self.call, self.stored = record, call, dict(stored)
         self.probabilistic = record.meaning.probabilistic
         self.reveals: tuple[str, ...] = ()  # what a surrogate's archive among the arrays gives away
+        self.is_pinned = True  # if not, no digest shows that `call` is the certified model
         self.exact = record.kind in (PREDICTIONS, FUNCTION) or getattr(call, "exact", False)
 
     def outputs(self, X: Any, memo: dict[Any, Any] | None = None, order: np.ndarray | None = None) -> Outputs:
@@ -196,6 +197,16 @@ class FinishedPredictor(Predictor):
             how = "--model FILE, with --allow-pickle if it holds a pickle or code" if record.kind == FILE else how
             raise CodeNeededError(f"The archive does not hold the {record.kind} {record.name!r}. Pass it in: {how}.")
         return score(self.call, X, record.meaning, order)
+
+    def check_answers(self, X: Any, positions: np.ndarray) -> None:
+        """That the function gives the stored answers again on these of the certified rows."""
+        stored, found = from_matrix(self.stored[ANSWERS][positions], self.record.meaning), self.outputs(X)
+        if (first := as_matrix(stored)).shape != (second := as_matrix(found)).shape or not np.allclose(
+            first, second, rtol=1e-6, equal_nan=True
+        ):
+            raise CodeNeededError(
+                "The function passed in gives other answers than the certified one did. Pass in that one."
+            )
 
     def arrays(self) -> dict[str, np.ndarray]:
         return self.stored

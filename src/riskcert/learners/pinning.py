@@ -16,7 +16,8 @@ def state_digest(value: Any) -> str:
     """
     (digests := WALK.get()()).of(value, frozenset(), 1)  # first, since it imports what `fitted_parts` looks into
     # Code of other packages is known by its name alone, but the models that it refers to count.
-    return digests.of([value, fitted_parts(value, scratch=False)], frozenset(), 0).hex()
+    digest = digests.of([value, fitted_parts(value, scratch=False)], frozenset(), 0)
+    return digests.result(digest.hex())
 
 
 def holdings_digest(estimator: Any) -> str:

@@ -19,6 +19,7 @@ from riskcert.learners import fitted_format_1
 from riskcert.learners.allowed import BOOSTERS, check_parameters, constant_name, known_class, known_constant, known_name
 from riskcert.learners.fitted import is_fitted
 from riskcert.learners.pinning import holdings_digest, state_digest
+from riskcert.models.identity import Unrepeatable
 from riskcert.models.references import is_library, package_of
 
 _ARRAY_TYPES = ("bool", "object", "float32", "float64", "int32", "int64", "uint8")
@@ -97,6 +98,8 @@ def _describe_external(value: Any) -> dict[str, Any]:
     if isinstance(value, functools.partial):
         return {"external": "partial", "parameters": _describe_all(_partial_parts(value)), "state": state_digest(value)}
     name = (value if isinstance(value, type) or inspect.isroutine(value) else type(value)).__qualname__
+    if inspect.ismethod(value) and package_of(type(value.__self__)) == "riskcert":
+        name = value.__name__  # another release may define it in another class
     if is_fitted(value):
         source = {"package": package} if (package := package_of(type(value))) in _DISTRIBUTIONS else {}
         return {"external": name, "fitted": True, "state": state_digest(value), **source}
@@ -216,6 +219,8 @@ def same_code(recorded: Any, given: Any) -> bool:
         return same_code(recorded, given.format_1)
     if recorded.keys() != given.keys():
         return False
+    if isinstance(given.get("state"), Unrepeatable):
+        return same_code(recorded.get("parameters"), given.get("parameters"))
     shared = recorded.get("parameters", {}).keys() & given.get("parameters", {}).keys()
     return all(same_code(recorded[key], given[key]) for key in recorded if key != "parameters") and all(
         same_code(recorded["parameters"][key], given["parameters"][key]) for key in shared - {"n_jobs", "verbose"}

@@ -23,6 +23,7 @@ from typing import Any
 
 import numpy as np
 
+from riskcert.data.digest import digest_json
 from riskcert.data.rows import is_pandas, is_polars
 from riskcert.models import booster_text, references
 from riskcert.models.references import NOT_STATE, PLAIN, is_instance, is_library, is_local, package_of
@@ -67,7 +68,13 @@ class _File(str):
     """The digest of a file's content."""
 
 
+class Unrepeatable(str):
+    """A digest that an earlier release made from its own classes, so that only outputs can tell the model now."""
+
+
 class Digests:
+    result: type[str] = str  # what the digest of all that was walked is given as
+
     def __init__(self, *, follows_local_code: bool = False) -> None:
         """`follows_local_code` also covers the user's other modules, such as the one that holds a prompt."""
         self.follows_local_code = follows_local_code
@@ -109,6 +116,14 @@ class Digests:
             references.run_imports(function)
         return references.variables(function, scratch=False, with_imports=local)
 
+    def certified(self, value: Any, certificate: Any) -> list[Any]:
+        """One of riskcert's models, by what every release reads from its archive, and never by its attributes."""
+        task, decisions = certificate.task, [claim.decision for claim in certificate.claims]
+        made_of = [certificate.recipe, certificate.data_digest, certificate.picks]  # they fix the rest of its decision
+        names = [task.classes, [column.name for column in task.layout.columns]]
+        own_class = None if is_library(type(value)) else type(value)
+        return [certificate.predictor_digest, digest_json([decisions, made_of, names]), own_class]
+
     def hidden_state(self, value: Any) -> list[Any]:
         """What compiled objects hold outside their attributes."""
         if is_instance(value, "catboost.CatBoost"):
@@ -122,6 +137,10 @@ class Digests:
     def _contents(self, value: Any, own: frozenset[str]) -> Iterator[Any]:
         if isinstance(value, Mapping | list | tuple | deque | set | frozenset | np.ndarray) and not _is_model(value):
             yield from _items(value)
+        elif is_instance(value, "riskcert.estimators.serving.ServedModel") and hasattr(value, "certificate_"):
+            yield from self.certified(value, value.certificate_)
+        elif is_instance(value, "riskcert.protocol.certificate.Certificate"):
+            yield from self.certified(value, value)
         elif (native := _native_state(value)) is not None:
             yield from native
         elif isinstance(value, os.PathLike):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from riskcert.data.results import Outputs
 from riskcert.errors import RiskcertError
 from riskcert.estimators.finished_recipe import ANSWERS, FILE, FUNCTION, PREDICTIONS, from_matrix
@@ -67,6 +69,8 @@ def finished_levels(
     about = _ABOUT_THE_MODEL.get(
         record.kind, (PASSED, "The model that is scored is the one that the certificate names.")
     )
+    if not predictor.is_pinned:
+        about = (PASSED, "The model gives the outputs that the archive holds. Its digest is an earlier release's own.")
     middle = [Level("picks", NOT_NEEDED, "No bound depends on how picks were found."), Level("predictor", *about)]
     if not levels["data"].ok:
         middle = [Level(level.name, NOT_CHECKED, "It needs the right data.") for level in middle]
@@ -92,6 +96,8 @@ def _outputs(model: "Finished", X: Any, data: Observations) -> Outputs:
     if record.kind == FUNCTION:
         if len(answers := predictor.stored[ANSWERS]) != len(data.y):
             raise RiskcertError("The archive does not hold one answer for each row. Get the original.")
+        if not predictor.is_pinned:
+            predictor.check_answers(model.rows_for_model(X), np.arange(len(answers)))
         return from_matrix(answers, record.meaning)
     if predictor.call is None:
         return model.table(X)

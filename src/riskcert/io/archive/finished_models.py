@@ -83,7 +83,13 @@ def from_archive(archive: Archive, code: Mapping[str, Any]) -> Finished:
         if not all(named):
             raise ArchiveError("The model in the archive is not the one that its certificate names. Get the original.")
         call: Call | None = None
-        if given := [code[name] for name in _MODEL if name in code]:
+        given = [code[name] for name in _MODEL if name in code]
+        by_outputs = (
+            record.kind in (OBJECT, FUNCTION) and not own and code_digests.is_known_by_outputs(certificate, given)
+        )
+        if by_outputs:
+            call = call_for(given[0])
+        elif given:
             call = _attached(record, given[0], code_digests.model_digest if is_old else model_digest)
         elif file is not None:
             call = file.open(check_storable)
@@ -94,6 +100,8 @@ def from_archive(archive: Archive, code: Mapping[str, Any]) -> Finished:
         if is_old and isinstance(call, LearntCall):  # its record did not say whether it gives probabilities
             record = replace(record, meaning=replace(record.meaning, scores=call.recorded.scores))
         predictor = FinishedPredictor(record, call, weights)
+        if by_outputs:
+            old.check_by_outputs(predictor, archive, kept)
         probed = record.kind == OBJECT and call is not None and not weights and fingerprint.outputs.size
         probed = probed and not (is_old and archive.is_exported)
         if probed and not replace(fingerprint, outputs=probe_outputs(predictor, Runtime(), kept, False)).matches(

@@ -1,14 +1,22 @@
 """From an archive to a fitted estimator. The model libraries are imported only once a model is asked for."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from riskcert.errors import ArchiveError, CodeNeededError, NotReproducibleError, RiskcertError, malformed
+from riskcert.errors import (
+    ArchiveError,
+    CodeNeededError,
+    NotReproducibleError,
+    RiskcertError,
+    RiskcertWarning,
+    malformed,
+)
 from riskcert.estimators.finished_recipe import PREDICTIONS, is_finished
 from riskcert.io.archive.contents import Archive, read_archive
-from riskcert.io.archive.old_formats.code_digests import with_its_digests
+from riskcert.io.archive.old_formats.code_digests import is_known_by_outputs, with_its_digests
 from riskcert.io.archive.recipe_cost import check_recipe_cost
 from riskcert.methods.fingerprint import probe_outputs
 from riskcert.methods.issuing import Shipped, model_of
@@ -62,6 +70,13 @@ def restored(archive: Archive, *, limits: bool = True, code: Mapping[str, Any] |
     if limits:
         check_recipe_cost(certificate.recipe)
     archive.check_unaltered()
+    if is_known_by_outputs(certificate, (code or {}).values()):
+        warnings.warn(
+            "An earlier release wrote this archive, so the riskcert model in what you pass is checked only by its "
+            "outputs on a few rows. `verify` checks it on all of them.",
+            RiskcertWarning,
+            stacklevel=4,
+        )
     if designs.is_design(certificate):
         return designs.restored_design(certificate, code or {})
     if is_finished(certificate.recipe):

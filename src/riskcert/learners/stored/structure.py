@@ -4,6 +4,7 @@ import functools
 import inspect
 import math
 from collections import OrderedDict, defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import joblib
@@ -18,6 +19,7 @@ from riskcert.learners.pinning import state_digest
 from riskcert.learners.stored import classes, compiled, lightgbm_text, xgboost_json
 from riskcert.learners.stored.pools import NUMBER_TYPES, PoolReader, PoolWriter, require
 from riskcert.models import booster_text
+from riskcert.models.identity import Unrepeatable
 
 SPARSE_CLASSES = ("csr_matrix", "csr_array", "csc_matrix", "csc_array")
 
@@ -41,6 +43,12 @@ class UserCode:
             found[digest] = part if _same(found.get(digest, part), part) else None
         return found
 
+    @functools.cached_property
+    def _unrepeatable(self) -> Iterator[Any]:
+        """Parts whose stored digests cannot be had are taken in order. The model's outputs show a wrong match."""
+        parts = {id(part): part for part in self.parts if isinstance(state_digest(part), Unrepeatable)}
+        return iter(parts.values())
+
     def digest_of(self, value: Any) -> str | None:
         """The digest that stands for `value`, if it is one of the parts or an unchanged copy of one."""
         if not any(type(part) is type(value) for part in self.parts):
@@ -49,7 +57,9 @@ class UserCode:
         return digest if _same(self._by_digest.get(digest), value) else None
 
     def named(self, digest: str) -> Any:
-        if self._by_digest.get(digest) is None:
+        if digest not in self._by_digest:
+            self._by_digest[digest] = next(self._unrepeatable, None)
+        if self._by_digest[digest] is None:
             raise CodeNeededError(
                 "The stored model uses code that is not part of it. Pass in the estimator that it was fitted with."
             )

@@ -3,12 +3,12 @@
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any, ParamSpec, TypeVar
 
 from riskcert.models import references
-from riskcert.models.identity import WALK, Digests, file_or_text
+from riskcert.models.identity import WALK, Digests, Unrepeatable, file_or_text
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -20,6 +20,10 @@ class _ByOutline(Digests):
 
     def variables(self, function: FunctionType) -> dict[str, Any]:
         return references.variables(function, scratch=False)
+
+    def certified(self, value: Any, certificate: Any) -> list[Any]:
+        self.result = Unrepeatable
+        return []
 
     def hidden_state(self, value: Any) -> list[Any]:
         return []
@@ -51,6 +55,11 @@ def model_digest(model: Any) -> str:
 
     with _walking(_ByOutline):
         return state_digest(model)
+
+
+def is_known_by_outputs(certificate: Any, code: Iterable[Any]) -> bool:
+    """Whether the code that is passed in for this certificate holds a riskcert model, of which it has no digest."""
+    return not certificate.rules.source_digests and any(isinstance(model_digest(one), Unrepeatable) for one in code)
 
 
 def journal_digest(function: Any) -> str:

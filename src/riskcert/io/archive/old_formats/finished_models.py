@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from riskcert.errors import RiskcertError
-from riskcert.estimators.finished_recipe import FILE, LEARNT, PREDICTIONS
+from riskcert.errors import CodeNeededError, RiskcertError
+from riskcert.estimators.finished_recipe import ANSWERS, FILE, FUNCTION, LEARNT, PREDICTIONS
 from riskcert.io.model_files import matter
 from riskcert.io.sources.dataset import AS_WRITTEN, CLEANED
 from riskcert.models.scoring import ModelError
@@ -43,6 +43,22 @@ def names_its_model(archive: Any) -> bool:
         or archive.surrogate is not None  # such a file, with the weights that `verify` has trained again
         or archive.fingerprint.digest_with(model, certificate.rules) == certificate.predictor_digest
     )
+
+
+def check_by_outputs(predictor: Any, archive: Any, kept: Any) -> None:
+    """For a model that has no digest. An object's outputs on the archive's rows are compared in any case."""
+    predictor.is_pinned, record = False, predictor.record
+    if (
+        archive.is_exported
+        or not len(kept.data_rows)
+        or not (ANSWERS in predictor.stored or archive.fingerprint.outputs.size)
+    ):
+        raise CodeNeededError(
+            "An earlier release made this certificate, and knew a riskcert model by outputs that this file lacks. "
+            "Use the archive as that release saved it, or certify the model again."
+        )
+    if record.kind == FUNCTION:
+        predictor.check_answers(kept.probe.X, kept.probe.positions)
 
 
 def cells_for(model: Any, cleaned: Any, written: Callable[[], Any], asked: str | None) -> Any:
