@@ -53,9 +53,9 @@ def check_row_by_row(predictor: Predictor, criteria: Criteria, sample: Sample) -
     def changes(part: np.ndarray) -> int:
         return _count_changes(scorer.outputs(take(rows.X, part), scored=soft), together.take(part), together, soft)
 
-    singles = np.union1d(_spread(together.prediction, np.abs(together.prediction - rows.y)), _with_gaps(rows.X))[
-        :, None
-    ]
+    singles = np.union1d(
+        _spread(together.prediction, np.abs(together.prediction - rows.y)), _with_missing_values(rows.X)
+    )[:, None]
     # Batches of like predictions have other statistics than the whole, and try every row in a few calls.
     alike = np.array_split(np.argsort(together.prediction, kind="stable"), min(len(rows), _BATCHES))
     # A few changes may be ties that rounding broke the other way.
@@ -114,14 +114,14 @@ def check_prepares_row_by_row(runtime: Runtime, raw: Sample, prepared: Sample) -
             )
 
 
-def _with_gaps(X: Any) -> np.ndarray:
+def _with_missing_values(X: Any) -> np.ndarray:
     """Some rows with missing values, which are what a batch's statistics most often fill in."""
     if isinstance(X, np.ndarray) and X.dtype.kind == "f":
-        gaps = np.isnan(X.reshape(len(X), -1)).any(axis=1)
+        missing = np.isnan(X.reshape(len(X), -1)).any(axis=1)
     else:
         columns = [plain_column(X, at) for at in range(len(Layout.of(X).columns))]
-        gaps = np.any([np.isnan(c) if c.dtype.kind == "f" else np.equal(c, None) for c in columns] or [[]], axis=0)  # type: ignore[call-overload]
-    return np.flatnonzero(gaps)[: 2 * _SINGLE_ROWS]
+        missing = np.any([np.isnan(c) if c.dtype.kind == "f" else np.equal(c, None) for c in columns] or [[]], axis=0)  # type: ignore[call-overload]
+    return np.flatnonzero(missing)[: 2 * _SINGLE_ROWS]
 
 
 def _spread(prediction: np.ndarray, losses: np.ndarray) -> np.ndarray:

@@ -213,9 +213,9 @@ def _cross_entropy(outputs: Outputs, y: np.ndarray) -> np.ndarray:
 
 def _brier(outputs: Outputs, y: np.ndarray) -> np.ndarray:
     assert outputs.scores is not None
-    gaps = outputs.scores.astype(np.float64)
-    gaps[np.arange(len(y)), y] -= 1.0
-    return 0.5 * np.square(gaps).sum(axis=1)
+    misses = outputs.scores.astype(np.float64)
+    misses[np.arange(len(y)), y] -= 1.0
+    return 0.5 * np.square(misses).sum(axis=1)
 
 
 def _absolute_error(outputs: Outputs, y: np.ndarray) -> np.ndarray:
