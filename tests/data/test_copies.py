@@ -95,3 +95,11 @@ def test_one_rounded_measurement_repeats_by_chance_but_not_when_copied(rows, dig
     X = np.random.default_rng(0).normal(size=(rows, 1)).round(digits)
     assert len(np.unique(X)) < rows and find_copies(X, None, None, None) is None
     assert find_copies(np.vstack([X, X[: rows // 2]]), None, None, None) is not None
+
+
+@pytest.mark.parametrize("blank", [0.0, np.nan])
+@pytest.mark.parametrize("width", [1, 2, 3])
+def test_one_or_two_amounts_are_often_zero_or_missing(blank, width):
+    X = np.where(Y[:, None], REAL[:, :width], blank)
+    assert distinct(X, Y) == (None if width < 3 else Y.sum() + 1)
+    assert distinct(np.r_[X, X[:100]]) == Y.sum() + 1

@@ -181,6 +181,9 @@ def _chance_explains(
         return False
     if whole.possible_rows <= len(rows):
         return True
+    # One or two amounts are often zero or missing. In a wider table, such a row is more likely to be padding.
+    if len(whole.fine) <= 2 and all(whole.fine) and not (kept := ~_are_blank(X, columns, rows, hashes)).all():
+        return _chance_explains(X, columns, rows[kept], hashes[kept], None if y is None else y[kept])
     for own in members + [np.arange(len(rows))] * (len(members) > 1):  # copies may differ in their labels
         if pairs := _equal_pairs(hashes[own]):
             table = whole if len(own) < _FEW_VALUES or len(own) == len(rows) else _Table.of(X, columns, rows[own])
@@ -188,6 +191,21 @@ def _chance_explains(
             if pairs > expected + 3 * math.sqrt(expected):
                 return False
     return True
+
+
+def _are_blank(X: Any, columns: Sequence[int] | None, rows: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """Which rows equal the commonest one, if that holds nothing but zeros and missing numbers."""
+    _, firsts, counts = np.unique(hashes, return_index=True, return_counts=True)
+    commonest = firsts[[counts.argmax()]]
+    cells = _plain_columns(take(X, rows[commonest]), columns)
+    blank = all(cell.dtype.kind != "O" and not np.nan_to_num(cell).any() for cell in cells)
+    return np.asarray((hashes == hashes[commonest]) & blank)
+
+
+def _plain_columns(some: Any, columns: Sequence[int] | None) -> list[np.ndarray]:
+    some = some.toarray() if is_sparse(some) else some
+    some = some.reshape(len(some), -1) if isinstance(some, np.ndarray) else some
+    return [as_numbers(plain_column(some, at)) for at in (range(some.shape[1]) if columns is None else columns)]
 
 
 def _is_multiplied(hashes: np.ndarray) -> bool:
@@ -220,10 +238,7 @@ class _Table:
     @classmethod
     def of(cls, X: Any, columns: Sequence[int] | None, rows: np.ndarray | range) -> "_Table":
         some = take(X, spread_out(rows, min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(columns or range(Layout.of(X).width)))))
-        hashes, columns = feature_hashes(some, columns), range(Layout.of(X).width) if columns is None else columns
-        some = some.toarray() if is_sparse(some) else some
-        some = some.reshape(len(some), -1) if isinstance(some, np.ndarray) else some
-        values = [as_numbers(plain_column(some, at)) for at in columns]
+        hashes, values = feature_hashes(some, columns), _plain_columns(some, columns)
         cells = [_cell_hashes(column) for column in values]
         levels = list(map(count_distinct, cells))
         varied = sorted((at for at, count in enumerate(levels) if count > 1), key=lambda at: -levels[at])
