@@ -57,8 +57,9 @@ def test_a_method_of_the_model_is_refused_as_the_model_is(model):
         certify(lambda batch: batch["a"] > 0, rows, y, against=model.predict)
 
 
-def test_a_file_that_was_written_out_twice_is_still_known():
-    rows, twice = X[["a", "b"]], np.tile(np.arange(400), 2)
+@pytest.mark.parametrize("twice", [np.tile(np.arange(400), 2), np.tile(np.arange(400), 2)[1:]])
+def test_a_file_that_was_written_out_twice_is_still_known(twice):
+    rows = X[["a", "b"]]
     model = P2LClassifier(KNeighborsClassifier(1), max_steps=0).fit(rows.iloc[twice], Y[twice])
     with pytest.raises(RiskcertError, match="model has seen"):
         certify(model, rows[:400], Y[:400])

@@ -38,9 +38,9 @@ class SeenRows:
 
     @classmethod
     def of(cls, X: Any, *, representative: bool = True, copied: bool = False) -> Self:
-        """`copied` says that the rows have copies. Where every row has one, they say nothing of how new rows repeat."""
+        """`copied` says that the rows have copies. Where most have one, they say nothing of how new rows repeat."""
         hashes, counts = np.unique(_hashes(X), return_counts=True)
-        counts = counts // counts.min() if copied else counts
+        counts = np.maximum(counts // int(np.median(counts)), 1) if copied else counts
         bits = np.zeros(8 * _BYTES_PER_ROW * int(counts.sum()), dtype=bool)
         bits[hashes % np.uint64(len(bits))] = True
         return cls(np.packbits(bits), int(counts[counts > 1].sum()), representative)
