@@ -179,6 +179,7 @@ def test_an_identifier_is_no_feature(name, independent, path):
     model = holdout(DecisionTreeClassifier()).fit(table, y, independent=independent)
     assert model.certificate_.bound > 0.5
     assert "does not see" in model.certificate_.notes[0]
+    assert "the certified ones too" in " ".join(model.certificate_.assumptions)
     save(model, path)
     assert verify(path, table, y).ok
     other = np.c_[X, values[::-1]] if name is None else X
@@ -326,7 +327,7 @@ def test_a_month_a_quarter_or_a_week_stands_for_its_first_day(pattern, start):
 
 
 @pytest.mark.parametrize("keyword", ["y", "groups", "against", "other_columns"])
-def test_pandas_columns_in_different_orders_are_not_paired_by_position(keyword):
+def test_pandas_columns_in_different_orders_are_not_paired_by_position(keyword, tmp_path):
     y = pd.Series(Y)
     columns = {"y": y, "groups": pd.Series(SUBJECTS), "against": y, "other_columns": X}
     given = {"y": y, keyword: columns[keyword].sample(frac=1, random_state=0)}
@@ -335,6 +336,8 @@ def test_pandas_columns_in_different_orders_are_not_paired_by_position(keyword):
         lambda: certify(lambda rows: rows["a"] > 0, X, **given),
         lambda: certify_predictions(predicted=y, **given),
     ]
+    if keyword in ("groups", "other_columns"):
+        routes.append(lambda: riskcert.sweep(holdout(), {"C": [1]}, X.to_numpy(), results=tmp_path, **given))
     for route in routes:
         with pytest.raises(RiskcertError, match="same index in different orders"):
             route()
@@ -388,3 +391,14 @@ def test_verify_says_what_older_rules_overlooked(table, found, path):
 
 def test_a_masked_prediction_counts_as_wrong():
     assert certify_predictions(Y, np.ma.masked_array(Y, np.arange(ROWS) < 100)).empirical_loss == 0.25
+
+
+def test_a_day_that_comes_round_again_is_no_time_but_a_fraction_of_the_period_is():
+    steps = np.arange(ROWS)
+    table = X.assign(arrival_date_year=2023 + steps // 100, arrival_date_day=1 + 3 * (steps % 100))
+    with pytest.raises(RiskcertError, match="--time arrival_date_year") as asked:
+        observed(table)
+    assert "--time arrival_date_day" not in str(asked.value)
+    with pytest.raises(RiskcertError, match="come round again"):
+        observed(table, time="arrival_date_day")
+    assert observed(table, time=steps / ROWS).sampling.since == 0.8

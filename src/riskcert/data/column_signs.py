@@ -245,8 +245,9 @@ class ColumnSummary:
 
     @property
     def holds_years(self) -> bool:
-        """Whether it is named as a year, and holds several."""
-        if self._period != "year" or self.is_text or len(self.counts) < 2:
+        """Whether it is named as a year, or as the year of a date, and holds several."""
+        named = self._period == "year" or ("year" in self.words and _DATE_WORDS.intersection(self.words))
+        if not named or _OTHER_DATES.intersection(self.words) or self.is_text or len(self.counts) < 2:
             return False
         return bool(self.values.min() >= 1900 and self.values.max() < 2100)
 

@@ -60,6 +60,7 @@ class Observations:
     rules: Rules = CURRENT
     copies: np.ndarray | None = None  # where they count once: a number that each row shares with its copies alone
     notes: tuple[Remark, ...] = ()
+    assumptions: tuple[Remark, ...] = ()  # about what was decided from these rows
     unlisted: tuple[tuple[str, Any], ...] = ()  # in a later batch: the subgroups that the task lacks, whose index is -1
 
     @cached_property
@@ -185,8 +186,9 @@ def observe(
 
     if not independent:
         _ask(data, X, others, own, given, columns)
-    listed = ", ".join(repr(one.name) if layout.columns else f"column {one.name}" for one in identifiers)
-    data = replace(data, notes=(remark("identifiers", columns=listed),) * bool(identifiers))
+    if identifiers:
+        listed = ", ".join(repr(one.name) if layout.columns else f"column {one.name}" for one in identifiers)
+        data = replace(data, notes=(remark("identifiers", columns=listed),), assumptions=(remark("identifiers_fixed"),))
     return data.with_safe_key(None if like is None else like.sampling.fresh_key) if trains else data
 
 

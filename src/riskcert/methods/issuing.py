@@ -153,7 +153,7 @@ def certificate_of(
     return Certificate(
         delta=delta,
         claims=tuple(claims),
-        assumption_codes=assumptions,
+        assumption_codes=(*assumptions, *data.assumptions),
         recipe=plan.recipe,
         task=data.task,
         rows=len(data.y),

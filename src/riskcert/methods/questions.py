@@ -11,7 +11,7 @@ from riskcert.errors import RiskcertError
 from riskcert.protocol.sampling import Sampling
 
 _MOST_OF_A_KIND = 3
-_WEEKS = 53
+_DAYS = 366
 _MOST_COLUMNS_MEASURED = 200
 
 
@@ -26,8 +26,8 @@ def ask(columns: Sequence[ColumnSummary], sampling: Sampling, groups: np.ndarray
     subjects.sort(key=lambda one: not one.names_a_subject)
     weights = [] if sampling.is_weighted else [one for one in columns if one.is_sampling_weight]
     times = [] if sampling.since is not None else [one for one in columns if one.is_time_of_collection]
-    if any(one.holds_years for one in times):  # a month or a week alone would then be no answer
-        times = [one for one in times if one.is_text or one.is_dated or one.values.max() > _WEEKS]
+    if any(one.holds_years for one in times):  # a month, a week or a day alone would then be no answer
+        times = [one for one in times if one.is_text or one.is_dated or one.values.max() > _DAYS]
     questions = [
         word(one)
         for word, found in ((_about_subjects, subjects), (_about_weights, weights), (_about_time, times))
@@ -47,11 +47,11 @@ def ask(columns: Sequence[ColumnSummary], sampling: Sampling, groups: np.ndarray
 
 
 def check_time_has_year(columns: Sequence[ColumnSummary], times: np.ndarray) -> None:
-    """A month or a week that comes round in several years would put old rows among the latest ones."""
-    if times.min() < 0 or times.max() > _WEEKS:
+    """A month, a week or a day that comes round in several years would put old rows among the latest ones."""
+    if times.min() < 0 or times.max() > _DAYS:
         return
     for column in (one for one in columns if one.holds_years):
-        own = (times if column.rows is None else times[column.rows]).astype(np.int64)
+        own = (times if column.rows is None else times[column.rows]).astype(np.float64)
         if count_distinct(joined_hashes(column.hashes, own)) > 1.5 * count_distinct(own):
             raise RiskcertError(
                 f"The times come round again in each year of column {column.name!r}, so they do not put the rows in "

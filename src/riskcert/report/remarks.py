@@ -49,6 +49,9 @@ _WORDS = {
     "one_of_recipes": _RECIPE + " It is one of {count} recipes, and δ is shared equally among them.",
     "task_fixed": "The label set, column names and column kinds are part of the task. No column was scaled, encoded or "
     "chosen, and no row removed, by looking at the certified rows beforehand.",
+    "identifiers_fixed": "That the hidden columns only name the rows is part of the task. riskcert judged it from "
+    "their names and their values in all rows, the certified ones too, and from no loss. Another sample is assumed to "
+    "be judged alike.",
     "user_code": "The code passed in with the recipe holds nothing learnt from the certified rows.",
     "subgroups_fixed": "The values that the subgroup columns take are part of the task.",
     **{

@@ -92,7 +92,7 @@ def sweep(
     >>> found.model.grid_size
     2
     """
-    inputs.check_same_order(X, y)
+    inputs.check_same_order(X, y, groups, sampling, sampling.get("subgroups"))
     X = inputs.as_features(X)
     y = inputs.as_targets(y, X, classification=is_classifier(estimator))
 
