@@ -40,7 +40,8 @@ def test_fit_verify_predict(run):
     assert {"method", "k", "empirical_loss", "assumptions"} <= set(result)
 
     rows = pl.read_csv("rows.csv")
-    rows.rename({"Width": " width "}).write_csv("saved.csv", separator=";", decimal_comma=True, include_bom=True)
+    with_commas = rows.with_columns(pl.col(pl.Float64).cast(pl.String).str.replace(".", ",", literal=True))
+    with_commas.rename({"Width": " width "}).write_csv("saved.csv", separator=";", include_bom=True)
     status, out, _ = run("verify", "m.riskcert", "--data", "saved.csv", "--json")
     assert (status, json.loads(out)["ok"]) == (0, True)
 
