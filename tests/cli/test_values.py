@@ -180,3 +180,23 @@ def test_the_guides_commands_run(run):
     exec(page.split("```python")[1].split("```")[0], {})
     said = [run(line.removeprefix("riskcert ")) for line in page.splitlines() if line.startswith("riskcert ")]
     assert "'new.jsonl' is better than 'old.jsonl'" in said[3]
+
+
+@pytest.mark.parametrize(
+    ("flags", "span"),
+    [
+        ("--lower-is-better --require 5", "0 and 1"),
+        ("--require mean=-1", "0 and 1"),
+        ("--range 0 10 --require 80", "0 and 10"),
+        ("--against old --require gain=-2", "-1 and 1"),
+        ("--range 0 2 --by site --require gap=3", "0 and 2"),
+    ],
+)
+def test_a_requirement_outside_the_range_is_refused(run, flags, span):
+    assert f"can only lie between {span}," in run(f"certify scans.csv --value dice --group patient {flags}", 2)
+
+
+def test_an_auditor_s_requirement_is_held_to_the_range_too_and_a_quantile_has_none(run):
+    run("certify scans.csv --value dice --group patient --lower-is-better --require 1 --out dice.riskcert")
+    assert "write 5% as 0.05" in run("verify dice.riskcert --data scans.csv --require mean=5", 2)
+    run("certify scans.csv --value dice --independent --quantile 0.9 --lower-is-better --require 5")

@@ -9,7 +9,7 @@ import pytest
 from archives import edited
 from scipy import stats
 
-from riskcert import Plan, RiskcertError, RiskcertWarning, bounds, certify_values, save, verify
+from riskcert import Plan, RiskcertError, RiskcertWarning, bounds, certify_predictions, certify_values, save, verify
 
 RNG = np.random.default_rng(0)
 DICE, OLD, PATIENTS = RNG.beta(8, 2, 300), RNG.beta(6, 3, 300), np.arange(300) // 3
@@ -331,3 +331,10 @@ def test_coverage(trial):
     rng = np.random.default_rng(1)
     ours, shortcut = np.sum([trial(rng) for _ in range(TRIALS)], axis=0)
     assert ours <= stats.binom.ppf(0.99, TRIALS, DELTA) < shortcut
+
+
+def test_a_plan_s_limit_outside_the_range_is_refused_before_a_function_is_asked():
+    with pytest.raises(RiskcertError, match=r"write 80% as 0.8"):
+        certify_values(pytest.fail, examples=QUESTIONS, plan=Plan({"mean": 80}))
+    with pytest.raises(RiskcertError, match=r"write 5% as 0.05"):
+        certify_predictions([0, 1] * 50, [0, 1] * 50, plan=Plan({"bound": 5}))

@@ -20,12 +20,13 @@ from riskcert.methods.method import Controls, Method, Outcome
 from riskcert.methods.sample import KeptRows, Sample
 from riskcert.methods.scoring import in_session
 from riskcert.methods.seen_rows import SeenRows
+from riskcert.protocol.catalogue import METRICS
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.claim import SUM, Claim
 from riskcert.protocol.decision import Decision
 from riskcert.protocol.learner import Outputs, Predictor, Runtime
 from riskcert.protocol.losses import Loss
-from riskcert.protocol.plan import Plan, required_of
+from riskcert.protocol.plan import FIRST_CLAIM, Plan, required_of
 from riskcert.protocol.remarks import Remark, as_remarks, remark
 
 # How rows are put into batches: by tag; or in file order where they stay on disk, for the libraries' own row-by-row
@@ -150,6 +151,8 @@ def certificate_of(
 ) -> Certificate:
     """The certificate of a predictor with no picks. `loss` is that of the baseline, if there is one to show."""
     required_of(claims, plan.requirements)  # only the claims tell whether a limit on a gap makes sense
+    if FIRST_CLAIM in plan.requirements and claims[0].metric in METRICS:  # and what the first claim is about
+        Plan({claims[0].metric: plan.requirements[FIRST_CLAIM]}).checked()
     return Certificate(
         delta=delta,
         claims=tuple(claims),

@@ -7,7 +7,7 @@ from typing import Any
 from riskcert.data.digest import digest_json
 from riskcert.errors import RiskcertError
 from riskcert.protocol.catalogue import METRICS, VALUES, metric_name
-from riskcert.protocol.claim import Claim
+from riskcert.protocol.claim import Claim, Scale
 from riskcert.protocol.ranges import finite
 from riskcert.protocol.sampling import PLAIN, Sampling
 
@@ -71,12 +71,31 @@ class Plan:
         return fixed | {"reading": self.reading, "lodged": self.lodged} | ({"sampling": sampling} if sampling else {})
 
 
+def check_within_range(scales: Sequence[tuple[str, Scale]], requirements: Mapping[str, float]) -> None:
+    """A limit that no value could reach, or that every value keeps, would decide a gate whatever the data are.
+
+    `scales` has the metric and the scale of each claim about values, in order. A quantile needs no range.
+    """
+    for name, limit in requirements.items():
+        metric = scales[0][0] if name == FIRST_CLAIM else name
+        ends = [scale.plain(end) for own, scale in scales if own == metric != "quantile" for end in (0, 1)]
+        low, high = 0 if metric == "gap" else min(ends, default=0), max(ends, default=0)
+        if ends and not low <= limit <= high:
+            percent = f": write {limit:g}% as {limit / 100:g}" * (high == 1 and low <= limit / 100 <= 1)
+            raise RiskcertError(
+                f"The {metric} can only lie between {low:g} and {high:g}, so the requirement {limit:g} would decide "
+                f"nothing. Give it in the values' own units{percent}."
+            )
+
+
 def required_of(claims: Sequence[Claim], requirements: Mapping[str, float]) -> list[float | None]:
     """Each claim's limit. A metric's requirement holds for all of its claims, in every class and subgroup."""
     if (gap := requirements.get("gap", 0)) > 1 and any(one.metric == "gap" and one.is_rate for one in claims):
         raise RiskcertError(f"The requirement on gap is a fraction: write {gap:g}% as {gap / 100:g}.")
     # Several models' values are all held to it. A second predictor of one model, such as its vote, is not.
     limits, of_values = [], any(one.metric in METRICS and METRICS[one.metric].task == VALUES for one in claims)
+    if of_values:
+        check_within_range([(claim.metric, claim.scale) for claim in claims], requirements)
     for at, claim in enumerate(claims):
         natural = claim.side == next(one.side for one in claims if one.metric == claim.metric)  # not its other side
         names = [

@@ -23,7 +23,7 @@ from riskcert.methods.verifier import archive_level
 from riskcert.protocol.certificate import VALUES_RECIPE, Certificate
 from riskcert.protocol.losses import finite_range
 from riskcert.protocol.parameters import check_whole
-from riskcert.protocol.plan import FIRST_CLAIM, Plan
+from riskcert.protocol.plan import FIRST_CLAIM, Plan, check_within_range
 from riskcert.protocol.ranges import finite
 from riskcert.protocol.remarks import Remark, remark
 from riskcert.workflows import value_functions
@@ -165,7 +165,7 @@ def certify_values(
 
     rows = examples if function else columns
     data = _observed(request, observed, rows, against=against, judge=judge, by=by, **sampling)
-    request.criteria(data)
+    check_within_range([(one.name, one.scale) for one in request.criteria(data).metrics], plan.requirements)
     _check_quantile_side(request)
     message: dict[str, Any]
     if function:
