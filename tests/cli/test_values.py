@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from riskcert import certify_values, verify
+from riskcert import RiskcertError, certify_values, monitor, verify
 from riskcert.cli.main import main
+from riskcert.io.archive import read_archive
+from riskcert.report.monitoring import monitor_summary
 
 LOGS = Path(__file__).parents[1] / "fixtures" / "logs"
 SUMS = "samples_sums_2026-12-31T00-27-43.609221.jsonl"
@@ -200,3 +202,15 @@ def test_an_auditor_s_requirement_is_held_to_the_range_too_and_a_quantile_has_no
     run("certify scans.csv --value dice --group patient --lower-is-better --require 1 --out dice.riskcert")
     assert "write 5% as 0.05" in run("verify dice.riskcert --data scans.csv --require mean=5", 2)
     run("certify scans.csv --value dice --independent --quantile 0.9 --lower-is-better --require 5")
+
+
+def test_a_file_s_name_in_python_leads_to_the_command(run):
+    run("certify scans.csv --value dice --group patient --out dice.riskcert")
+    with pytest.raises(RiskcertError, match="riskcert verify ARCHIVE --data FILE"):
+        verify("dice.riskcert", "scans.csv")
+
+
+def test_the_monitor_calls_a_log_s_groups_questions(run):
+    run("certify promptfoo-repeats.json --out log.riskcert")
+    said = monitor_summary(monitor(read_archive("log.riskcert").certificate))
+    assert "Questions" in said and "group" not in said.lower()

@@ -75,7 +75,9 @@ def test_a_pickle_needs_its_flag_and_stays_out_of_the_archive(tables, run):
     Path("model.pkl").write_bytes(pickle.dumps(pipeline(tables[0])))
     status, _, err = run("certify test.csv --target fate --model model.pkl")
     assert (status, "runs any code" in err) == (2, True)
-    assert run("certify test.csv --target fate --model model.pkl --allow-pickle --out m.riskcert")[0] == 0
+    for out, said in ("", "keeps the certificate."), ("--out m.riskcert", "will need --model model.pkl --allow-pickle"):
+        status, _, err = run(f"certify test.csv --target fate --model model.pkl --allow-pickle {out}")
+        assert (status, said in " ".join(err.split())) == (0, True)
     with zipfile.ZipFile("m.riskcert") as archive:
         assert not any(b"RandomForest" in archive.read(name) for name in archive.namelist())
     assert (

@@ -1,6 +1,7 @@
 """What fit and certify share: from flags and a file to an estimator's arguments, and from its certificate to output."""
 
 import argparse
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from riskcert.cli.output import note, print_json, say
 from riskcert.data.inputs import distinct_labels
 from riskcert.errors import RiskcertError
 from riskcert.io.archive import save
+from riskcert.models.files import RUNS_CODE
 from riskcert.protocol.catalogue import METRICS, metric_name
 from riskcert.protocol.certificate import Certificate
 from riskcert.protocol.plan import Plan
@@ -76,8 +78,16 @@ def read_with_side_columns(arguments: argparse.Namespace, **options: Any) -> Tra
 def keep(arguments: argparse.Namespace, model: Any) -> None:
     if arguments.out:
         save(model, arguments.out, rows=arguments.keep_rows or None)
-    kept = "the certificate" if isinstance(model, Certificate) else "the model and its certificate"
-    note(f"Saved {arguments.out}." if arguments.out else f"Nothing is saved; --out FILE keeps {kept}.")
+    record = getattr(getattr(model, "predictor_", None), "record", None)
+    holds_code = getattr(record, "file_format", None) in RUNS_CODE
+    kept = "the certificate" if isinstance(model, Certificate) or holds_code else "the model and its certificate"
+    said = f"Saved {arguments.out}." if arguments.out else f"Nothing is saved; --out FILE keeps {kept}."
+    if holds_code:
+        said += (
+            " An archive never holds a pickle or code, so keep the model too: verify, predict and monitor will need "
+            f"--model {shlex.quote(arguments.model)} --allow-pickle."
+        )
+    note(said)
 
 
 def conclude(

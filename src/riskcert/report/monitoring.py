@@ -36,11 +36,13 @@ def monitor_summary(watch: Monitor) -> str:
     """
     claims, grouped = watch.claims, watch.certificate.groups is not None
     sampling = replace(watch.certificate.sampling, grouped=grouped, since=None)
+    group = phrases.group_noun(watch.certificate)
+    unit = group if grouped else "row"
     seen = f"{phrases.counted(watch.rows, 'row')} in {watch.batches:,} batch{'es' * (watch.batches != 1)}"
     raised = sorted((one for one in claims if one.alarm_at is not None), key=lambda one: one.alarm_at or 0)
     opening = [
         f"ALARM at batch {one.alarm_at}: the {phrases.quantity(one.claim)} "
-        f"{phrases.population(one.claim, sampling)} is no longer {phrases.limits([one.claim])}."
+        f"{phrases.population(one.claim, sampling, group)} is no longer {phrases.limits([one.claim])}."
         for one in raised[:_MOST_SENTENCES]
     ]
     opening.append(
@@ -52,12 +54,12 @@ def monitor_summary(watch: Monitor) -> str:
     missing = sorted((one for one in claims if one.missing and not one.alarm_at), key=lambda one: -one.log_evidence)
     opening += [
         f"The recent rows miss a claim: the {phrases.quantity(one.claim)} "
-        f"{phrases.population(one.claim, sampling)} is certified {phrases.limits([one.claim])}, and the last "
-        f"{phrases.counted(one.recent_units, 'group' if grouped else 'row')} that count give {_amount(one, one.recent)}"
+        f"{phrases.population(one.claim, sampling, group)} is certified {phrases.limits([one.claim])}, and the last "
+        f"{phrases.counted(one.recent_units, unit)} that count give {_amount(one, one.recent)}"
         f". Its evidence is {_evidence(one)}, which is {math.floor(100 * one.nearness)}% of the way to an alarm."
         for one in missing[:_MOST_SENTENCES]
     ]
-    header = ["Metric", "Where", "Certified", "Groups" if grouped else "Rows", "Measured", "Recent", "Evidence", ""]
+    header = ["Metric", "Where", "Certified", f"{unit.title()}s", "Measured", "Recent", "Evidence", ""]
     table = TextTable("", header, [_cells(one) for one in claims]).without_blank_columns()
     closing = [
         f"A claim alarms when its evidence reaches {watch.alarm_level:,.6g}. "

@@ -164,6 +164,11 @@ def verify(
     >>> verify("wine.riskcert", X, y).ok, verify("wine.riskcert", X[1:], y[1:]).failed
     (True, ('data',))
     """
+    if isinstance(X, str | os.PathLike):
+        raise RiskcertError(
+            f"verify takes the rows or values themselves, and not the name {os.fspath(X)!r:.200}. Read the file with "
+            "pandas or polars and pass its columns, or let the command read it: riskcert verify ARCHIVE --data FILE."
+        )
     drawn = {"weights": weights, "strata": strata, "time": time, "other_columns": other_columns}
     archive, rows = read_archive(path), CertifiedRows(X, y, groups, subgroups, against, sampling=drawn)
     if (whole := with_model(archive, code.get("model"))) is not None:
