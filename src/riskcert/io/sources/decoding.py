@@ -11,7 +11,7 @@ from riskcert.io.sources.rules import CURRENT, ReadingRules
 # Of those that give lines of text, the earliest is taken. The library's own first choice is cp1252 for some UTF-8.
 _RANKS = {"utf_8": 0, "utf_32": 1, "utf_16": 1, "cp1252": 2, "utf_16_le": 3, "utf_16_be": 3}
 _MOST_CHAOS = 1.0  # the library's measure of gibberish, above which cp1252 is more likely another script
-_REMEDY = "Name its encoding, such as --encoding cp1251, gbk or shift_jis, or save it as UTF-8."
+_REMEDY = "Name its encoding, such as --encoding cp1252, cp1251 or gbk, or save it as UTF-8."
 
 
 def to_utf8(

@@ -53,8 +53,8 @@ def read_for_model(reader: CellReader, column: pl.Series, kind: str | None, earl
     if kind == "number":
         strange = present.filter(stripped.cast(pl.Float64, strict=False).is_null()).drop_nulls()[0]
         raise RiskcertError(
-            f"Column {column.name!r} has {strange!r:.40}, where the model was certified on plain numbers. Write it as "
-            "a plain number, or name it with --missing if it marks a missing value."
+            f"Column {column.name!r} has {strange!r:.40}, where the model takes plain numbers. Write it as "
+            "a plain number, name it with --missing if it marks a missing value, or certify with --cells cleaned."
         )
     return Typed(texts)
 
