@@ -46,7 +46,7 @@ class Loss:
 
     def uncapped(self, outputs: Outputs, y: np.ndarray) -> np.ndarray:
         """Each row's loss in its own units. A row with no answer has the largest loss of the range."""
-        unanswered = outputs.unanswered & self.has_worst
+        unanswered = outputs.unanswered if self.has_worst else np.zeros(len(y), dtype=bool)
         if some := unanswered.any():
             if self.sigma is not None:
                 raise RiskcertError(
