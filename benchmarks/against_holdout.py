@@ -10,13 +10,14 @@ import argparse
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from rounding import up
 from scipy.stats import gmean
 from sklearn.datasets import load_breast_cancer, load_digits
 
@@ -78,16 +79,14 @@ def tables(done: Runs, names: list[str]) -> Iterator[list[str]]:
     def mean(entry: str, field: str) -> np.ndarray:
         return np.array([np.mean([done[name, seed, entry][field] for seed in SEEDS]) for name in names])
 
-    def table(columns: dict[str, np.ndarray], first: str) -> Iterator[list[str]]:
+    def table(columns: dict[str, np.ndarray], first: str, shown: Callable = up) -> Iterator[list[str]]:
         """Each figure with its ratio to the first column's. A set where that is 0 has no ratio."""
         usable = columns[first] > 0
         ratios = {title: values / np.where(usable, columns[first], np.nan) for title, values in columns.items()}
         yield from ([], ["Set", *columns], ["---"] * (len(columns) + 1))
         for at, name in enumerate(names):
-            yield [
-                name,
-                *(f"{columns[title][at]:.2%} ({ratios[title][at]:.2f})".replace(" (nan)", "") for title in columns),
-            ]
+            cells = (f"{shown(columns[title][at], '.2%')} ({ratios[title][at]:.2f})" for title in columns)
+            yield [name, *(cell.replace(" (nan)", "") for cell in cells)]
         for label, among in (("first nine", np.isin(names, FIRST_NINE)), ("all", True)):
             yield [f"Geometric mean, {label}", *(f"{gmean(one[usable & among]):.3f}" for one in ratios.values())]
 
@@ -95,7 +94,7 @@ def tables(done: Runs, names: list[str]) -> Iterator[list[str]]:
     bounds = {"80/20": fixed[-1], "Default": mean("default", "bound"), "Fixed 40%": mean("40%", "bound")}
     yield from table(bounds | {"Best fixed": fixed.min(axis=0), "Out of reach": mean("everything", "limit")}, "80/20")
     yield from table(
-        {entry: mean(entry, "test_loss") for entry in ("everything", "80%", "default", "40%")}, "everything"
+        {entry: mean(entry, "test_loss") for entry in ("everything", "80%", "default", "40%")}, "everything", format
     )
     yield from table({"80/20": fixed[-1]} | {entry: mean(entry, "bound") for entry in WITH_PICKS}, "80/20")
     yield from ([], ["Set", "Default's share", "Best fixed share", "Runs with picks"], ["---"] * 4)
@@ -108,7 +107,7 @@ def bounds_of(done: Runs, names: list[str], entries: list[str]) -> Iterator[list
     for name in names:
         for entry in entries:
             found = [done[name, seed, entry] for seed in SEEDS]
-            yield [name, entry, f"{np.mean([run['bound'] or run['limit'] for run in found]):.3%}"]
+            yield [name, entry, up(np.mean([run["bound"] or run["limit"] for run in found]), ".3%")]
 
 
 if __name__ == "__main__":

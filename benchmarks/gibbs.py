@@ -1,6 +1,8 @@
 """Gibbs classifiers: the default on mushrooms and banknotes, and where drawing, voting and the best voter each win.
 
 RISKCERT_DATA=data python benchmarks/gibbs.py [mushroom | banknote | ways]
+
+Every row counts as an independent draw, as it does for the hold-out beside it.
 """
 
 import sys
@@ -44,7 +46,7 @@ def seeds(name: str) -> None:
     for seed in SEEDS:
         X, y = some_rows(name, seed)
         cpu = time.process_time()
-        gibbs, _, best = GibbsClassifier(delta=DELTA, random_state=seed).fit(X, y).certificate_.claims
+        gibbs, _, best = GibbsClassifier(delta=DELTA, independent=True, random_state=seed).fit(X, y).certificate_.claims
         cpu = time.process_time() - cpu
         evidence = {key: value for key, value in gibbs.arguments.items() if key not in ("c", "delta")}
         theorem_4 = bounds.gibbs(**evidence, delta=0.9 * DELTA)
@@ -66,7 +68,7 @@ def ways() -> None:
 
 
 def compare_ways(name: str, voters: str | None, X: Any, y: np.ndarray) -> None:
-    model, cpu = GibbsClassifier(voters, delta=DELTA, random_state=SEEDS[0]), time.process_time()
+    model, cpu = GibbsClassifier(voters, delta=DELTA, independent=True, random_state=SEEDS[0]), time.process_time()
     gibbs, _, best = model.fit(X, y).certificate_.claims
     cpu = time.process_time() - cpu
     vote = model.set_params(prediction="vote").fit(X, y).certificate_

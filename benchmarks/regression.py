@@ -1,9 +1,11 @@
 """Certified mean absolute error and RMSE on five public sets, with default settings and without prior rows.
 
-RISKCERT_DATA=data python benchmarks/regression.py [SET ...]
+RISKCERT_DATA=data python benchmarks/regression.py [SET ...] [--priors auto 0]
+
+As in the paper, every row counts as an independent draw.
 """
 
-import sys
+import argparse
 import time
 
 import numpy as np
@@ -13,6 +15,7 @@ from riskcert import P2LRegressor
 from riskcert.io.downloads import fetch
 
 SEEDS = (1, 2, 3, 4, 42)
+PRIORS = {"auto": "auto", "0": 0}
 # Table 11 of Bazinet, Zantedeschi and Germain (2024).
 RANGES = {
     "powerplant": (412.71, 503.31),
@@ -23,7 +26,7 @@ RANGES = {
 }
 
 
-def main(names: list[str], priors: tuple[str | int, ...] = ("auto", 0)) -> None:
+def main(names: list[str], priors: list[str]) -> None:
     print("| Set | Loss | Prior | Bound | Measured | Picks | CPU s | Wall s |\n|---|---|---|---|---|---|---|---|")
     for name in names:
         data = fetch(name)
@@ -31,7 +34,8 @@ def main(names: list[str], priors: tuple[str | int, ...] = ("auto", 0)) -> None:
             for loss in ("mae", "rmse"):
                 runs = []
                 for seed in SEEDS:
-                    model = P2LRegressor(loss=loss, target_range=RANGES[name], prior_fraction=prior, random_state=seed)
+                    model = P2LRegressor(loss=loss, target_range=RANGES[name], independent=True, random_state=seed)
+                    model.set_params(prior_fraction=PRIORS[prior])
                     cpu, wall = time.process_time(), time.perf_counter()
                     found = model.fit(data.X, data.y).certificate_
                     seconds = time.process_time() - cpu, time.perf_counter() - wall
@@ -42,4 +46,8 @@ def main(names: list[str], priors: tuple[str | int, ...] = ("auto", 0)) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(RANGES))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", default=list(RANGES))
+    parser.add_argument("--priors", nargs="+", choices=PRIORS, default=list(PRIORS))
+    asked = parser.parse_args()
+    main(asked.sets, asked.priors)

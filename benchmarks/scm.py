@@ -2,6 +2,8 @@
 
 RISKCERT_DATA=data python benchmarks/scm.py mushroom
 RISKCERT_DATA=data python benchmarks/scm.py learners [LABEL ...]
+
+Every row counts as an independent draw, as it does for the hold-out beside it.
 """
 
 import sys
@@ -36,7 +38,7 @@ def mushroom() -> None:
     print("| Seed | Bound | Measured | Rules | Picks | CPU s |\n|---|---|---|---|---|---|")
     for seed in SEEDS:
         cpu = time.process_time()
-        model = SetCoveringMachine(random_state=seed).fit(data.X, data.y)
+        model = SetCoveringMachine(independent=True, random_state=seed).fit(data.X, data.y)
         found, cpu = model.certificate_, time.process_time() - cpu
         figures = f"{up(found.bound, '.3%')} | {found.empirical_loss:.2%} | {len(model.rules())} | {found.k}"
         print(f"| {seed} | {figures} | {cpu:.1f} |")
@@ -50,7 +52,8 @@ def learners(labels: list[str]) -> None:
     for label in labels:
         cells, seconds = [], 0.0
         for data in sets.values():
-            model, cpu = clone(LEARNERS[label]).set_params(random_state=SEEDS[0]), time.process_time()
+            model = clone(LEARNERS[label]).set_params(independent=True, random_state=SEEDS[0])
+            cpu = time.process_time()
             bound = model.fit(data.X, data.y).certificate_.bound
             seconds += time.process_time() - cpu
             train, test = np.array_split(np.random.default_rng(SEEDS[0]).permutation(len(data.y)), 2)

@@ -6,6 +6,7 @@ Each seed labels some rows. The others serve as the unlabelled rows, and their h
 """
 
 import numpy as np
+from rounding import up
 
 from riskcert import P2LClassifier, P2LRegressor, fit_on_all_rows
 from riskcert.data.rows import take
@@ -38,6 +39,7 @@ if __name__ == "__main__":
     print("|---" * 7 + "|")
     for name, estimator in SETS.items():
         rows, figures = measured(name)
-        shown = [format(figure, ".1%" if estimator is P2LClassifier else ".2f") for figure in figures]
+        spec = ".1%" if estimator is P2LClassifier else ".2f"
+        shown = [*(up(bound, spec) for bound in figures[:4]), *(format(loss, spec) for loss in figures[4:])]
         ratio, parts, losses = f"{figures[1] / figures[0]:.2f}", " + ".join(shown[2:4]), ", ".join(shown[4:])
         print(f"| {' | '.join([name, f'{rows:,}', *shown[:2], ratio, parts, losses])} |", flush=True)
