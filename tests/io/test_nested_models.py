@@ -53,3 +53,12 @@ def test_a_digest_outlasts_a_change_of_attributes_and_tells_decisions_apart(dige
     with pytest.warns(RiskcertWarning, match="reveals"):
         save(first := cut_at(0.5), tmp_path / "first.riskcert")
     assert digest(load(tmp_path / "first.riskcert")) == digest(first) != digest(cut_at(0.6))
+
+
+def test_an_archive_of_format_1_takes_its_own_frozen_model_and_no_other():
+    folder = FIXTURES / "format-1" / "nested"
+    own, other = (CASES["frozen"](load(folder / f"{name}.riskcert")) for name in ("inner", "other"))
+    assert verify(folder / "frozen.riskcert", X, Y, estimator=own).ok
+    assert not verify(folder / "frozen.riskcert", X, Y, estimator=other).ok
+    with pytest.warns(RiskcertWarning), pytest.raises(RiskcertError, match="gives other"):
+        load(folder / "frozen.riskcert", estimator=other)

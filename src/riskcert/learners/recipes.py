@@ -216,6 +216,8 @@ def same_code(recorded: Any, given: Any) -> bool:
     if not (isinstance(recorded, dict) and isinstance(given, dict)):
         return bool(recorded == given)
     if isinstance(given, _External) and "state" not in recorded and recorded.keys() != given.keys():
+        if "digest" in recorded and isinstance(given.get("state"), Unrepeatable):  # its outputs are compared instead
+            return bool(recorded["external"] == given["external"])
         return same_code(recorded, given.format_1)
     if recorded.keys() != given.keys():
         return False
