@@ -11,7 +11,7 @@ from riskcert.cli.main import main
 from riskcert.data import spill
 from riskcert.errors import RiskcertError
 from riskcert.io.archive import read_archive
-from riskcert.io.sources import ReadOptions, isolation, pieces, read_dataset
+from riskcert.io.sources import ReadOptions, isolation, limits, pieces, read_dataset
 from riskcert.models import scoring
 
 ROWS = 3_000
@@ -59,7 +59,8 @@ def both_ways(monkeypatch, capsys):
 
 
 def same_certificate(both_ways, tmp_path, path, *flags):
-    whole, cut = both_ways(path, ["certify", path, "--target", "label", *flags, "--out", tmp_path / "WAY.riskcert"])
+    flags = flags if "--value" in flags else ("--target", "label", *flags)
+    whole, cut = both_ways(path, ["certify", path, *flags, "--out", tmp_path / "WAY.riskcert"])
     assert (whole[0], cut[0]) == (0, 0), (whole[2], cut[2])
     first, second = (read_archive(tmp_path / f"{way}.riskcert").certificate for way in ("whole", "pieces"))
     assert first == second
@@ -91,9 +92,51 @@ def test_pieces_give_the_certificate_of_the_whole_table(both_ways, tmp_path, cas
     same_certificate(both_ways, tmp_path, saved(table().with_columns(change), tmp_path, kind), *flags.split())
 
 
-def test_copies_in_different_pieces_count_once(both_ways, tmp_path):
+ROW = pl.int_range(ROWS)
+VALUE_CASES = {
+    "missing": (pl.when(pl.col("size") < 2).then("score").alias("new"), "--value new --against predicted --by region"),
+    "late": (pl.when(ROW >= 1_000).then("predicted").alias("new"), "--value new score --by label"),
+    "groups": ((ROW % 400).alias("patient"), "--value score --against label --group patient --by region"),
+    "judge": (pl.when(ROW % 7 == 0).then("label").alias("truth"), "--value truth --judge predicted"),
+    "quantile": (ROW.shuffle(0).alias("day"), "--value size --quantile 0.9 --lower-is-better --time day"),
+}
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+@pytest.mark.parametrize("case", VALUE_CASES)
+def test_pieces_give_the_certificate_of_a_whole_table_of_values(both_ways, tmp_path, case, kind):
+    change, flags = VALUE_CASES[case]
+    same_certificate(both_ways, tmp_path, saved(table().with_columns(change), tmp_path, kind), *flags.split())
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_values_are_certified_verified_and_watched_past_the_limit_on_whole_files(
+    both_ways, tmp_path, monkeypatch, kind
+):
+    path, archive = tmp_path / f"rows.{kind}", tmp_path / "pieces.riskcert"
+    getattr(table(), f"write_{kind}")(path)
+    getattr(table(2), f"write_{kind}")(later := tmp_path / f"later.{kind}")
+    same_certificate(both_ways, tmp_path, path, "--value", "score", "--by", "region")
+    whole, cut = both_ways(later, ["monitor", archive, later, "--json"])
+    assert cut[:2] == whole[:2] and json.loads(cut[1])["rows"] == ROWS
+
+    monkeypatch.setattr(limits, "MAX_BYTES", path.stat().st_size - 1)
+    for command in (["certify", path, "--value", "score"], ["verify", archive, "--data", path]):
+        whole, cut = both_ways(path, command)
+        assert (whole[0], cut[0]) == (2, 0), (whole, cut)
+
+
+def test_a_column_that_starts_empty_does_not_shift_the_positions_of_the_others(both_ways, tmp_path):
+    rows = table().select("size", pl.when(ROW >= 2_000).then("predicted"), "score")
+    rows.write_csv(path := tmp_path / "rows.csv", include_header=False)
+    whole, cut = both_ways(path, ["certify", path, "--value", "1"])
+    assert (whole[0], cut[0]) == (0, 2) and "Add a header" in cut[2]
+
+
+@pytest.mark.parametrize("flag", ["--predictions", "--value"])
+def test_copies_in_different_pieces_count_once(both_ways, tmp_path, flag):
     path = saved(pl.concat([table()[::2], table()[::2]]), tmp_path, "parquet")
-    assert same_certificate(both_ways, tmp_path, path, "--predictions", "predicted").claims[0].n == ROWS // 2
+    assert same_certificate(both_ways, tmp_path, path, flag, "predicted").claims[0].n == ROWS // 2
 
 
 @pytest.mark.parametrize("times", [1, 2])
@@ -107,9 +150,10 @@ def test_a_table_of_categories_has_copies_only_if_it_was_written_out_twice(both_
     assert (certificate.sampling.distinct_rows is None) == (times == 1)
 
 
-def test_subjects_that_never_repeat_within_a_piece_raise_the_question(both_ways, tmp_path):
+@pytest.mark.parametrize("flags", ["--target label --predictions predicted", "--value score"])
+def test_subjects_that_never_repeat_within_a_piece_raise_the_question(both_ways, tmp_path, flags):
     path = saved(table().with_columns(patient_id=pl.int_range(ROWS) % 2_000), tmp_path, "parquet")
-    whole, cut = both_ways(path, ["certify", path, "--target", "label", "--predictions", "predicted"])
+    whole, cut = both_ways(path, ["certify", path, *flags.split()])
     assert cut == whole
     assert cut[0] == 2 and "3,000 rows share 2,000 values" in cut[2]
 

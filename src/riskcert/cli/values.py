@@ -92,7 +92,7 @@ def _of_table(arguments: argparse.Namespace) -> tuple[dict[str, Any], dict[str, 
             f"--value, --against and --judge must name different columns, but {twice[0]!r} is repeated."
         )
     options = replace(read_options(arguments), features=columns, side=arguments.by or (), labelled=False)
-    options = replace(options, number=(*options.number, *columns))
+    options = replace(options, number=(*options.number, *columns), in_pieces=True)
     dataset = read_dataset(arguments.data, sampling.with_sampling_columns(options, arguments))
     dataset, drawn = sampling.observe_arguments(arguments, dataset)
     check_reading_size(dataset.reading)
@@ -174,7 +174,8 @@ def read_as_issued(
             "riskcert.verify(path, values) or to a monitor."
         )
     if certificate.reading is not None:
-        options = sampling.with_recorded_columns(replace(read_options(arguments), labelled=False), certificate.reading)
+        options = replace(read_options(arguments), labelled=False, in_pieces=True)
+        options = sampling.with_recorded_columns(options, certificate.reading)
         dataset = read_like(paths[0], dict(certificate.reading), options, labelled=True)
         return _columns_of(dataset, flags) | sampling.observe_again_arguments(dataset), {}
     found = _read_logs(paths)

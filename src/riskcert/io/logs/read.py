@@ -18,6 +18,7 @@ from riskcert.io.sources.files import damaged, read_bytes
 from riskcert.io.sources.read import _naming
 
 _OPENS_AN_OBJECT = re.compile(rb"[\xef\xbb\xbf\xff\xfe\0\s]*\{")  # after a byte order mark, in UTF-8 or UTF-16
+_MAY_BE_A_LOG = re.compile(rb"PK\x03\x04|\x1f\x8b|[\xef\xbb\xbf\xff\xfe\0\s]*(\{|\Z)")  # zip, gzip or JSON
 _LOG_KEYS = re.compile(r'"(task_id|evalId|testIdx|filtered_resps)"\s*:')
 
 
@@ -27,6 +28,9 @@ def read_logs(path: str | os.PathLike[str]) -> list[EvaluationLog]:
     if not path.is_file():
         return []
     with _naming(path), damaged("an evaluation log"):
+        with path.open("rb") as file:
+            if not _MAY_BE_A_LOG.match(file.read(4096)):  # a table may be too large to read whole
+                return []
         logs = _read(path, read_bytes(path))
         if not all(log.scorers for log in logs):
             raise RiskcertError("No answer in it has a score that is a number. Score the run, and give its log again.")

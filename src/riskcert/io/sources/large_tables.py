@@ -40,6 +40,7 @@ def gathered(
         options, known, first.reading if spills_features else None,
         _narrow(pl.DataFrame({column.name: column for _, column in [*held, *side.values()]}), {}).schema,
         [] if first.unused is None else first.unused.columns,
+        [column.name for column in head.columns if not head.has_header and not column.count()],
     )  # fmt: skip
     table = replace(head, line_word="row", spilled={"features": SpilledRows(), "unused": SpilledRows()})
     columns: dict[str, list[pl.Series]] = {name: [] for name in reader.held}
@@ -66,10 +67,17 @@ class _PieceReader:
     reading: Reading | None  # of the features, if they are spilled
     held: pl.Schema  # the narrow types that the first piece had
     unused: list[str]
+    spacers: list[str]  # empty in the first piece, and so not counted among the positions
 
     def __call__(self, piece: Piece) -> tuple[pl.DataFrame, dict[str, tuple[pl.DataFrame, pl.DataFrame]], list[str]]:
         table, wide = piece.raw(self.options, self.known), dict[str, Any]()
         cells = {column.name: column for column in table.columns}
+        if late := [name for name in self.spacers if name in cells and cells[name].count()]:
+            row = cells[late[0]].is_not_null().arg_true()[0]
+            raise RiskcertError(
+                f"It has no header, and one of its columns is empty until {table.place(row)}. A large table's first "
+                "rows settle the positions of its columns. Add a header, and give the columns by name."
+            )
         narrow = _narrow(pl.DataFrame([cells[name] for name in self.held]), self.held)
         if self.reading is not None:
             decimal = self.reading["dialect"].get("decimal") or self.options.decimal  # no piece may settle it afresh
