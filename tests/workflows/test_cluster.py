@@ -128,6 +128,13 @@ def test_four_commands_give_their_local_results_even_when_a_worker_is_killed(
         assert results[0] == results[1]
         assert marker.exists()
 
+    values = ["certify", str(folder), "--value", "label", "--out", archive]
+    assert main(values) == 0
+    local = read_archive(archive).certificate
+    with distributed.Client(address) as client, distributed.get_task_stream(client) as tasks:
+        assert main([*values, "--scheduler", address]) == 0
+    assert len(tasks.data) > 2 and read_archive(archive).certificate == local
+
 
 def test_a_sweep_runs_on_a_cluster_of_one_thread(tmp_path):
     distributed = pytest.importorskip("distributed")
