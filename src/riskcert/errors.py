@@ -21,6 +21,10 @@ class ArchiveError(RiskcertError):
     """A file is not a whole riskcert archive, or is past a limit."""
 
 
+class ImageSizeError(RiskcertError):
+    """Images cannot be read until they are scaled to one size that fits in memory."""
+
+
 class CodeNeededError(RiskcertError):
     """A recipe names code that an archive may not carry, and the caller has not passed it in."""
 

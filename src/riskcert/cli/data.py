@@ -11,7 +11,7 @@ from riskcert.cli.output import note
 from riskcert.cli.reading import read_options
 from riskcert.cli.sampling import NEED_A_COLUMN, observe_arguments, with_recorded_columns, with_sampling_columns
 from riskcert.data.task import Task
-from riskcert.errors import RiskcertError
+from riskcert.errors import ImageSizeError, RiskcertError
 from riskcert.io.atomic import check_writable, replacing
 from riskcert.io.parquet_rows import ParquetRows
 from riskcert.io.sources import (
@@ -230,8 +230,8 @@ def _read_for_learner(arguments: argparse.Namespace, options: ReadOptions) -> Da
             return dataset
     try:
         dataset = read_dataset(arguments.data, options)
-    except RiskcertError as error:
-        if learner == "auto" and "--image-size" in str(error):
+    except ImageSizeError as error:
+        if learner == "auto":
             raise RiskcertError(f"{error} For photographs, --learner image takes any size and shape.") from None
         raise
     if learner == "auto" and dataset.kind == "images" and _could_be_photographs(dataset.X.shape[1:]):

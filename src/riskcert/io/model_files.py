@@ -15,6 +15,7 @@ from riskcert.data.spill import SpilledRows
 from riskcert.errors import RiskcertError
 from riskcert.io.sources import Dataset, ReadOptions, read_dataset
 from riskcert.io.sources.dataset import AS_WRITTEN, CLEANED
+from riskcert.io.sources.names import TargetNote
 from riskcert.io.sources.wording import listed, typed
 from riskcert.models.answers import Answers
 from riskcert.models.calls import Call
@@ -50,7 +51,7 @@ def read_for_call(call: Call, path: str, options: ReadOptions) -> Dataset:
             options = replace(options, target=target, text=(*options.text, *texts))
             options = replace(options, features=columns) if call.inputs or columns != first.X.columns else options
             again = read_dataset(path, replace(options, cells=options.cells or AS_WRITTEN))
-            about_target = [note for note in first.notes if note.startswith("The target is")]
+            about_target = [note for note in first.notes if isinstance(note, TargetNote)]
             first = replace(again, notes=(*about_target, *again.notes))
     width = getattr(call, "width", None) or getattr(call.model, "n_features_in_", None)
     if is_sparse(first.X) and width not in (None, first.X.shape[1]):

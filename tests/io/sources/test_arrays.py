@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from riskcert.errors import RiskcertError
+from riskcert.errors import ImageSizeError, RiskcertError
 from riskcert.io.sources import ReadOptions, read_dataset, read_like
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 4, 5), dtype=np.uint8)
@@ -117,7 +117,7 @@ def test_mixed_images(pictures):
     (pictures / "0" / ".DS_Store").touch()
     Image.new("RGBA", (9, 9), (0, 0, 0, 0)).save(pictures / "2" / "clear.png")
     Image.fromarray(np.full((4, 5), 0x8000, np.uint16)).save(pictures / "2" / "deep.png")
-    with pytest.raises(RiskcertError, match=r"clear\.png' is 9 x 9.*--image-size"):
+    with pytest.raises(ImageSizeError, match=r"clear\.png' is 9 x 9.*--image-size"):
         read_dataset(pictures)
     dataset = read_dataset(pictures, ReadOptions(image_size=(5, 4)))
     assert dataset.X.shape == (8, 4, 5, 3) and (dataset.X[-2] == 255).all() and (dataset.X[-1] == 128).all()

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from PIL import Image, ImageOps
 
-from riskcert.errors import RiskcertError
+from riskcert.errors import ImageSizeError, RiskcertError
 from riskcert.io.sources import limits
 from riskcert.io.sources.dataset import ReadOptions
 from riskcert.io.sources.files import damaged
@@ -125,14 +125,14 @@ def _load(listing: Listing, form: _Form) -> RawArrays:
     elif size is None:
         size = sizes[0]
         if odd := next((at for at, other in enumerate(sizes) if other != size), None):
-            raise RiskcertError(
+            raise ImageSizeError(
                 f"Images differ in size: {names[0]!r} is {size[0]} x {size[1]} and {names[odd]!r} is "
                 f"{sizes[odd][0]} x {sizes[odd][1]}. Scale them all with --image-size WIDTH HEIGHT."
             )
     if min(size) < 1:
         raise RiskcertError("--image-size needs a width and a height of at least 1.")
     if (total := len(names) * size[0] * size[1] * (3 if colour else 1)) > limits.MAX_BYTES:
-        raise RiskcertError(
+        raise ImageSizeError(
             f"The images take {total:,} bytes in memory, and the limit is {limits.MAX_BYTES:,}. "
             "Scale them down with --image-size WIDTH HEIGHT."
         )

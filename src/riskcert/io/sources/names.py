@@ -69,10 +69,14 @@ def suggestion(wanted: str, names: Sequence[str]) -> str:
     return f" Did you mean {shown(close)}?" if close else ""
 
 
+class TargetNote(str):
+    """The note that says which column became the target, when none was named."""
+
+
 def default_target(names: Sequence[str], notes: list[str]) -> str:
     plain = [name for name in names if name_key(name) in PLAIN_TARGETS]
     if any(name_key(name) == "x" for name in names) and name_key(names[-1]) != "y":  # x and y are coordinates
         plain = [name for name in plain if name_key(name) != "y"]
     target, why = (plain[0], "because of its name") if len(plain) == 1 else (names[-1], "the last column")
-    notes.append(f"The target is {shown(target)}, {why}. Choose another with --target.")
+    notes.append(TargetNote(f"The target is {shown(target)}, {why}. Choose another with --target."))
     return target

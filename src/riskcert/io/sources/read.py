@@ -187,7 +187,7 @@ def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
     except RiskcertError as error:
-        raise RiskcertError(f"{os.fspath(path)}: {error}") from None
+        raise type(error)(f"{os.fspath(path)}: {error}") from None
     except OSError as error:
         raise RiskcertError(f"{error.filename or os.fspath(path)}: {error.strerror}. Check the path.") from None
     except MemoryError:

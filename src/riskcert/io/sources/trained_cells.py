@@ -50,9 +50,7 @@ def read_numbers(name: str, values: np.ndarray, entry: Mapping[str, Any], readin
             )
         except RiskcertError as error:
             raise RiskcertError(
-                f"{error} Those flags are the command's. From Python, write the cells as the training data did."
-                if "--" in str(error)
-                else str(error)
+                f"{error} From Python, where no flag applies, write the cells as the training data did."
             ) from None
     return read
 
