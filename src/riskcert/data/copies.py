@@ -115,6 +115,11 @@ def count_distinct(hashes: np.ndarray) -> int:
     return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + bool(len(hashes))
 
 
+def first_of_each(values: np.ndarray) -> np.ndarray:
+    """The position at which each distinct value first appears, in ascending order."""
+    return np.sort(np.unique(values, return_index=True)[1])
+
+
 def spread_out(positions: np.ndarray | range, most: int) -> np.ndarray:
     """At most this many of them, from all over the table and in its order. No period in the rows can bias them."""
     if len(positions) <= most:
@@ -138,7 +143,7 @@ def find_copies(
     if (distinct := count_distinct(hashes)) == len(hashes):
         return None
     if groups is not None:
-        rows = np.sort(np.unique(joined_hashes(hashes, groups), return_index=True)[1])
+        rows = first_of_each(joined_hashes(hashes, groups))
     if len(rows) == distinct or _chance_explains(X, columns, rows, hashes[rows], None if y is None else y[rows]):
         return None
     return np.unique(hashes, return_inverse=True)[1]

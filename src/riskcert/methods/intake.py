@@ -18,7 +18,7 @@ import numpy as np
 from riskcert.data import inputs, times
 from riskcert.data.column_signs import ColumnSummary, summaries
 from riskcert.data.columns import column_names, plain_column, plain_values
-from riskcert.data.copies import feature_hashes, find_copies, spread_out
+from riskcert.data.copies import feature_hashes, find_copies, first_of_each, spread_out
 from riskcert.data.digest import digest_arrays, digest_data
 from riskcert.data.results import STRATUM, TIME, WEIGHT, subgroup_key
 from riskcert.data.rows import count_rows, is_pandas, is_polars, take
@@ -160,12 +160,7 @@ def observe(
 
     # The columns that say how the rows were drawn are no features, and neither are identifiers.
     own, layout, trains = summaries(X) if role != RESULTS else [], task.layout, role == TRAINING
-    answered = _holding(X, given, columns) if role != RESULTS else set()
-    answered_by_name = {at for at, name in enumerate(_names(X)) if any(_is_name(one, name) for one in given.values())}
-    hidden = answered_by_name | _holding(X, {}, {key: columns[key] for key in ("weights", "time")}) if trains else set()
-    hidden |= {one.position for one in own if trains and one.position in answered and one.is_named_id}
-    # A weight follows the label, and new rows have none. That is so whether or not the user's account names it.
-    hidden |= {one.position for one in own if trains and sampling.is_weighted and one.is_sampling_weight}
+    hidden = _sampling_columns(X, own, given, columns, sampling) if trains else set()
     identifiers = _identifiers(own, hidden) if trains else []
     while True:
         unseen = hidden | {one.position for one in identifiers}
@@ -179,7 +174,7 @@ def observe(
         if data.copies is None or role == RESULTS:
             break
         # An identifier that was copied along with its rows shows only among the distinct ones.
-        own = summaries(X, np.sort(np.unique(data.copies, return_index=True)[1]))
+        own = summaries(X, first_of_each(data.copies))
         if not trains or not (more := _identifiers(own, unseen)):
             break
         identifiers += more
@@ -268,7 +263,7 @@ def observe_batch(
     if independent or sampling.independent or not certificate.rules.checks_sample:
         return data
     data = _with_copies(data, others, role, given)
-    distinct = None if data.copies is None else np.sort(np.unique(data.copies, return_index=True)[1])
+    distinct = None if data.copies is None else first_of_each(data.copies)
     try:  # every row of a batch is late enough, so a column of times raises no question
         late = replace(data, sampling=replace(sampling, since=0.0))
         _ask(late, X, others, summaries(X, distinct) if role != RESULTS else [], given, columns)
@@ -350,6 +345,18 @@ def _with_copies(data: Observations, others: Any, role: str, given: Mapping[str,
             copies = find_copies(table, telling, targets, data.groups)
     distinct = None if copies is None else int(copies.max()) + 1
     return replace(data, copies=copies, sampling=replace(data.sampling, distinct_rows=distinct))
+
+
+def _sampling_columns(
+    X: Any, own: list[ColumnSummary], given: Mapping[str, Any], columns: Mapping[str, Any], sampling: Sampling
+) -> set[int]:
+    """The positions of the columns of X that say how the rows were drawn, and that training must not see."""
+    found = _holding(X, given, {key: columns[key] for key in ("weights", "time")})
+    # A column that only has the same values as the groups or strata stays a feature, unless it is named as an id.
+    answered = _holding(X, given, columns)
+    found |= {one.position for one in own if one.position in answered and one.is_named_id}
+    # A weight follows the label, and new rows have none. That is so whether or not the user's account names it.
+    return found | {one.position for one in own if sampling.is_weighted and one.is_sampling_weight}
 
 
 def _identifiers(columns: list[ColumnSummary], hidden: set[int]) -> list[ColumnSummary]:

@@ -13,6 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from riskcert.data.copies import first_of_each
 from riskcert.data.digest import digest_data
 from riskcert.data.results import Outputs, Results
 from riskcert.data.rows import Rows, RowSource, private_copy, take
@@ -255,7 +256,7 @@ class Sample:
     def units_at(self, positions: np.ndarray) -> np.ndarray:
         """The units of these rows, each once, in order of first appearance. A copy gives that of its kept twin."""
         units = self._units_of(positions if self._kept_copy is None else self._kept_copy[positions])
-        return units[np.sort(np.unique(units, return_index=True)[1])]
+        return units[first_of_each(units)]
 
     def positions_of(self, units: np.ndarray) -> np.ndarray:
         if self.groups is None or not len(units):
